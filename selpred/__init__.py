@@ -1,0 +1,1 @@
+"""selpred: find out whether a model knows when it is wrong."""

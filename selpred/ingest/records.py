@@ -1,0 +1,78 @@
+"""What every reader produces, whatever the format: batches of outcomes, each of one run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from selpred.model import STATUSES
+
+# A batch needs `item`, `status` and `place`; it may leave out the others.
+FIELDS = pl.Schema(
+    {
+        "item": pl.String,
+        "repeat": pl.Int32,
+        "group": pl.String,
+        "split": pl.String,
+        "status": pl.Enum(STATUSES),
+        "prediction": pl.String,
+        "truth": pl.String,
+        # The same two as numbers, where they are numbers.
+        "prediction_value": pl.Float64,
+        "truth_value": pl.Float64,
+        # 1, 0 or partial credit. Null unless the outcome is answered.
+        "correct": pl.Float64,
+        # A loss that the file states. Null unless the outcome is answered.
+        "loss": pl.Float64,
+        # UTC.
+        "time": pl.Datetime("us"),
+        # Where in the source the outcome is, counted in RunInfo.place_unit, for error messages.
+        "place": pl.Int64,
+    }
+)
+
+# In a batch's signals, null is a recorded null and this marks a row that lacks the key.
+ABSENT = float("nan")
+
+
+@dataclass(eq=False)
+class RunInfo:
+    """One run of a source. A reader may keep filling it in until its last batch."""
+
+    # The file as the user named it.
+    source: str
+    format: str
+    # For a file that holds several runs: the run is named "<file's stem or --run>/<part>".
+    part: str | None = None
+    # A whole name, which takes the place of both.
+    name: str | None = None
+    # The dataset, where the format knows it. --dataset overrides it.
+    dataset: str | None = None
+    # "zero_one", "abs", "abs_norm", or "loss" for the loss that the file states.
+    default_loss: str = "zero_one"
+    # The width of the score scale, where the format knows it.
+    score_range: float | None = None
+    items_are_rows: bool = False
+    place_unit: str = "line"
+    # Strict JSON. The store shows model, mode, task, run_id, git_commit, git_dirty and
+    # created_at as columns; other keys are kept as they are.
+    manifest: dict[str, Any] = field(default_factory=dict)
+    # For the summary: what each column or key became, such as "truth", "signal" or "left out".
+    columns: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some outcomes of one run. Its frames have one row per outcome, or no column at all."""
+
+    run: RunInfo
+    fields: pl.DataFrame
+    # Float64 columns, never infinite. Batches of a run need not have the same columns.
+    signals: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # String columns; null is no tag.
+    tags: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # String columns of free text, only under --keep-text.
+    texts: pl.DataFrame = field(default_factory=pl.DataFrame)

@@ -1,0 +1,38 @@
+"""The words that every layer shares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+# In the order of the store's status type.
+STATUSES = ("answered", "abstained", "unscored", "error")
+SPLITS = ("train", "dev", "test")
+
+DEFAULT_DATASET = "default"
+DEFAULT_STORE = "selpred.duckdb"
+STORE_VARIABLE = "SELPRED_DB"
+
+DEFAULT_LEVEL = 0.95
+DEFAULT_RESAMPLES = 10_000
+DEFAULT_SEED = 42
+DEFAULT_BINS = 10
+
+# Always names the signal as it was recorded, even where a built-in one has taken its name.
+RAW_PREFIX = "raw:"
+PHQ8_FORMAT = "phq8"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A stored run's catalogue entry."""
+
+    run_id: int
+    name: str
+    dataset_id: int
+    dataset: str
+    source: str
+    format: str
+    default_loss: str
+    score_range: float | None
+    # Its items are row numbers, because its file had no id column.
+    items_are_rows: bool

@@ -1,0 +1,50 @@
+"""What every verb returns: tidy rows, with what is needed to trust and reproduce them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from selpred._version import __version__
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Findings:
+    """The data of a result. `selpred.Result` adds the ways to show and write it.
+
+    Nothing here may depend on the clock, the thread count or the order of the input rows.
+    """
+
+    frame: pl.DataFrame
+    # Rows read, by status, and any other denominators.
+    counts: dict[str, Any]
+    # What the numbers rest on, and warnings. One sentence or two each.
+    assumptions: list[str]
+    provenance: dict[str, Any]
+    # The findings in plain words, for people.
+    conclusions: list[str] = field(default_factory=list)
+
+    @property
+    def verb(self) -> str:
+        """The command that made this result."""
+        return str(self.provenance["verb"])
+
+
+def provenance(
+    verb: str,
+    parameters: dict[str, Any],
+    *,
+    seed: int | None = None,
+    fingerprint: str | None = None,
+) -> dict[str, Any]:
+    """The provenance record of a result; `fingerprint` digests the inputs that it read."""
+    return {
+        "version": __version__,
+        "verb": verb,
+        "parameters": parameters,
+        "seed": seed,
+        "fingerprint": fingerprint,
+    }

@@ -1,0 +1,65 @@
+"""Which runs, signals and tags a store holds."""
+
+from __future__ import annotations
+
+from selpred.model import Run
+from selpred.store.connection import Connection
+
+_RUNS = """
+SELECT run_id, r.name, dataset_id, d.name, source, format, default_loss, score_range, items_are_rows
+FROM _selpred.runs AS r JOIN _selpred.datasets AS d USING (dataset_id)
+"""
+
+
+def run_names(connection: Connection) -> list[str]:
+    return [name for (name,) in connection.rows("SELECT name FROM _selpred.runs ORDER BY name")]
+
+
+def all_runs(connection: Connection) -> list[Run]:
+    return [Run(*row) for row in connection.rows(f"{_RUNS} ORDER BY r.name")]
+
+
+def find_run(connection: Connection, name: str) -> Run | None:
+    rows = connection.rows(f"{_RUNS} WHERE r.name = ?", [name])
+    return Run(*rows[0]) if rows else None
+
+
+def tag_keys(connection: Connection, run: Run) -> list[str]:
+    """The keys of the run's own tags and of those set later on its dataset."""
+    rows = connection.rows(
+        "SELECT name FROM _selpred.tag_names WHERE run_id = ? "
+        "UNION SELECT key FROM _selpred.item_tags WHERE dataset_id = ? ORDER BY 1",
+        [run.run_id, run.dataset_id],
+    )
+    return [key for (key,) in rows]
+
+
+def tables_with(connection: Connection, column: str) -> list[str]:
+    """The private tables that have `column`, so that code over whole runs misses none."""
+    rows = connection.rows(
+        "SELECT table_name FROM duckdb_columns() SEMI JOIN duckdb_tables() USING (table_oid) "
+        "WHERE database_name = 'store' AND schema_name = '_selpred' AND column_name = ? ORDER BY 1",
+        [column],
+    )
+    return [f"_selpred.{name}" for (name,) in rows]
+
+
+def delete_run(connection: Connection, run: Run) -> None:
+    """Remove a run's own rows. Its items keep their groups, splits and later tags."""
+    for table in tables_with(connection, "run_id"):
+        connection.execute(f"DELETE FROM {table} WHERE run_id = ?", [run.run_id])
+
+
+def release_items(connection: Connection, dataset_id: int) -> None:
+    """Forget the items that no run holds any more, and the dataset once it has no run."""
+    if not connection.value("SELECT 1 FROM _selpred.runs WHERE dataset_id = ?", [dataset_id]):
+        for table in tables_with(connection, "dataset_id"):
+            connection.execute(f"DELETE FROM {table} WHERE dataset_id = ?", [dataset_id])
+        return
+    for table in ("_selpred.items", "_selpred.item_tags"):
+        connection.execute(
+            f"DELETE FROM {table} WHERE dataset_id = $dataset AND item NOT IN ("
+            "SELECT item FROM _selpred.outcomes JOIN _selpred.runs USING (run_id) "
+            "WHERE dataset_id = $dataset)",
+            {"dataset": dataset_id},
+        )
