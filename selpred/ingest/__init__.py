@@ -1,0 +1,1 @@
+"""Reading the files people have into runs: readers, mapping, validation, loading."""

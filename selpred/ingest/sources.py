@@ -1,0 +1,252 @@
+"""A file or standard input as a stream of bytes: decompressed, bounded, and as UTF-8 if asked."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import os
+import re
+import sys
+import zlib
+from collections.abc import Callable, Generator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from selpred.errors import InputError
+from selpred.ingest import limits
+
+STDIN = "-"
+_BLOCK = limits.MIB
+_GZIP = b"\x1f\x8b"
+_OTHER_COMPRESSION = re.compile(rb"\x28\xb5\x2f\xfd|\xfd7zXZ\x00|BZh[1-9]1AY&SY")
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+
+
+class Source:
+    """One input. Pipes and standard input ("-") are copied first, so it can be read again."""
+
+    def __init__(self, name: str | os.PathLike[str], *, encoding: str | None = None) -> None:
+        given = os.fspath(name)
+        self.name = "standard input" if given == STDIN else _printable(given)
+        self.path: Path | None = None if given == STDIN else Path(given).expanduser()
+        # As given, or else as found while reading; None while the text is plain ASCII.
+        self.encoding = encoding
+        # Told how many bytes of the file each read took, for a progress bar.
+        self.on_read: Callable[[int], None] = lambda count: None
+        self._copy: Any = None
+        self._file = self.path or Path()
+        try:
+            if self.path is None:
+                self._spool(sys.stdin.buffer)
+            elif not self.path.is_file():
+                with self.path.open("rb") as pipe:
+                    self._spool(pipe)
+            self.size = self._file.stat().st_size
+            with self._file.open("rb") as file:
+                magic = file.read(10)
+        except OSError as error:
+            self.close()
+            raise self._unreadable(error) from None
+        self.gzipped = magic.startswith(_GZIP)
+        if _OTHER_COMPRESSION.match(magic):
+            self.close()
+            raise InputError(
+                f"{self.name} is compressed, but not with gzip.",
+                "Unpack it, or pipe it in: `zstdcat FILE | selpred ingest - --run NAME`.",
+            )
+
+    @property
+    def stem(self) -> str:
+        """The file's name without its extension and ".gz"."""
+        if self.path is None:
+            return "stdin"
+        path = self.path.with_suffix("") if self.path.suffix.lower() == ".gz" else self.path
+        return _printable(path.stem)
+
+    @property
+    def suffix(self) -> str:
+        """The extension under any ".gz", in lower case."""
+        name = self.path.name.lower().removesuffix(".gz") if self.path else ""
+        return Path(name).suffix
+
+    def open(self) -> BinaryIO:
+        """A fresh stream of the decompressed bytes; seekable unless the file is gzipped."""
+        if self.gzipped:
+            return _stream(self._blocks())
+        try:
+            return self._file.open("rb")
+        except OSError as error:
+            raise self._unreadable(error) from None
+
+    def open_utf8(self) -> BinaryIO:
+        """A fresh stream of the text as valid UTF-8, without a byte order mark. Not seekable."""
+        return _stream(self.utf8_blocks())
+
+    def head(self, size: int) -> bytes:
+        """The first bytes of `open_utf8`, or of `open` for a file that is not text."""
+        with self.open() as stream:
+            raw = stream.read(4 * size + 4)
+        wide = self.encoding or _marked_encoding(raw)
+        if wide is None:
+            try:
+                codecs.getincrementaldecoder("utf-8")().decode(raw)
+            except UnicodeDecodeError:
+                wide = None if b"\0" in raw or raw.startswith((b"\x93NUMPY", b"PAR1")) else "cp1252"
+        if wide is not None:
+            raw = raw.decode(wide, "replace").encode()
+        return raw.removeprefix(codecs.BOM_UTF8)[:size]
+
+    def close(self) -> None:
+        """Remove the copy of a pipe."""
+        if self._copy is not None:
+            self._copy.close()
+
+    def utf8_blocks(self) -> Generator[bytes]:
+        """The bytes of `open_utf8`, in blocks that may end anywhere."""
+        decoder, done = None, 0
+        for block in self._blocks():
+            if not done:
+                self.encoding = self.encoding or _marked_encoding(block)
+            if self.encoding is None and not block.isascii():
+                self.encoding = _guessed_encoding(block)
+            if decoder is None and self.encoding is not None:
+                decoder = codecs.getincrementaldecoder(self.encoding)()
+            if decoder is not None:
+                plain = self.encoding == "utf-8" and not decoder.getstate()[0] and block.isascii()
+                if not plain:
+                    block = self._decoded(decoder, block, done)
+            yield block if done else block.removeprefix(codecs.BOM_UTF8)
+            done += 1
+        if decoder is not None:
+            self._decoded(decoder, b"", done)
+
+    def _decoded(self, decoder: codecs.IncrementalDecoder, block: bytes, before: int) -> bytes:
+        try:
+            return decoder.decode(block, final=not block).encode()
+        except UnicodeError as error:
+            # Lines are counted only now, to keep the count off the path of good files.
+            earlier = zip(range(before), self._blocks(), strict=False)
+            line = 1 + sum(part.count(b"\n") for _, part in earlier)
+            line += block.count(b"\n", 0, getattr(error, "start", 0))
+            raise InputError(
+                f"{self.name}, line {line}: the bytes here are not {self.encoding} text.",
+                "If the file is not damaged, name its encoding with --encoding.",
+            ) from None
+
+    def _blocks(self) -> Generator[bytes]:
+        allowed, total, position = limits.allowed_expansion(self.size), 0, 0
+        try:
+            with self._file.open("rb") as file:
+                stream = gzip.GzipFile(fileobj=file) if self.gzipped else file
+                while block := stream.read(_BLOCK):
+                    total += len(block)
+                    if self.gzipped and total > allowed:
+                        raise self._too_large(allowed)
+                    self.on_read(file.tell() - position)
+                    position = file.tell()
+                    yield block
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            state = "cut off" if isinstance(error, EOFError) else "damaged"
+            raise InputError(
+                f"{self.name}: the gzip data is {state}.", "Copy or download the file again."
+            ) from None
+        except OSError as error:
+            raise self._unreadable(error) from None
+
+    def _spool(self, pipe: BinaryIO) -> None:
+        import tempfile
+
+        self._copy = tempfile.NamedTemporaryFile(prefix="selpred-input-")  # noqa: SIM115
+        self._file = Path(self._copy.name)
+        while block := pipe.read(_BLOCK):
+            if self._copy.tell() > limits.MAX_DECOMPRESSED_BYTES:
+                raise self._too_large(limits.MAX_DECOMPRESSED_BYTES)
+            try:
+                self._copy.write(block)
+                self._copy.flush()
+            except OSError as error:
+                raise no_room(error) from None
+
+    def _too_large(self, allowed: int) -> InputError:
+        return InputError(
+            f"{self.name} expands to more than {allowed // limits.MIB:,} MiB, the limit for it.",
+            "If that is its real size, unpack it to a file and import that.",
+        )
+
+    def _unreadable(self, error: OSError) -> InputError:
+        if isinstance(error, FileNotFoundError):
+            return InputError(f"{self.name}: there is no such file.", "Check the path.")
+        return InputError(f"{self.name} can't be read: {error.strerror or error}.")
+
+
+def no_room(error: OSError) -> InputError:
+    """The error for a temporary file that could not be written."""
+    import tempfile
+
+    reason = os.strerror(error.errno) if error.errno else str(error)
+    return InputError(
+        f"the import needs scratch space in {tempfile.gettempdir()}, but: {reason}.",
+        "Free some space there, or set TMPDIR to another folder.",
+    )
+
+
+def _printable(name: str) -> str:
+    """A file name that need not be Unicode, as text that can be stored."""
+    return name.encode("utf-8", "replace").decode()
+
+
+def _marked_encoding(start: bytes) -> str | None:
+    """The encoding that a byte order mark, or the zero bytes of unmarked UTF-16, show."""
+    for mark, encoding in _BOMS:
+        if start.startswith(mark):
+            return encoding
+    even, odd = start[:16:2], start[1:16:2]
+    if len(odd) >= 2 and not any(odd) and all(even):
+        return "utf-16-le"
+    if len(odd) >= 2 and not any(even) and all(odd):
+        return "utf-16-be"
+    return None
+
+
+def _guessed_encoding(block: bytes) -> str:
+    """UTF-8 if any of the block's accents are: a file that mixes the two is then refused."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    text = decoder.decode(block, final=len(block) < _BLOCK)
+    bad = text.count("\ufffd") - block.count("\ufffd".encode())
+    good = len(text) - len(text.encode("ascii", "ignore")) - bad
+    return "cp1252" if bad > 10 * good else "utf-8"
+
+
+class _Blocks(io.RawIOBase):
+    def __init__(self, blocks: Generator[bytes]) -> None:
+        self._blocks = blocks
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._rest:
+            block = next(self._blocks, None)
+            if block is None:
+                return 0
+            self._rest = memoryview(block)
+        count = min(len(buffer), len(self._rest))
+        buffer[:count] = self._rest[:count]
+        self._rest = self._rest[count:]
+        return count
+
+    def close(self) -> None:
+        self._blocks.close()
+        super().close()
+
+
+def _stream(blocks: Generator[bytes]) -> BinaryIO:
+    return io.BufferedReader(_Blocks(blocks), 1 << 16)
