@@ -1,0 +1,91 @@
+"""The prepared form of the work, which the native kernel and its numpy twin both read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer[Any]]
+
+
+class Kind(IntEnum):
+    """What can be read off a scan. `enum kind` in native/kernel.h has the same order."""
+
+    AURC = 0
+    AUGRC = 1
+    RISK_AT = 2
+    COVERAGE_AT = 3
+    AURC_BY_ITEM = 4
+    AURC_ACHIEVABLE = 5
+    AURC_ATTAINABLE = 6
+    AUROC = 7
+
+
+class Cells(NamedTuple):
+    """Rows summed by (segment, group). A segment is a bin, or a plateau of tied signals."""
+
+    groups: NDArray[np.int32]
+    values: Floats  # (cells, columns)
+    ends: NDArray[np.int32]  # One past the last cell of each segment.
+
+
+class Probe(NamedTuple):
+    """One reading of a scan, and the column of the task's output that it fills."""
+
+    kind: Kind
+    at: float  # Infinite for a whole area.
+    common: bool
+    column: int
+
+
+class Scan(NamedTuple):
+    """One pass over answered rows in rank order."""
+
+    ranked: Cells  # Columns: rows, loss.
+    abstained: Cells  # Column: rows.
+    answered: Cells  # Columns: own rows, the rival's. Empty unless a probe stops early.
+    harmonic: Floats  # H(0), H(1), ... Empty unless a probe is AURC_BY_ITEM.
+    probes: tuple[Probe, ...]
+
+
+# A piece of work, and the first output column of the task that it belongs to.
+Job = tuple[Cells | Scan, int]
+
+
+def collapse(groups: Integers, columns: Sequence[Floats], ends: Integers | None = None) -> Cells:
+    """Merge the neighbouring rows that share a segment and a group. Default: one segment."""
+    n_rows = len(groups)
+    if ends is None:
+        ends = np.array([n_rows])
+    is_first = np.ones(n_rows + 1, dtype=bool)
+    np.not_equal(groups[1:], groups[:-1], out=is_first[1:-1])
+    is_first[ends] = True
+    if not is_first.all():
+        cell = np.cumsum(is_first) - 1
+        # bincount adds in row order on every CPU.
+        columns = [np.bincount(cell[:-1], column) for column in columns]
+        groups, ends = groups[np.flatnonzero(is_first[:-1])], cell[ends]
+    values = np.empty((len(groups), len(columns)))
+    for index, column in enumerate(columns):
+        values[:, index] = column
+    return Cells(np.ascontiguousarray(groups, dtype=np.int32), values, ends.astype(np.int32))
+
+
+def rank(keys: Floats) -> tuple[Integers, Integers]:
+    """The stable ascending order of `keys`, and where each run of equal keys ends in it."""
+    # Numpy's unstable sorts are vectorized, so two of them beat a stable one several times over.
+    order = np.argsort(keys)
+    ranked = keys[order]
+    is_last = np.ones(len(keys), dtype=bool)
+    np.not_equal(ranked[1:], ranked[:-1], out=is_last[:-1])
+    ends = np.flatnonzero(is_last) + 1
+    if len(ends) < len(keys):
+        order |= (np.cumsum(is_last) - is_last) << 32
+        order.sort()
+        order &= 0xFFFFFFFF
+    return order, ends

@@ -1,0 +1,176 @@
+"""What the bootstrap computes: ranked scans and weighted sums, each prepared once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from selpred.stats.cells import Cells, Floats, Integers, Kind, Probe, Scan, collapse, rank
+
+_KINDS = {
+    "aurc": Kind.AURC,
+    "augrc": Kind.AUGRC,
+    "risk_at": Kind.RISK_AT,
+    "coverage_at": Kind.COVERAGE_AT,
+    "aurc_optimal": Kind.AURC_BY_ITEM,
+    # Generalized risk is linear over equal losses, so their items need no points of their own.
+    "augrc_optimal": Kind.AUGRC,
+    "aurc_achievable": Kind.AURC_ACHIEVABLE,
+    "aurc_attainable": Kind.AURC_ATTAINABLE,
+    "auroc": Kind.AUROC,
+}
+# A risk this close to its limit, relatively, meets it: sums of thirds or tenths are inexact.
+_RISK_SLACK = 1e-11
+# From here on, the series that extends the harmonic table is exact to rounding.
+_LEAST_HARMONIC_TABLE = 1024
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One number read off a risk-coverage curve.
+
+    `at` is the coverage at which an area stops or `risk_at` reads, or the risk limit of
+    `coverage_at`. With `common`, an area stops at the rival's coverage where that is smaller.
+    """
+
+    kind: str
+    at: float | None = None
+    common: bool = False
+
+    def __post_init__(self) -> None:
+        if self.kind not in _KINDS:
+            raise ValueError(f"unknown reading {self.kind!r}")
+        is_area, is_point = self.kind in ("aurc", "augrc"), self.kind.endswith("_at")
+        if self.common and not is_area:
+            raise ValueError(f"{self.kind} cannot stop at a common coverage")
+        if self.at is None:
+            if is_point:
+                raise ValueError(f"{self.kind} needs `at`")
+        elif not (is_area or is_point):
+            raise ValueError(f"{self.kind} takes no `at`")
+        elif not math.isfinite(self.at) or (self.at < 0 and self.kind != "coverage_at"):
+            raise ValueError(f"{self.kind} cannot be read at {self.at}")
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Readings of one arm's risk-coverage curve in one cohort. Undefined readings are NaN."""
+
+    parts: tuple[Scan, ...]
+    width: int
+
+    @classmethod
+    def of(
+        cls,
+        groups: Integers,
+        answered: NDArray[np.bool_],
+        signal: Floats,
+        loss: Floats,
+        correct: Floats | None,
+        readings: Sequence[Reading],
+        rival_answered: NDArray[np.bool_] | None = None,
+    ) -> Ranking:
+        """Prepare the answered and abstained rows, given in order of group."""
+        _check_rows(groups, answered, signal, loss, correct, rival_answered)
+        if rival_answered is None and any(reading.common for reading in readings):
+            raise ValueError("a common coverage needs `rival_answered`")
+        answered = np.asarray(answered, dtype=bool)
+        abstainers = groups[~answered]
+        abstained = collapse(abstainers, [np.ones(len(abstainers))])
+        kept = np.flatnonzero(answered) if len(abstainers) else slice(None)
+        kept_groups, signal, loss = groups[kept], signal[kept], loss[kept]
+        # AUROC follows from the AUGRC of the errors, which are most often the loss itself.
+        errors = loss if correct is None else 1.0 - correct[kept]
+        errors_are_loss = np.array_equal(errors, loss)
+
+        of_loss: list[Probe] = []
+        of_errors: list[Probe] = []
+        of_best_order: list[Probe] = []
+        for column, reading in enumerate(readings):
+            probe = _probe(reading, column, loss)
+            if reading.kind.endswith("_optimal"):
+                of_best_order.append(probe)
+            elif reading.kind != "auroc":
+                of_loss.append(probe)
+            elif correct is not None:
+                (of_loss if errors_are_loss else of_errors).append(probe)
+
+        def scan(ranks: tuple[Integers, Integers], values: Floats, probes: list[Probe]) -> Scan:
+            order, ends = ranks
+            ranked = collapse(kept_groups[order], [np.ones(len(order)), values[order]], ends)
+            rows = slice(None if any(map(_stops_early, probes)) else 0)
+            rival = answered if rival_answered is None else rival_answered
+            counts = collapse(groups[rows], [1.0 * answered[rows], 1.0 * rival[rows]])
+            return Scan(ranked, abstained, counts, _harmonic(probes, len(order)), tuple(probes))
+
+        scans = []
+        if of_loss or of_errors:
+            if np.isnan(signal).any():
+                raise ValueError("an answered row has no signal")
+            by_signal = rank(np.negative(signal, dtype=np.float64))
+            pairs = ((loss, of_loss), (errors, of_errors))
+            scans += [scan(by_signal, values, probes) for values, probes in pairs if probes]
+        if of_best_order:
+            scans.append(scan(rank(loss), loss, of_best_order))
+        return cls(tuple(scans), len(readings))
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """The weighted sum of each column in each bin, bin-major."""
+
+    parts: tuple[Cells]
+    width: int
+
+    @classmethod
+    def of(
+        cls,
+        groups: Integers,
+        columns: Sequence[Floats],
+        bins: Integers | None = None,
+        n_bins: int = 1,
+    ) -> Sums:
+        """Prepare rows given in order of group. A row that adds nothing holds 0, not NaN."""
+        _check_rows(groups, bins, *columns)
+        ends: Integers = np.full(n_bins, len(groups))
+        if bins is not None and len(bins):
+            if bins.min() < 0 or bins.max() >= n_bins:
+                raise ValueError(f"bins must be in [0, {n_bins})")
+            # Narrow integers get a radix sort.
+            order = np.argsort(bins.astype(np.min_scalar_type(n_bins)), kind="stable")
+            groups, columns = groups[order], [column[order] for column in columns]
+            ends = np.cumsum(np.bincount(bins, minlength=n_bins))
+        return cls((collapse(groups, columns, ends),), n_bins * len(columns))
+
+
+Task = Ranking | Sums
+
+
+def _check_rows(groups: Integers, *columns: NDArray[np.generic] | None) -> None:
+    if any(column is not None and column.shape != groups.shape for column in columns):
+        raise ValueError("every column needs one value per row")
+    if len(groups) > np.iinfo(np.int32).max:
+        raise ValueError("a task holds fewer than 2**31 rows")
+
+
+def _probe(reading: Reading, column: int, loss: Floats) -> Probe:
+    at = math.inf if reading.at is None else float(reading.at)
+    if reading.kind == "coverage_at":
+        # Negative losses cancel, which leaves noise of their own size even at a limit of 0.
+        at += _RISK_SLACK * max(abs(at), -float(loss.min(initial=0.0)))
+    return Probe(_KINDS[reading.kind], at, reading.common, column)
+
+
+def _stops_early(probe: Probe) -> bool:
+    return probe.kind <= Kind.RISK_AT and (probe.common or probe.at < math.inf)
+
+
+def _harmonic(probes: Sequence[Probe], n_rows: int) -> Floats:
+    if all(probe.kind != Kind.AURC_BY_ITEM for probe in probes):
+        return np.empty(0)
+    size = _LEAST_HARMONIC_TABLE + n_rows + n_rows // 8
+    return np.concatenate([[0.0], np.cumsum(1.0 / np.arange(1, size))])
