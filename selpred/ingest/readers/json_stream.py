@@ -116,9 +116,16 @@ class JsonWalk:
 
 def json_lines(stream: IO[bytes], name: str) -> Iterator[Element]:
     """The values of a JSON Lines file, under the same checks."""
+    return _Text(stream, name, _DECODER).values()
+
+
+def json_records(stream: IO[bytes], name: str) -> Iterator[Element]:
+    """The records of a JSON Lines file, or of one array."""
     text = _Text(stream, name, _DECODER)
-    while text.peek():
-        yield Element((), text.line(), text.value())
+    if text.peek() == "[":
+        for _ in text.members("]"):
+            yield Element((), text.line(), text.value())
+    yield from text.values()
 
 
 def read_json(stream: IO[bytes], name: str) -> Any:
@@ -183,6 +190,10 @@ class _Text:
             yield index
             index += 1
         self._at += 1
+
+    def values(self) -> Iterator[Element]:
+        while self.peek():
+            yield Element((), self.line(), self.value())
 
     def key(self) -> str:
         if self.peek() != '"':
