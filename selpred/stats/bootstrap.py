@@ -14,8 +14,8 @@ from selpred.stats.tasks import Task
 from selpred.stats.twin import Twin
 from selpred.stats.weights import poisson_steps, seed_key
 
-# A block is the work between two looks at Ctrl-C and progress: some tens of milliseconds.
-_NATIVE_BLOCK_CELLS = 2**26
+# A block is the work between two looks at Ctrl-C and progress: ten milliseconds or so.
+_NATIVE_BLOCK_CELLS = 2**25
 _TWIN_BLOCK_CELLS = 2**21
 _WIDEST_BATCH = 16
 # Roughly what a reading costs per plateau, in cells, where it cannot use the vector lanes.

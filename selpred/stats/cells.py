@@ -68,7 +68,7 @@ def collapse(groups: Integers, columns: Sequence[Floats], ends: Integers | None 
     if not is_first.all():
         cell = np.cumsum(is_first) - 1
         # bincount adds in row order on every CPU.
-        columns = [np.bincount(cell[:-1], column) for column in columns]
+        columns = [np.asarray(np.bincount(cell[:-1], column), np.float64) for column in columns]
         groups, ends = groups[np.flatnonzero(is_first[:-1])], cell[ends]
     values = np.empty((len(groups), len(columns)))
     for index, column in enumerate(columns):

@@ -81,7 +81,7 @@ def simultaneous(
 
     Each is estimate ± q·se, where q is the level's quantile of the largest |t| in a resample.
     An interval excludes 0 exactly when its p is at most 1 - level. With too few resamples for
-    any p to be that small, the intervals are infinite. Constant or undefined columns get NaN.
+    any p to be that small, the ends are NaN. Constant or undefined columns are all NaN.
     """
     _check_level(level)
     errors = np.full(len(estimates), np.nan)
@@ -94,7 +94,7 @@ def simultaneous(
     # p_values[i] belongs to a |t| that exceeds exactly i of the resampled maxima.
     p_values = np.arange(len(largest) + 1, 0, -1) / (len(largest) + 1)
     kept = int(np.count_nonzero(p_values > 1 - level))
-    margin = np.append(largest, np.inf)[kept - 1] * errors
+    margin = np.append(largest, np.nan)[kept - 1] * errors
     exceeded = np.searchsorted(largest, np.abs(estimates) / errors)
     adjusted = np.where(np.isnan(errors), np.nan, p_values[exceeded])
     return estimates - margin, estimates + margin, adjusted

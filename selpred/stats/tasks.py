@@ -104,7 +104,9 @@ class Ranking:
             ranked = collapse(kept_groups[order], [np.ones(len(order)), values[order]], ends)
             rows = slice(None if any(map(_stops_early, probes)) else 0)
             rival = answered if rival_answered is None else rival_answered
-            counts = collapse(groups[rows], [1.0 * answered[rows], 1.0 * rival[rows]])
+            counts = collapse(
+                groups[rows], [mask[rows].astype(float) for mask in (answered, rival)]
+            )
             return Scan(ranked, abstained, counts, _harmonic(probes, len(order)), tuple(probes))
 
         scans = []

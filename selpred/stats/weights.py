@@ -72,7 +72,8 @@ def _mix64(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The output function of SplitMix64."""
     words = (words ^ (words >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     words = (words ^ (words >> 27)) * np.uint64(0x94D049BB133111EB)
-    return words ^ (words >> 31)
+    words ^= words >> 31
+    return words
 
 
 def _mix32(words: NDArray[np.uint32]) -> NDArray[np.uint32]:

@@ -1,7 +1,5 @@
 /* The hot loop: walk down the ranking, and trace each resample's curve. */
 
-/* Plateaus traced before the probes look at them. Their points fit the first-level cache. */
-#define STRETCH 32
 #define PREFETCH_CELLS 24
 
 /* The curves after a plateau, in rows accepted and loss summed. The areas are doubled, and
@@ -20,55 +18,80 @@ INLINE LanePoint lane_point(const Point *point, int lane) {
                        point->risk_area.lane[lane], point->loss_area.lane[lane]};
 }
 
+INLINE void put(Point *point, int v, Reals rows, Reals loss, Reals risk_area, Reals loss_area) {
+    point->rows.vector[v] = rows;
+    point->loss.vector[v] = loss;
+    point->risk_area.vector[v] = risk_area;
+    point->loss_area.vector[v] = loss_area;
+}
+
 /* Adding this changes no count but 0, where it gives a risk of 0 without a branch. */
 #define ALMOST_ZERO 1e-300
 
-/* Continues from points[0] over plateaus [first, end), and leaves the last point in
- * points[0]. With `keeps_points`, writes them to points[1], points[2], ... instead.
- * Callers pass constant flags, so that each case gets a loop of its own. */
+/* Callers pass these as constants, so that each case gets a loop of its own. */
+enum {
+    WITH_RISK = 1,   /* Add to `risk_area`, which takes a division. */
+    KEEP_POINTS = 2, /* Also write each point, to `kept`. Only then may `rows` be 0. */
+    UNTIED = 4,      /* Every plateau is one cell. */
+};
+
+/* Moves `point` on over plateaus [first, end). */
 INLINE void trace(const Cells *cells, ptrdiff_t first, ptrdiff_t end, Weights *weights,
-                  Point *points, int needs_risk, int keeps_points) {
+                  Point *point, Point *kept, int options) {
     const int32_t *groups = cells->groups, *ends = cells->ends;
     const double *values = cells->values;
     const ptrdiff_t last_prefetch = cells->n_cells - PREFETCH_CELLS;
     Reals rows[VECTORS], loss[VECTORS], risk[VECTORS], risk_area[VECTORS], loss_area[VECTORS];
     EACH_VECTOR(v) {
-        rows[v] = points->rows.vector[v];
-        loss[v] = points->loss.vector[v];
+        rows[v] = point->rows.vector[v];
+        loss[v] = point->loss.vector[v];
         risk[v] = loss[v] / (rows[v] + ALMOST_ZERO);
-        risk_area[v] = points->risk_area.vector[v];
-        loss_area[v] = points->loss_area.vector[v];
+        risk_area[v] = point->risk_area.vector[v];
+        loss_area[v] = point->loss_area.vector[v];
     }
     ptrdiff_t cell = first ? ends[first - 1] : 0;
     for (ptrdiff_t plateau = first; plateau < end; plateau++) {
-        Reals rows_before[VECTORS], loss_before[VECTORS];
-        EACH_VECTOR(v) rows_before[v] = rows[v], loss_before[v] = loss[v];
+        const Reals zero = {0};
+        Reals step[VECTORS], loss_before[VECTORS];
+        EACH_VECTOR(v) step[v] = zero, loss_before[v] = loss[v];
         do {
             if (cell < last_prefetch) PREFETCH(weights[groups[cell + PREFETCH_CELLS]]);
             EACH_VECTOR(v) {
                 Reals weight = widen(weights[groups[cell]] + v * PER_VECTOR);
-                rows[v] += weight * values[2 * cell];
+                Reals added = weight * values[2 * cell];
+                step[v] = options & UNTIED ? added : step[v] + added;
                 loss[v] += weight * values[2 * cell + 1];
             }
-        } while (++cell < ends[plateau]);
+            cell++;
+        } while (!(options & UNTIED) && cell < ends[plateau]);
 
-        points += keeps_points;
         EACH_VECTOR(v) {
-            Reals step = rows[v] - rows_before[v];
-            loss_area[v] += step * (loss_before[v] + loss[v]);
-            if (needs_risk) {
+            rows[v] += step[v];
+            loss_area[v] += step[v] * (loss_before[v] + loss[v]);
+            if (options & WITH_RISK) {
                 Reals risk_before = risk[v];
-                risk[v] = loss[v] / (rows[v] + ALMOST_ZERO);
-                risk_area[v] += step * (risk_before + risk[v]);
+                risk[v] = loss[v] / (options & KEEP_POINTS ? rows[v] + ALMOST_ZERO : rows[v]);
+                risk_area[v] += step[v] * (risk_before + risk[v]);
             }
-            if (keeps_points || plateau == end - 1) {
-                points->rows.vector[v] = rows[v];
-                points->loss.vector[v] = loss[v];
-                points->risk_area.vector[v] = risk_area[v];
-                points->loss_area.vector[v] = loss_area[v];
-            }
+            if (options & KEEP_POINTS)
+                put(kept + (plateau - first), v, rows[v], loss[v], risk_area[v], loss_area[v]);
         }
     }
+    EACH_VECTOR(v) put(point, v, rows[v], loss[v], risk_area[v], loss_area[v]);
+}
+
+/* The fastest way over plateaus [first, end), once every lane has accepted a row. */
+TARGET static void leap(const Cells *cells, ptrdiff_t first, ptrdiff_t end, Weights *weights,
+                        Point *point, int needs_risk) {
+    int is_untied = cells->ends[end - 1] - cells->ends[first - 1] == end - first;
+    if (needs_risk && is_untied)
+        trace(cells, first, end, weights, point, NULL, WITH_RISK | UNTIED);
+    else if (needs_risk)
+        trace(cells, first, end, weights, point, NULL, WITH_RISK);
+    else if (is_untied)
+        trace(cells, first, end, weights, point, NULL, UNTIED);
+    else
+        trace(cells, first, end, weights, point, NULL, 0);
 }
 
 /* The natural logarithm from basic operations, which round alike on every platform. */

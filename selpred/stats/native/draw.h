@@ -3,6 +3,7 @@
 #define GOLDEN 0x9E3779B97F4A7C15u
 /* Fewer than one count in a thousand exceeds this, so later steps are seldom looked at. */
 #define USUAL_STEPS 5
+#define DRAW_GROUPS 128
 
 /* A macro, because it serves both words and vectors of them. */
 #define MIX32(x) \
@@ -19,26 +20,34 @@ typedef union {
     uint32_t lane[LANES];
 } LaneWords;
 
-/* Gives every group a Poisson count, and returns each lane's total. */
+/* Gives every group a Poisson count, and returns each lane's total. Three short loops overlap
+ * their iterations far better than one long one. */
 INLINE Words draw_poisson(const Plan *plan, Words mask, Words factor, Weights *weights) {
     const Words zero = {0};
-    const uint32_t n_groups = (uint32_t)plan->n_groups;
-    uint32_t usual[USUAL_STEPS + 1];
-    memcpy(usual, plan->steps, sizeof usual);
-    Words total = zero;
-    for (uint32_t group = 0; group < n_groups; group++) {
-        uint32_t mixed = group;
-        MIX32(mixed);
-        Words bits = (mask ^ mixed) * factor, counts = zero;
-        MIX32(bits);
-        for (int step = 0; step < USUAL_STEPS; step++)
-            counts = count_above(counts, bits, usual[step]);
-        if (any_above(bits, usual[USUAL_STEPS]))
-            for (int step = USUAL_STEPS; step < UINT8_MAX && any_above(bits, plan->steps[step]);
-                 step++)
-                counts = count_above(counts, bits, plan->steps[step]);
-        narrow(weights[group], counts);
-        total += counts;
+    const uint32_t n_groups = (uint32_t)plan->n_groups, *steps = plan->steps;
+    uint32_t usual[USUAL_STEPS + 1], mixed[DRAW_GROUPS];
+    memcpy(usual, steps, sizeof usual);
+    Words total = zero, bits[DRAW_GROUPS];
+    for (uint32_t first = 0; first < n_groups; first += DRAW_GROUPS) {
+        uint32_t count = n_groups - first < DRAW_GROUPS ? n_groups - first : DRAW_GROUPS;
+        for (uint32_t i = 0; i < DRAW_GROUPS; i++) {
+            mixed[i] = first + i;
+            MIX32(mixed[i]);
+        }
+        for (uint32_t i = 0; i < count; i++) {
+            bits[i] = (mask ^ mixed[i]) * factor;
+            MIX32(bits[i]);
+        }
+        for (uint32_t i = 0; i < count; i++) {
+            Words counts = zero;
+            int step = 0;
+            for (; step < USUAL_STEPS; step++) counts = count_above(counts, bits[i], usual[step]);
+            if (UNLIKELY(any_above(bits[i], usual[USUAL_STEPS])))
+                for (; step < UINT8_MAX && any_above(bits[i], steps[step]); step++)
+                    counts = count_above(counts, bits[i], steps[step]);
+            narrow(weights[first + i], counts);
+            total += counts;
+        }
     }
     return total;
 }

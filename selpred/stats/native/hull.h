@@ -18,9 +18,9 @@ INLINE ptrdiff_t push_corner(Corner *hull, ptrdiff_t size, Corner next, double t
 /* The hull of (coverage, selective risk), or else of (rows, summed loss) with the origin. */
 INLINE ptrdiff_t build_hull(const Cells *cells, Weights *weights, int lane, double total,
                             int of_risk, Corner *hull) {
-    ptrdiff_t size = 0, cell = 0;
+    ptrdiff_t n_points = 0, size = 0, cell = 0;
     double rows = 0.0, loss = 0.0;
-    if (!of_risk) hull[size++] = (Corner){0.0, 0.0};
+    if (!of_risk) hull[n_points++] = (Corner){0.0, 0.0};
     for (ptrdiff_t plateau = 0; plateau < cells->n_segments; plateau++) {
         double rows_before = rows;
         for (; cell < cells->ends[plateau]; cell++) {
@@ -28,13 +28,12 @@ INLINE ptrdiff_t build_hull(const Cells *cells, Weights *weights, int lane, doub
             rows += weight * cells->values[2 * cell];
             loss += weight * cells->values[2 * cell + 1];
         }
-        if (rows == rows_before) continue;
-        if (of_risk)
-            size = push_corner(hull, size, (Corner){rows / total, loss / rows},
-                               ACHIEVABLE_TOLERANCE);
-        else
-            size = push_corner(hull, size, (Corner){rows, loss}, 0.0);
+        /* A plateau that was not drawn is no point. A branch on that would often be mispredicted. */
+        hull[n_points] = of_risk ? (Corner){rows / total, loss / rows} : (Corner){rows, loss};
+        n_points += rows > rows_before;
     }
+    for (ptrdiff_t i = 0; i < n_points; i++)
+        size = push_corner(hull, size, hull[i], of_risk ? ACHIEVABLE_TOLERANCE : 0.0);
     return size;
 }
 

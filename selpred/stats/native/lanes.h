@@ -10,8 +10,10 @@
 #ifdef __GNUC__
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define PREFETCH(address) __builtin_prefetch(address)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #else
 #define INLINE static inline
+#define UNLIKELY(condition) (condition)
 #define PREFETCH(address) (void)(address)
 #endif
 

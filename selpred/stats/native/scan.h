@@ -1,5 +1,10 @@
 /* A ranked scan: probes watch the curves go by, and are read at the end. */
 
+/* Plateaus traced before the probes look at their points, which fit the first-level cache. */
+#define STRETCH 32
+/* Plateaus traced without keeping their points, in the hope that no probe needs them. */
+#define LEAP 512
+
 /* What one probe has seen, in each lane. */
 typedef struct {
     int waiting;          /* Lanes that have yet to reach their target. */
@@ -52,14 +57,26 @@ INLINE void watch_target(Watch *watch, const Point *points, ptrdiff_t count) {
     }
 }
 
+INLINE int passes_target(const Watch *watch, const Point *point) {
+    int passes = 0;
+    if (watch->waiting) EACH_LANE(lane) passes |= point->rows.lane[lane] >= watch->target[lane];
+    return passes;
+}
+
 INLINE void watch_risk_limit(Watch *watch, double limit, const Point *points, ptrdiff_t count) {
-    double best[LANES];
-    memcpy(best, watch->tally, sizeof best);
-    for (ptrdiff_t i = 1; i <= count; i++) EACH_LANE(lane) {
-        double rows = points[i].rows.lane[lane];
-        best[lane] = points[i].loss.lane[lane] <= limit * rows ? rows : best[lane];
+    Lanes best;
+    memcpy(&best, watch->tally, sizeof best);
+    for (ptrdiff_t i = 1; i <= count; i++) EACH_VECTOR(v) {
+        Reals rows = points[i].rows.vector[v];
+#if LANES == 1
+        if (points[i].loss.vector[v] <= limit * rows) best.vector[v] = rows;
+#else
+        __auto_type within = points[i].loss.vector[v] <= limit * rows;
+        typedef __typeof__(within) Bits;
+        best.vector[v] = (Reals)(((Bits)rows & within) | ((Bits)best.vector[v] & ~within));
+#endif
     }
-    memcpy(watch->tally, best, sizeof best);
+    memcpy(watch->tally, &best, sizeof best);
 }
 
 INLINE double harmonic(const Job *job, double count) {
@@ -87,38 +104,51 @@ INLINE void watch_items(Watch *watch, const Job *job, ptrdiff_t first, const Poi
     }
 }
 
-/* Traces the whole curves into points[0]. `start` catches the first point of each. */
-TARGET static void walk(const Job *job, Weights *weights, Watch *watches, Watch *start,
-                        Point *points) {
-    const Cells *cells = &job->cells;
-    int needs_risk = 0;
-    for (ptrdiff_t p = 0; p < job->n_probes; p++) needs_risk |= job->probes[p].kind == AURC;
-    memset(points, 0, sizeof *points);
+/* Moves `point` on over one stretch, and shows the probes every point on the way. */
+TARGET static void step_through(const Job *job, ptrdiff_t first, ptrdiff_t end, Weights *weights,
+                                Watch *watches, Watch *start, Point *point) {
+    Point points[STRETCH + 1];
+    points[0] = *point;
+    trace(&job->cells, first, end, weights, point, points + 1, WITH_RISK | KEEP_POINTS);
+    if (start->waiting) watch_target(start, points, end - first);
+    for (ptrdiff_t p = 0; p < job->n_probes; p++) {
+        const Probe *probe = &job->probes[p];
+        Watch *watch = &watches[p];
+        if (watch->waiting) watch_target(watch, points, end - first);
+        if (probe->kind == COVERAGE_AT) watch_risk_limit(watch, probe->at, points, end - first);
+        if (probe->kind == AURC_BY_ITEM) watch_items(watch, job, first, points, end - first);
+    }
+}
+
+/* Moves `point` from the origin to the curves' ends. `start` catches their first points. */
+INLINE void walk(const Job *job, Weights *weights, Watch *watches, Watch *start, Point *point) {
+    const ptrdiff_t n_plateaus = job->cells.n_segments;
+    int needs_risk = 0, needs_every_point = 0;
+    for (ptrdiff_t p = 0; p < job->n_probes; p++) {
+        int kind = job->probes[p].kind;
+        needs_risk |= kind == AURC;
+        needs_every_point |= kind == COVERAGE_AT || kind == AURC_BY_ITEM;
+    }
     start->waiting = LANES;
     EACH_LANE(lane) start->target[lane] = 1.0;
 
-    ptrdiff_t first = 0;
-    for (int is_watched = 1; is_watched && first < cells->n_segments;) {
-        ptrdiff_t count = cells->n_segments - first < STRETCH ? cells->n_segments - first : STRETCH;
-        trace(cells, first, first + count, weights, points, 1, 1);
-        if (start->waiting) watch_target(start, points, count);
-        is_watched = start->waiting;
-        for (ptrdiff_t p = 0; p < job->n_probes; p++) {
-            const Probe *probe = &job->probes[p];
-            Watch *watch = &watches[p];
-            if (watch->waiting) watch_target(watch, points, count);
-            if (probe->kind == COVERAGE_AT) watch_risk_limit(watch, probe->at, points, count);
-            if (probe->kind == AURC_BY_ITEM) watch_items(watch, job, first, points, count);
-            is_watched |= watch->waiting || probe->kind == COVERAGE_AT ||
-                          probe->kind == AURC_BY_ITEM;
+    ptrdiff_t overshot = 0; /* Where the last leap that had to be taken back ended. */
+    for (ptrdiff_t first = 0, end; first < n_plateaus; first = end) {
+        int waiting = 0;
+        for (ptrdiff_t p = 0; p < job->n_probes; p++) waiting |= watches[p].waiting;
+        int could_miss = waiting && (first < overshot || first + LEAP >= n_plateaus);
+        if (needs_every_point || start->waiting || could_miss) {
+            end = first + STRETCH < n_plateaus ? first + STRETCH : n_plateaus;
+            step_through(job, first, end, weights, watches, start, point);
+            continue;
         }
-        points[0] = points[count];
-        first += count;
+        Point before = *point;
+        end = first + LEAP < n_plateaus ? first + LEAP : n_plateaus;
+        leap(&job->cells, first, end, weights, point, needs_risk);
+        int missed = 0;
+        for (ptrdiff_t p = 0; p < job->n_probes; p++) missed |= passes_target(&watches[p], point);
+        if (missed) *point = before, overshot = end, end = first;
     }
-    if (needs_risk)
-        trace(cells, first, cells->n_segments, weights, points, 1, 0);
-    else
-        trace(cells, first, cells->n_segments, weights, points, 0, 0);
 }
 
 INLINE double read_area(int of_risk, const Watch *watch, int lane, LanePoint first, LanePoint last,
@@ -169,11 +199,11 @@ TARGET static void run_scan(const Job *job, Weights *weights, Watch *watches, Co
         start_watch(&watches[p], &job->probes[p], &abstained, &answered[0], &answered[1]);
 
     Watch start = {0};
-    Point points[STRETCH + 1];
-    walk(job, weights, watches, &start, points);
+    Point end = {0};
+    walk(job, weights, watches, &start, &end);
 
     for (int lane = 0; lane < output.used; lane++) {
-        LanePoint last = lane_point(points, lane);
+        LanePoint last = lane_point(&end, lane);
         double total = last.rows + abstained.lane[lane];
         for (ptrdiff_t p = 0; p < job->n_probes; p++) {
             int kind = job->probes[p].kind;

@@ -1,0 +1,124 @@
+"""The bootstrap kernel against numpy that sorts once, on synthetic paired arms.
+
+Run: python benchmarks/kernel.py
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from selpred.stats.bootstrap import observe, resample
+from selpred.stats.kernel import kernel_description
+from selpred.stats.tasks import Ranking, Reading
+
+RESAMPLES = 10_000
+GROUP_SIZE = 8
+ROUNDS = 5
+
+
+class Arm(NamedTuple):
+    groups: np.ndarray
+    signal: np.ndarray
+    loss: np.ndarray
+
+
+def synthetic_arms(n_items: int) -> list[Arm]:
+    rng = np.random.default_rng(0)
+    groups = np.arange(n_items, dtype=np.int32) // GROUP_SIZE
+    signals = rng.random((2, n_items))
+    return [Arm(groups, signal, 1.0 * (rng.random(n_items) > signal)) for signal in signals]
+
+
+def prepare(arms: list[Arm]) -> list[Ranking]:
+    readings = [Reading("aurc"), Reading("augrc")]
+    return [Ranking.of(g, g >= 0, signal, loss, None, readings) for g, signal, loss in arms]
+
+
+class SortedOnce:
+    """The peer: one sort, then a gather, two running sums and a few products per resample."""
+
+    def __init__(self, arm: Arm) -> None:
+        order = np.argsort(-arm.signal)
+        self.groups, self.loss = arm.groups[order].astype(np.intp), arm.loss[order]
+
+    def areas(self, weights: np.ndarray) -> tuple[float, float]:
+        # The signal is continuous, so the peer is spared the handling of ties.
+        drawn = weights[self.groups]
+        rows, loss = np.cumsum(drawn), np.cumsum(drawn * self.loss)
+        first = np.searchsorted(rows, 1)
+        risk = loss[first:] / rows[first:]
+        # einsum, because BLAS would start threads.
+        spans = drawn[first:].copy()
+        spans[:-1] += drawn[first + 1 :]
+        aurc = (np.einsum("i,i", spans, risk) + loss[first]) / (2 * rows[-1])
+        return aurc, np.einsum("i,i", spans, loss[first:]) / (2 * rows[-1] ** 2)
+
+
+def numpy_resample(peers: list[SortedOnce], n_groups: int, count: int) -> list[Any]:
+    rng = np.random.default_rng(0)
+    results = []
+    for _ in range(count):
+        weights = np.bincount(rng.integers(0, n_groups, n_groups), minlength=n_groups).astype(float)
+        results.append([peer.areas(weights) for peer in peers])
+    return results
+
+
+def seconds(work: Callable[[int], object], count: int, clock: Callable[[], float]) -> float:
+    """The time of `count` resamples, scaled to the full number."""
+    start = clock()
+    work(count)
+    return (clock() - start) * RESAMPLES / count
+
+
+def run() -> list[dict[str, Any]]:
+    """Seconds per 10,000 resamples of two arms' AURC and AUGRC, sorting excluded."""
+    arms, n_groups = synthetic_arms(100_000), 100_000 // GROUP_SIZE
+    tasks, peers = prepare(arms), [SortedOnce(arm) for arm in arms]
+    large = prepare(synthetic_arms(1_000_000))
+    same_work = [peer.areas(np.ones(n_groups)) for peer in peers]
+    np.testing.assert_allclose(observe(tasks, n_groups), same_work, rtol=1e-9)
+
+    def ours(tasks: list[Ranking], n_groups: int, threads: int) -> Callable[[int], object]:
+        return lambda count: resample(tasks, n_groups, seed=0, stop=count, threads=threads)
+
+    cpu, wall = time.process_time, time.perf_counter
+    trials = [
+        (lambda count: numpy_resample(peers, n_groups, count), 200, cpu),
+        (ours(tasks, n_groups, 1), 4_000, cpu),
+        (ours(large, 10 * n_groups, 1), 480, cpu),
+        (ours(tasks, n_groups, 1), RESAMPLES, wall),
+        (ours(tasks, n_groups, 2), RESAMPLES, wall),
+    ]
+    # Interleaved rounds, and the best of each, so that a busy moment favours neither side.
+    rounds = [[seconds(*trial) for trial in trials] for _ in range(ROUNDS)]
+    peer, small, million, one_thread, two_threads = np.min(rounds, axis=0).tolist()
+    name = kernel_description()
+    rows = [
+        (f"{name}, one core, against numpy (extrapolated)", small, peer, peer / small, ">= 20"),
+        (
+            f"{name}, two threads against one",
+            two_threads,
+            one_thread,
+            one_thread / two_threads,
+            ">= 1.8",
+        ),
+        (
+            f"{name}, 1M items (extrapolated) against 100,000",
+            million,
+            small,
+            million / small,
+            "<= 12",
+        ),
+    ]
+    return [
+        dict(zip(("work", "ours", "peer", "ratio", "target"), row, strict=True)) for row in rows
+    ]
+
+
+if __name__ == "__main__":
+    for row in run():
+        print("{work}: {ours:.2f} s, {peer:.2f} s, ratio {ratio:.2f} ({target})".format(**row))
