@@ -39,30 +39,35 @@ def prepare(arms: list[Arm]) -> list[Ranking]:
 
 
 class SortedOnce:
-    """The peer: one sort, then a gather, two running sums and a few products per resample."""
+    """The peer: one sort, then a gather, two running sums and two dot products per resample."""
 
     def __init__(self, arm: Arm) -> None:
         order = np.argsort(-arm.signal)
         self.groups, self.loss = arm.groups[order].astype(np.intp), arm.loss[order]
+        # Reused buffers spare it page faults, and integers have the fastest running sum.
+        self.integers, self.floats = np.empty((2, len(order)), np.int64), np.empty((3, len(order)))
 
     def areas(self, weights: np.ndarray) -> tuple[float, float]:
-        # The signal is continuous, so the peer is spared the handling of ties.
-        drawn = weights[self.groups]
-        rows, loss = np.cumsum(drawn), np.cumsum(drawn * self.loss)
+        """The signal is continuous, so the peer is also spared the handling of ties."""
+        (drawn, rows), (loss, risk, spans) = self.integers, self.floats
+        weights.take(self.groups, out=drawn, mode="clip")
+        np.cumsum(drawn, out=rows)
+        np.cumsum(np.multiply(drawn, self.loss, out=risk), out=loss)
         first = np.searchsorted(rows, 1)
-        risk = loss[first:] / rows[first:]
+        np.divide(loss[first:], rows[first:], out=risk[first:])
+        # Each point is a side of two trapezoids.
+        np.add(drawn[:-1], drawn[1:], out=spans[:-1])
+        spans[-1] = drawn[-1]
         # einsum, because BLAS would start threads.
-        spans = drawn[first:].copy()
-        spans[:-1] += drawn[first + 1 :]
-        aurc = (np.einsum("i,i", spans, risk) + loss[first]) / (2 * rows[-1])
-        return aurc, np.einsum("i,i", spans, loss[first:]) / (2 * rows[-1] ** 2)
+        aurc = (np.einsum("i,i", spans[first:], risk[first:]) + loss[first]) / (2 * rows[-1])
+        return aurc, np.einsum("i,i", spans, loss) / (2 * rows[-1] ** 2)
 
 
 def numpy_resample(peers: list[SortedOnce], n_groups: int, count: int) -> list[Any]:
     rng = np.random.default_rng(0)
     results = []
     for _ in range(count):
-        weights = np.bincount(rng.integers(0, n_groups, n_groups), minlength=n_groups).astype(float)
+        weights = np.bincount(rng.integers(0, n_groups, n_groups), minlength=n_groups)
         results.append([peer.areas(weights) for peer in peers])
     return results
 
@@ -79,7 +84,7 @@ def run() -> list[dict[str, Any]]:
     arms, n_groups = synthetic_arms(100_000), 100_000 // GROUP_SIZE
     tasks, peers = prepare(arms), [SortedOnce(arm) for arm in arms]
     large = prepare(synthetic_arms(1_000_000))
-    same_work = [peer.areas(np.ones(n_groups)) for peer in peers]
+    same_work = [peer.areas(np.ones(n_groups, np.int64)) for peer in peers]
     np.testing.assert_allclose(observe(tasks, n_groups), same_work, rtol=1e-9)
 
     def ours(tasks: list[Ranking], n_groups: int, threads: int) -> Callable[[int], object]:

@@ -43,6 +43,8 @@ def bin_indices(signal: Floats, n_bins: int, closed: Literal["left", "right"]) -
     """
     if n_bins < 1 or closed not in ("left", "right"):
         raise ValueError("bins need a count of at least 1, and to be closed left or right")
-    # Division gives the float nearest to each edge, which is the one that a typed 0.7 parses to.
-    inner_edges = np.arange(1, n_bins) / n_bins
-    return np.searchsorted(inner_edges, signal, side="right" if closed == "left" else "left")
+    # The product finds the nearest edge. Division then gives that edge as the float that a typed
+    # 0.7 parses to, and one comparison settles the side.
+    edge = np.rint(signal * n_bins)
+    is_below = signal < edge / n_bins if closed == "left" else signal <= edge / n_bins
+    return np.asarray(np.clip(edge - is_below, 0, n_bins - 1), dtype=np.intp)

@@ -98,6 +98,8 @@ class Ranking:
                 of_loss.append(probe)
             elif correct is not None:
                 (of_loss if errors_are_loss else of_errors).append(probe)
+        if not np.isfinite(loss).all():
+            of_loss, of_best_order = [], []  # Their columns stay NaN.
 
         def scan(ranks: tuple[Integers, Integers], values: Floats, probes: list[Probe]) -> Scan:
             order, ends = ranks

@@ -68,8 +68,10 @@ def _running(terms: Floats) -> Floats:
 
 def _sums(cells: Cells, weights: Floats) -> Floats:
     terms = weights.take(cells.groups, axis=1)[:, None, :] * np.ascontiguousarray(cells.values.T)
-    bins = pairwise([0, *cells.ends.tolist()])
-    return np.hstack([_running(terms[..., first:end])[..., -1] for first, end in bins])
+    sums = np.empty((len(weights), len(cells.ends), cells.values.shape[1]))
+    for index, (first, end) in enumerate(pairwise([0, *cells.ends.tolist()])):
+        sums[:, index] = _running(terms[..., first:end])[..., -1]
+    return sums.reshape(len(weights), -1)
 
 
 class _Curves:

@@ -92,6 +92,13 @@ def test_auroc_is_undefined_without_both_classes(correct):
     assert np.isnan(read([0.1, 0.9], [0.0, 1.0], Reading("auroc"), correct=correct)).all()
 
 
+@pytest.mark.parametrize("unknown", [np.nan, np.inf])
+def test_an_unusable_loss_leaves_only_auroc_defined(unknown):
+    readings = Reading("auroc"), Reading("coverage_at", 0.5), Reading("aurc_optimal")
+    found = read([0.9, 0.1], [0.0, unknown], *readings, correct=np.array([1.0, 0.0]))
+    np.testing.assert_array_equal(found, [1.0, np.nan, np.nan])
+
+
 def test_negative_zero_ties_with_zero():
     assert read([0.0, -0.0, 0.0, -0.0], [0.0, 1.0, 0.0, 1.0], Reading("aurc")) == [0.5]
 
@@ -158,6 +165,7 @@ def test_empty_inputs_give_empty_or_neutral_outputs():
     assert [values.tolist() for values in plain] == [[[0, 0], [0, 0]], [[], []], [[], []]]
     assert np.isnan(curves).all()
     assert resample(tasks, 5, seed=0, stop=0)[0].shape == (0, 2)
+    assert observe([Sums.of(none, [none * 1.0], none, 0)], 5)[0].shape == (0,)
     assert observe([], 5) == resample([], 5, seed=0, stop=3) == []
 
 

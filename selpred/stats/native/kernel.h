@@ -5,11 +5,12 @@
 #ifndef SELPRED_KERNEL_H
 #define SELPRED_KERNEL_H
 
+#include <float.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#ifdef __FAST_MATH__
-#error "fast-math reorders sums, so results would differ from the numpy twin's"
+#if defined(__FAST_MATH__) || FLT_EVAL_METHOD == 2
+#error "fast-math or x87 arithmetic would make results differ from the numpy twin's"
 #endif
 
 /* Defining SELPRED_PLAIN_C builds what a compiler without vector extensions would. */
