@@ -158,8 +158,8 @@ def _add(
 
 def _completion(sample: dict[str, Any]) -> str | None:
     """The final answer's text, without the model's reasoning."""
-    content = dig(sample, "output", "choices", 0, "message", "content")
-    content = content or dig(sample, "output", "completion")
+    content = dig(sample, "output", "completion")
+    content = content or dig(sample, "output", "choices", 0, "message", "content")
     parts = [dig(part, "text") for part in content] if isinstance(content, list) else [content]
     attachments = object_at(sample, "attachments")
     texts = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +35,8 @@ FORMAT = "lm-eval"
 
 _ORIGINS = {**TEXTS, "doc.": Origin.DOCUMENT}
 _USUAL_METRICS = ("acc", "exact_match", "acc_norm")
+# A number from 0 to 1 may as well be an error rate, so only these are taken unasked.
+_CREDIT_NAME = re.compile(r"(?:^|_)(?:acc|accuracy|match|em|f1|pass|correct|verify|mc\d)(?:$|[_@])")
 _NOT_METRICS = frozenset(("doc_id", "target", "filter", "doc_hash", "prompt_hash", "target_hash"))
 _MISSED = "[invalid]"
 
@@ -85,6 +88,8 @@ def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
             elif filters:
                 info.part = storable(run.filter)
             _describe(run, results, time)
+            if options.scorer not in (None, run.metric):
+                info.notes.append(f"This task has no {options.scorer}, so that is not its score.")
             _reconcile(run, results)
             yield from run.log.batches()
 
@@ -159,7 +164,7 @@ def _metric(row: dict[str, Any], metrics: list[str], options: IngestOptions) -> 
     if options.scorer in metrics:
         return options.scorer
     usual = [name for name in _USUAL_METRICS if name in metrics]
-    credits = [name for name in metrics if 0 <= (_score(row[name]) or 0) <= 1]
+    credits = [n for n in metrics if _CREDIT_NAME.search(n) and 0 <= (_score(row[n]) or 0) <= 1]
     return next(iter(usual + credits), None)
 
 
@@ -213,7 +218,10 @@ def _describe(run: _TaskRun, results: Any, time: str | None) -> None:
         "log_metrics": settings(dig(results, "results", task)),
     }
     if run.metric is None:
-        info.notes.append("No per-item metric is a credit from 0 to 1, so every row is unscored.")
+        info.notes.append(
+            "No per-item metric is known to be a credit, so every row is unscored. --scorer picks "
+            f"one from: {listing(run.metrics)}."
+        )
         return
     info.columns[storable(run.metric)] = "correct"
     if others := [name for name in run.metrics if name != run.metric]:

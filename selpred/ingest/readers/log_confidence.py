@@ -28,12 +28,13 @@ class StatedConfidence:
 
     def __init__(self, pattern: str | None) -> None:
         self.pattern = _DEFAULT if pattern is None else re.compile(pattern)
-        self.found = 0
+        self.outputs = self.found = 0
         self._scaled = 0
         self._largest_bare = 0.0
 
     def find(self, output: str | None) -> tuple[float | None, float | None]:
         """The confidence as a share if its scale is written ("%", "/10"), else the bare number."""
+        self.outputs += bool(output)
         if not output or (self.pattern is _DEFAULT and "confidence" not in output.lower()):
             return None, None
         matches = list(self.pattern.finditer(output))

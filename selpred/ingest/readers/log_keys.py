@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -43,6 +43,9 @@ _TRUTH = _words(
     "answer|label|target|truth|gold|correct|correctness|score|grade|reward|pass|passed|success"
     "|solution|expected|reference|acc|accuracy|f1|em|loss|match|verdict|judge|grader|error"
 )
+# The probability of the right answer is a score, however much it looks like a confidence.
+_TRUTH_IN_SAMPLE = _words("target|truth|gold|judge|grader")
+_TRUTH_IN_SCORER = _words("target|truth|gold|judge|grader|correct|label")
 _PROSE = _words(
     "prompt|question|query|input|output|response|completion|text|context|passage|reasoning"
     "|explanation|rationale|transcript|message|instruction|sentence|choice|option"
@@ -76,6 +79,8 @@ class Key:
     spaced: bool = False
     differs_from_score: bool = False
     distinct: set[str | None] = field(default_factory=set)
+    # How many items have text here.
+    items: int = 0
     first_fault: str | None = None
     first_infinite: str | None = None
 
@@ -109,8 +114,9 @@ class Key:
         if self.origin is Origin.SAMPLE and (numbers.fill_nan(None) != correct).any():
             self.differs_from_score = True
 
-    def see_texts(self, texts: list[str | None]) -> bool:
+    def see_texts(self, texts: list[str | None], repeats: Sequence[int]) -> bool:
         """Returns whether the texts may yet be stored."""
+        self.items += sum(bool(text) and not n for text, n in zip(texts, repeats, strict=True))
         values = {text for text in texts if text is not None}
         self.has_text = self.has_text or bool(values)
         self.long = self.long or any(len(v) > limits.MAX_TAG_LENGTH or "\n" in v for v in values)
@@ -198,11 +204,11 @@ class Keys:
                         suggestion(name, paths, "Keys"),
                     )
 
-    def settle(self, info: RunInfo, seen: Collection[Key], items: int) -> list[Key]:
+    def settle(self, info: RunInfo, seen: Collection[Key]) -> list[Key]:
         """Give a run's keys their roles and distinct names, and say so in `info.columns`."""
         keys = sorted(seen, key=lambda key: (self._rank(key), key.path))
         for key in keys:
-            key.role = _role(key, items)
+            key.role = _role(key)
             if key.role == "text" and not self._keep_text:
                 key.role = "left out"
             fault = key.first_fault or key.first_infinite
@@ -225,7 +231,7 @@ class Keys:
         return key.wanted != "signal", key.origin is not Origin.MODEL, key.origin is Origin.SAMPLE
 
 
-def _role(key: Key, items: int) -> str:
+def _role(key: Key) -> str:
     if key.dropped:
         return "left out"
     if key.wanted:
@@ -238,7 +244,7 @@ def _role(key: Key, items: int) -> str:
         return "signal" if _is_signal(key) else "left out"
     if not key.has_text:
         return "signal" if key.origin is Origin.MODEL else "left out"
-    return "tag" if _is_tag(key, items) else "text"
+    return "tag" if _is_tag(key) else "text"
 
 
 def _is_signal(key: Key) -> bool:
@@ -251,21 +257,15 @@ def _is_signal(key: Key) -> bool:
     return key.origin is Origin.MODEL
 
 
-# The probability of the right answer is a score, however much it looks like a confidence.
-_TRUTH_IN_SAMPLE = _words("target|truth|gold")
-_TRUTH_IN_SCORER = _words("target|truth|gold|correct|label|judge|grader")
-
-
-def _is_tag(key: Key, items: int) -> bool:
+def _is_tag(key: Key) -> bool:
     if key.origin is Origin.MODEL or key.groups:
         return True
     if key.origin is Origin.SCORER:
         return False
-    if key.is_named(_COHORT) and not key.name.endswith(("text", "sentence")) and not key.spaced:
-        return True
-    repeats = len(key.distinct) <= min(max(items // 2, 1), _MOST_COHORTS)
+    repeats = len(key.distinct) <= min(key.items // 2, _MOST_COHORTS)
+    # "question_type" names a cohort; "source" alone may be a sentence to translate.
     if key.is_named(_COHORT):
-        return repeats or bool(_COHORT.fullmatch(key.name.lower()) and key.name != "source")
+        return repeats or not key.spaced or key.name in ("subject", "category", "topic")
     if key.is_named(_PROSE) or key.is_named(_TRUTH):
         return False
     return repeats or (key.origin is Origin.SAMPLE and not key.spaced)

@@ -50,7 +50,6 @@ class RunRows:
 
     info: RunInfo
     keys: dict[str, Key] = field(default_factory=dict)
-    items: int = 0
     waiting: list[Outcome] = field(default_factory=list)
     # A frame, or its offset and size in the scratch file.
     parts: list[pl.DataFrame | tuple[int, int]] = field(default_factory=list)
@@ -120,7 +119,6 @@ class Collector:
         rows, run.waiting = run.waiting, []
         fields = dict(zip(Outcome._fields, zip(*rows, strict=True), strict=True))
         extras = fields.pop("extras")
-        run.items += fields["repeat"].count(0)
         columns = {
             name: text_series(values)
             if FIELDS[name] == pl.String
@@ -141,7 +139,7 @@ class Collector:
                 continue
             values = [row.get(path) for row in extras]
             numbers, texts = _sorted_out(key, values, rows, run.info)
-            if texts is not None and key.see_texts(texts):
+            if texts is not None and key.see_texts(texts, fields["repeat"]):
                 columns[key.text_column] = text_series(texts)
             series = _number_series(key, numbers, rows, run.info)
             if count < len(rows):

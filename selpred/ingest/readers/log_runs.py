@@ -102,6 +102,8 @@ class LogRun:
             verdict, note = "no figure", f"{here}; the log gives no figure to compare."
         elif _agree(ours, theirs):
             verdict, note = "equal", f"{here}, the same as the log's {metric}."
+            if rules:
+                note += f" The log {' and '.join(rules)}, which happens to make no difference."
         else:
             verdict = "explained" if reproduced else "unexplained"
             note = f"{here}; the log's {metric} is {theirs:.4f}."
@@ -126,7 +128,7 @@ class LogRun:
         """Call after the collector's `finish`."""
         seen = dict(self._rows.keys)
         merged = self._merge_stated(seen)
-        keys = self._collector.keys.settle(self.info, seen.values(), self._rows.items)
+        keys = self._collector.keys.settle(self.info, seen.values())
         copied = self._choose_confidence(keys)
         fields = list(self._label_fields())
         self.info.columns.update({key.path: "group" for key in keys if key.groups})
@@ -184,13 +186,13 @@ class LogRun:
     def _merge_stated(self, seen: dict[str, Key]) -> list[pl.Expr]:
         bare, stated = seen.pop(_BARE), seen[_STATED]
         asked = self._options.confidence_pattern is not None
-        outputs = self.statuses.total() - self.statuses["error"]
+        outputs = self._stated.outputs
         if asked and self._stated.found < outputs:
             self.info.notes.append(
                 f"--confidence-pattern finds a number in {self._stated.found:,} of "
                 f"{counted(outputs, 'output')}; the others are null."
             )
-        if not self._stated.found or stated.dropped or stated.as_text:
+        if not (self._stated.found or (asked and outputs)) or stated.dropped or stated.as_text:
             del seen[_STATED]
             return []
         value, note = self._stated.on_one_scale(

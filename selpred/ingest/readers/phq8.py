@@ -97,7 +97,7 @@ def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
             for name in _TAG_KEYS:
                 if name in run.keys and not run.keys[name].wanted:
                     run.keys[name].wanted = "tag"
-            settled = keys.settle(run.info, run.keys.values(), run.items)
+            settled = keys.settle(run.info, run.keys.values())
             others = participant_keys[index] - {*run.info.columns, "item_signals"}
             run.info.columns.update(dict.fromkeys(strict_json(sorted(others)), "left out"))
             derived = (
