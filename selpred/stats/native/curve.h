@@ -1,6 +1,7 @@
 /* The hot loop: walk down the ranking, and trace each resample's curve. */
 
-#define PREFETCH_CELLS 24
+/* Far enough ahead to hide main memory, which a million rows spill into. */
+#define PREFETCH_CELLS 128
 
 /* The curves after a plateau, in rows accepted and loss summed. The areas are doubled, and
  * `risk_area` rises from (0, 0): the loss of the first point makes that start level. */
@@ -55,7 +56,10 @@ INLINE void trace(const Cells *cells, ptrdiff_t first, ptrdiff_t end, Weights *w
         Reals step[VECTORS], loss_before[VECTORS];
         EACH_VECTOR(v) step[v] = zero, loss_before[v] = loss[v];
         do {
-            if (cell < last_prefetch) PREFETCH(weights[groups[cell + PREFETCH_CELLS]]);
+            if (cell < last_prefetch) {
+                PREFETCH(weights[groups[cell + PREFETCH_CELLS]]);
+                PREFETCH(values + 2 * (cell + PREFETCH_CELLS));
+            }
             EACH_VECTOR(v) {
                 Reals weight = widen(weights[groups[cell]] + v * PER_VECTOR);
                 Reals added = weight * values[2 * cell];

@@ -28,7 +28,7 @@ INLINE ptrdiff_t build_hull(const Cells *cells, Weights *weights, int lane, doub
             rows += weight * cells->values[2 * cell];
             loss += weight * cells->values[2 * cell + 1];
         }
-        /* A plateau that was not drawn is no point. A branch on that would often be mispredicted. */
+        /* An undrawn plateau is no point. A branch on that would often be mispredicted. */
         hull[n_points] = of_risk ? (Corner){rows / total, loss / rows} : (Corner){rows, loss};
         n_points += rows > rows_before;
     }

@@ -246,7 +246,7 @@ static PyMethodDef methods[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS, "Those that this CPU runs, best first."},
     {"prepare", prepare, METH_VARARGS, "Check jobs, and hold them as a plan for any thread."},
     {"observe", observe, METH_VARARGS, "Fill `out` with every weight at 1."},
-    {"resample", resample, METH_VARARGS, "Fill a row of `out` per resample; return the lanes used."},
+    {"resample", resample, METH_VARARGS, "Fill `out`, a resample to a row; return the lanes."},
     {NULL, NULL, 0, NULL},
 };
 
