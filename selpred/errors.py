@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 
 class SelpredError(Exception):
@@ -27,6 +28,13 @@ class StoreError(SelpredError):
 
 class UsageError(SelpredError):
     """An option has a value, or a combination, that makes no sense."""
+
+
+class CheckError(SelpredError):
+    """A result did not pass the gate that `check=True` asked for."""
+
+    # The whole result, which has been written and saved as asked.
+    result: Any = None
 
 
 def quoted(text: object, limit: int = 80) -> str:

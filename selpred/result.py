@@ -26,6 +26,8 @@ class Findings:
     provenance: dict[str, Any]
     # The findings in plain words, for people.
     conclusions: list[str] = field(default_factory=list)
+    # Why `--check` would fail; empty when it would pass.
+    failures: list[str] = field(default_factory=list)
 
     @property
     def verb(self) -> str:

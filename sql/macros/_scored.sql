@@ -1,0 +1,48 @@
+-- Private. One row per answered or abstained outcome of a run, with a signal's value.
+-- As in selpred itself, an answered outcome without a value is an error.
+CREATE OR REPLACE MACRO _selpred.scored(run_name, signal_name) AS TABLE
+WITH wanted AS (
+    SELECT unnest(
+        CASE
+            WHEN regexp_full_match(signal_name, 'secondary:[^+]+\+.+:(average|product)') THEN [
+                regexp_extract(signal_name, '^secondary:([^+]+)', 1),
+                regexp_extract(signal_name, '\+(.+):\w+$', 1)
+            ]
+            ELSE [signal_name]
+        END
+    ) AS part
+),
+found AS (
+    SELECT c.run_id, c.name_id
+    FROM wanted
+    JOIN _selpred.signal_catalog AS c
+        ON c.name = wanted.part OR (c.origin = 'stored' AND 'raw:' || c.name = wanted.part)
+    WHERE c.run_id = _selpred.run_id_of(run_name)
+),
+combined AS (
+    SELECT
+        v.row_index,
+        CASE
+            WHEN count(v.value) < (SELECT count(*) FROM wanted) THEN NULL
+            WHEN signal_name LIKE 'secondary:%:product' THEN min(v.value) * max(v.value)
+            ELSE sum(v.value) / count(*)
+        END AS value
+    FROM _selpred.signal_values AS v
+    JOIN found USING (run_id, name_id)
+    GROUP BY v.row_index
+)
+SELECT
+    o.status = 'answered' AS answered,
+    o.correct,
+    o.loss,
+    CASE
+        WHEN o.status = 'abstained' THEN NULL
+        WHEN s.value IS NOT NULL THEN s.value
+        ELSE error(concat(
+            'signal "', signal_name, '" is absent or null on item "', o.item, '" of run "', run_name,
+            '"; the view signals shows what was recorded'
+        ))
+    END AS value
+FROM _selpred.outcome_rows AS o
+LEFT JOIN combined AS s USING (row_index)
+WHERE o.run_id = _selpred.run_id_of(run_name) AND o.status IN ('answered', 'abstained');

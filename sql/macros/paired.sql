@@ -1,0 +1,32 @@
+-- One row per item and repeat that two runs of one dataset both hold, side by side.
+-- Example: FROM paired('baseline', 'candidate') WHERE baseline_correct > candidate_correct;
+CREATE OR REPLACE MACRO main.paired(baseline_name, candidate_name) AS TABLE
+SELECT
+    b.item,
+    b.repeat,
+    b.group_id,
+    b.split,
+    coalesce(b.truth, c.truth) AS truth,
+    b.status::VARCHAR AS baseline_status,
+    c.status::VARCHAR AS candidate_status,
+    b.prediction AS baseline_prediction,
+    c.prediction AS candidate_prediction,
+    b.correct AS baseline_correct,
+    c.correct AS candidate_correct,
+    b.loss AS baseline_loss,
+    c.loss AS candidate_loss,
+    c.loss - b.loss AS loss_difference
+FROM _selpred.outcome_rows AS b
+JOIN _selpred.outcome_rows AS c ON c.item = b.item AND c.repeat = b.repeat
+WHERE b.run_id = _selpred.run_id_of(baseline_name)
+    AND c.run_id = _selpred.run_id_of(candidate_name)
+    AND (
+        SELECT CASE
+            WHEN count(DISTINCT r.dataset_id) > 1
+                THEN error('the two runs are in different datasets, so their items do not pair')
+            ELSE true
+        END
+        FROM _selpred.runs AS r
+        WHERE r.name IN (baseline_name, candidate_name)
+    )
+ORDER BY b.group_id, b.item, b.repeat;

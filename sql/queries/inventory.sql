@@ -1,0 +1,42 @@
+-- One row per run in $names, with its signals, tags and splits, and how often its test rows were read.
+WITH chosen AS (
+    SELECT run_id, dataset_id, name AS run FROM _selpred.runs WHERE name IN $names::VARCHAR[]
+),
+sizes AS (
+    SELECT
+        run_id,
+        count(DISTINCT group_id) AS n_groups,
+        list_sort(list(DISTINCT split) FILTER (split IS NOT NULL)) AS splits
+    FROM _selpred.outcome_rows SEMI JOIN chosen USING (run_id)
+    GROUP BY run_id
+),
+signal_names AS (
+    SELECT run_id, list(name ORDER BY name) AS signals FROM _selpred.signal_catalog GROUP BY run_id
+),
+tag_keys AS (
+    SELECT run_id, list(name ORDER BY name) AS tags
+    FROM (
+        SELECT run_id, name FROM _selpred.tag_names
+        UNION
+        SELECT run_id, key
+        FROM (SELECT DISTINCT dataset_id, key FROM _selpred.item_tags) JOIN chosen USING (dataset_id)
+    )
+    GROUP BY run_id
+),
+test_reads AS (
+    SELECT run, count(*) AS test_reads FROM (SELECT unnest(runs) AS run FROM reads) GROUP BY run
+)
+SELECT
+    r.* EXCLUDE (ingested_at, manifest),
+    coalesce(n_groups, 0) AS n_groups,
+    coalesce(splits, []) AS splits,
+    coalesce(signals, []) AS signals,
+    coalesce(tags, []) AS tags,
+    coalesce(test_reads, 0) AS test_reads
+FROM chosen
+JOIN main.runs AS r USING (run)
+LEFT JOIN sizes USING (run_id)
+LEFT JOIN signal_names USING (run_id)
+LEFT JOIN tag_keys USING (run_id)
+LEFT JOIN test_reads USING (run)
+ORDER BY run
