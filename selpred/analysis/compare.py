@@ -1,0 +1,226 @@
+"""`compare`: each candidate minus the baseline, on paired rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from selpred.analysis import differences, filters, pairing, reporting, verdicts
+from selpred.analysis.differences import Difference
+from selpred.analysis.estimation import Job, estimate
+from selpred.analysis.metric import Metric
+from selpred.analysis.pairing import BASELINE, CANDIDATE
+from selpred.analysis.registry import AREAS, MetricChoice, common_area
+from selpred.analysis.rows import Cohort, Population, Ranker, Rows
+from selpred.analysis.samples import Sample, SampleReader
+from selpred.analysis.selection import Arm, Resampling, Selection, check_share
+from selpred.errors import SelpredError, UsageError, quoted
+from selpred.result import Findings
+from selpred.stats.paired import holm, pairs_needed
+
+Row = dict[str, Any]
+
+
+def compare(
+    reader: SampleReader,
+    arms: Sequence[Arm],
+    selection: Selection,
+    choice: MetricChoice,
+    resampling: Resampling,
+    *,
+    intersection: bool = False,
+    target_effect: float | None = None,
+) -> Findings:
+    if len(arms) < 2:
+        raise UsageError(
+            "compare needs a baseline and at least one other run or signal.",
+            "For example: selpred compare OLD NEW, or selpred compare RUN@llm RUN@verbalized.",
+        )
+    if target_effect is not None:
+        check_share("--target-effect", target_effect, example=0.02)
+    comparison = _Comparison(selection, choice, resampling, intersection)
+    baseline = _read(reader, arms[0], selection, arms[1:])
+    for arm in arms[1:]:
+        candidate = _read(reader, arm, selection, arms[:1])
+        reader.release()
+        comparison.add(baseline, candidate)
+    comparison.correct_for_multiplicity()
+    rows, account = comparison.rows, comparison.account
+    counts: dict[str, Any] = {"comparisons": comparison.counts}
+    conclusions = verdicts.of_comparison(rows) + reporting.directions(comparison.metrics.values())
+    if target_effect is not None:
+        conclusions += comparison.plan(target_effect)
+    parameters = {
+        "runs": list(map(str, arms)),
+        **selection.parameters(),
+        **choice.parameters(),
+        **resampling.parameters(),
+        "intersection": intersection,
+        "target_effect": target_effect,
+    }
+    return account.findings(
+        "compare",
+        differences.as_frame(rows),
+        parameters,
+        seed=resampling.seed,
+        counts=counts,
+        conclusions=conclusions,
+        failures=verdicts.regressions(rows),
+    )
+
+
+def _read(reader: SampleReader, arm: Arm, selection: Selection, others: Sequence[Arm]) -> Sample:
+    """Read an arm. It may lack a cohort's tag if the arms that it is paired with have it."""
+    own = reader.columns(arm.run)
+    by = [
+        key
+        for key in selection.by
+        if filters.has_cohorts(own, key)
+        or not all(filters.has_cohorts(reader.columns(other.run), key) for other in others)
+    ]
+    return reader.read(arm, replace(selection, by=tuple(by)), pairing.FIELDS)
+
+
+class _Comparison:
+    """The rows of one call, which are corrected for multiplicity together."""
+
+    def __init__(
+        self, selection: Selection, choice: MetricChoice, resampling: Resampling, intersection: bool
+    ) -> None:
+        self._selection, self._choice, self._resampling = selection, choice, resampling
+        self._intersection = intersection
+        self.account = reporting.Account()
+        self.rows: list[Row] = []
+        self.metrics: dict[str, Metric] = {}
+        self.counts: list[dict[str, Any]] = []
+
+    def add(self, baseline: Sample, candidate: Sample) -> None:
+        pairs = pairing.pair(baseline, candidate, intersection=self._intersection)
+        for sample in (baseline, candidate):
+            self.account.read(sample)
+            if not sample.signals:
+                self.account.notes.append(sample.signal_choices)
+        self.account.used(pairs.population)
+        self.account.notes += pairs.notes
+        self.counts.append(
+            {"baseline": baseline.run.name, "run": candidate.run.name, **pairs.counts}
+        )
+        self.rows += self._rows(baseline, candidate, pairs.population)
+
+    def _rows(self, baseline: Sample, candidate: Sample, pairs: Population) -> Iterator[Row]:
+        cohorts = list(pairs.cohorts(self._selection.by))
+        choices = (candidate if baseline.signals else baseline).signal_choices
+        cells: list[tuple[Cohort, Job, Job]] = []
+        for rankers in _matched_signals(baseline, candidate):
+            chosen = self._choice.for_arms(_sides(cohorts[0], *rankers), choices)
+            for cohort in cohorts:
+                before, after = _sides(cohort, *rankers)
+                metrics = list(chosen)
+                if before.answered.sum() != after.answered.sum():
+                    metrics += [common_area(m.name) for m in chosen if m.name in AREAS]
+                self.metrics |= {metric.name: metric for metric in metrics}
+                cells.append((cohort, Job(before, metrics), Job(after, metrics)))
+        jobs = [job for _, *both in cells for job in both]
+        results = estimate(jobs, pairs.n_groups, self._resampling, description=candidate.run.name)
+        # Passing the one iterator twice takes its items two at a time.
+        for (cohort, first, second), olds, news in zip(cells, results, results, strict=True):
+            for difference in map(Difference, olds, news):
+                row = {
+                    "run": candidate.run.name,
+                    "signal": second.rows.ranker and second.rows.ranker.name,
+                    "baseline": baseline.run.name,
+                    "baseline_signal": first.rows.ranker and first.rows.ranker.name,
+                    **cohort.labels,
+                    **difference.columns(self._resampling),
+                }
+                _note_coverage(row, first.rows, second.rows)
+                if cohort.key is None and row["metric"] == "accuracy":
+                    self._count_discordant(difference)
+                yield row
+
+    def _count_discordant(self, accuracy: Difference) -> None:
+        if discordant := accuracy.discordant():
+            lost, gained = discordant
+            self.counts[-1] |= {"lost": lost, "gained": gained, "answered": accuracy.baseline.n}
+
+    def correct_for_multiplicity(self) -> None:
+        most_tests = 0
+        for name, metric in self.metrics.items():
+            family = [row for row in self.rows if row["metric"] == name]
+            p_values = np.array([row["p_value"] for row in family], dtype=float)
+            most_tests = max(most_tests, int(np.isfinite(p_values).sum()))
+            for row, adjusted in zip(family, holm(p_values), strict=True):
+                row["p_adjusted"] = reporting.known(adjusted)
+                row["verdict"] = differences.verdict(metric, row, self._resampling)
+        notes, resamples = self.account.notes, self._resampling.resamples
+        exact = any("mcnemar" in (row["method"] or "") for row in self.rows)
+        mcnemar = "p-values of independent right/wrong pairs are exact (McNemar)" if exact else ""
+        notes.append(reporting.resampling_note(self._resampling, exact=mcnemar))
+        if most_tests > 1:
+            notes.append(
+                f"Verdicts follow p-values adjusted by Holm's method over up to {most_tests:,} "
+                "tests per metric. Intervals are not adjusted."
+            )
+        needed = math.ceil(2 * most_tests / (1 - self._resampling.level))
+        if 0 < resamples < needed:
+            notes.append(
+                f"With {resamples:,} resamples no bootstrap p-value can be small enough for a "
+                f"verdict. Pass --resamples {5 * needed} or more."
+            )
+
+    def plan(self, effect: float) -> list[str]:
+        """How many pairs would show a difference in accuracy of `effect`, with 80% power."""
+        sentences = []
+        for counts in self.counts:
+            start = f"Planning for {counts['run']}:"
+            counts["pairs_needed"] = None
+            if "lost" not in counts:
+                sentences.append(
+                    f"{start} withheld, as is McNemar's test. Both need accuracy on independent "
+                    "right/wrong pairs: one row per group, answered by both runs."
+                )
+                continue
+            share = (counts["lost"] + counts["gained"]) / counts["answered"]
+            needed = counts["pairs_needed"] = pairs_needed(share, effect, self._resampling.level)
+            sentences.append(
+                f"{start} about {needed:,} pairs would show a difference of {effect:g} in accuracy "
+                "with 80% power (approximate)."
+                if needed
+                else f"{start} unavailable, because the runs disagree on only {share:.3g} of the "
+                f"pairs, less than the effect of {effect:g}."
+            )
+        return sentences
+
+
+def _matched_signals(
+    baseline: Sample, candidate: Sample
+) -> list[tuple[Ranker | None, Ranker | None]]:
+    """One side's only signal against each of the other's; otherwise like with like."""
+    olds, news = Ranker.all_of(baseline), Ranker.all_of(candidate)
+    if not (baseline.signals and candidate.signals):
+        return [(None, None)]
+    fixed = baseline.signal_is_fixed or candidate.signal_is_fixed
+    matched = [(a, b) for a in olds for b in news if a and b and (fixed or a.name == b.name)]
+    if not matched:
+        raise SelpredError(
+            f"{quoted(baseline.run.name)} and {quoted(candidate.run.name)} share no signal.",
+            "Name one for each, as RUN@SIGNAL.",
+        )
+    return list(matched)
+
+
+def _sides(cohort: Cohort, old: Ranker | None, new: Ranker | None) -> tuple[Rows, Rows]:
+    frame = cohort.frame
+    return Rows(frame, old, BASELINE, CANDIDATE), Rows(frame, new, CANDIDATE, BASELINE)
+
+
+def _note_coverage(row: Row, before: Rows, after: Rows) -> None:
+    coverages = [float(rows.answered.mean()) for rows in (before, after)]
+    if row["metric"].endswith("@common"):
+        row["note"].append("both areas stop at the smaller coverage")
+    elif row["metric"] in AREAS and coverages[0] != coverages[1]:
+        row["note"].append("coverages differ, and abstaining lowers an area: go by @common")

@@ -1,0 +1,115 @@
+"""What goes with every analysis's rows: counts, assumptions and provenance."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import polars as pl
+
+from selpred.analysis.metric import HIGHER, LOWER, Metric
+from selpred.analysis.rows import Population
+from selpred.analysis.samples import Sample
+from selpred.analysis.selection import Resampling
+from selpred.errors import listing
+from selpred.model import STATUSES
+from selpred.result import Findings, provenance
+
+ESTIMATES = pl.Schema(
+    {
+        **dict.fromkeys(("run", "signal", "metric", "cohort_key", "cohort_value"), pl.String),
+        **dict.fromkeys(("estimate", "ci_low", "ci_high"), pl.Float64),
+        **dict.fromkeys(("n", "n_groups"), pl.Int64),
+        **dict.fromkeys(("method", "note"), pl.String),
+    }
+)
+
+
+def known(value: float) -> float | None:
+    """What can't be estimated is null in a result, never NaN."""
+    return float(value) if math.isfinite(value) else None
+
+
+def joined(notes: Iterable[str]) -> str | None:
+    return "; ".join(dict.fromkeys(notes)) or None
+
+
+def cohort_name(row: Mapping[str, Any]) -> str:
+    value = "(none)" if row["cohort_value"] is None else row["cohort_value"]
+    return f"{row['cohort_key']}={value}"
+
+
+def directions(metrics: Iterable[Metric]) -> list[str]:
+    """A sentence that says which way is better."""
+    better = {metric.name: metric.better for metric in metrics}
+    parts = [
+        f"{word} is better for {', '.join(names)}"
+        for word, direction in (("higher", HIGHER), ("lower", LOWER))
+        if (names := [name for name, way in better.items() if way == direction])
+    ]
+    sentence = "; ".join(parts)
+    return [f"{sentence[0].upper()}{sentence[1:]}."] if parts else []
+
+
+def resampling_note(resampling: Resampling, *, exact: str = "") -> str:
+    if not resampling.resamples:
+        return "No intervals: --resamples is 0."
+    return (
+        f"{resampling.level * 100:g}% intervals from {resampling.resamples:,} resamples of whole "
+        f"groups, which are assumed independent{f'; {exact}' if exact else ''}."
+    )
+
+
+class Account:
+    """Collects what an analysis read, so that its samples need not be kept."""
+
+    def __init__(self) -> None:
+        self._runs: dict[str, dict[str, int]] = {}
+        self._losses: dict[str, None] = {}
+        self._splits: dict[str, None] = {}
+        self._digest = hashlib.sha256()
+        self.notes: list[str] = []
+
+    def read(self, sample: Sample) -> None:
+        self._runs[sample.run.name] = sample.counts()
+        self._losses[sample.loss] = None
+        self._splits |= dict.fromkeys(sample.splits())
+        self.notes += sample.notes
+
+    def used(self, population: Population) -> None:
+        self._digest.update(population.digest())
+
+    def findings(
+        self,
+        verb: str,
+        frame: pl.DataFrame,
+        parameters: dict[str, Any],
+        *,
+        seed: int | None = None,
+        counts: Mapping[str, Any] | None = None,
+        conclusions: Iterable[str] = (),
+        failures: Iterable[str] = (),
+    ) -> Findings:
+        keys = (*STATUSES, "rows", "filtered_out")
+        totals = {key: sum(run[key] for run in self._runs.values()) for key in keys}
+        fingerprint = self._digest.hexdigest()
+        return Findings(
+            frame,
+            counts={**totals, "runs": self._runs, **(counts or {})},
+            assumptions=list(dict.fromkeys([self._what_was_read(totals), *self.notes])),
+            provenance=provenance(verb, parameters, seed=seed, fingerprint=fingerprint),
+            conclusions=list(conclusions),
+            failures=list(failures),
+        )
+
+    def _what_was_read(self, totals: Mapping[str, int]) -> str:
+        statuses = ", ".join(f"{totals[status]:,} {status}" for status in STATUSES)
+        runs = f" of {len(self._runs):,} runs" if len(self._runs) > 1 else ""
+        filtered = f"; {totals['filtered_out']:,} filtered out" if totals["filtered_out"] else ""
+        splits = "none set" if list(self._splits) == ["no split"] else listing(self._splits)
+        return (
+            f"Read {totals['rows']:,} rows{runs} ({statuses}){filtered}. "
+            f"Splits: {splits}. Loss: {listing(self._losses)}."
+        )

@@ -1,0 +1,153 @@
+"""From a sample to the arrays of one arm in one cohort, in an order that the input can't change."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from selpred.analysis.samples import IS_ANSWERED, IS_SCORED, Sample, signal_column, tag_column
+from selpred.stats.cells import Floats, Integers
+
+Mask = NDArray[np.bool_]
+
+_IDS = ("item", "repeat", "group_id")
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The rows that share a tag's value, or all rows if the key is None."""
+
+    key: str | None
+    value: str | None
+    frame: pl.DataFrame
+
+    @property
+    def labels(self) -> dict[str, str | None]:
+        return {"cohort_key": self.key, "cohort_value": self.value}
+
+
+@dataclass(frozen=True)
+class Population:
+    """Rows in canonical order, with their groups numbered from 0 in the column `group`."""
+
+    frame: pl.DataFrame
+    n_groups: int
+
+    @classmethod
+    def of(cls, sample: Sample) -> Population:
+        """The answered and abstained rows of a sample."""
+        return cls.ordered(sample.frame.filter(IS_SCORED), sample.run.items_are_rows)
+
+    @classmethod
+    def ordered(cls, frame: pl.DataFrame, items_are_rows: bool) -> Population:
+        keys = ["group_id", "item", "repeat"]
+        if items_are_rows:
+            # A row number is an accident of the file, so it must not steer the draws.
+            keys = sorted(_content(frame), key=lambda name: "tag:" in name)
+            if frame["group_id"].is_duplicated().any():
+                keys.insert(0, "group_id")
+        frame = frame.sort(keys).with_columns(group=pl.col("group_id").rle_id().cast(pl.Int32))
+        return cls(frame, frame["group"][-1] + 1 if frame.height else 0)
+
+    def cohorts(self, keys: Sequence[str]) -> Iterator[Cohort]:
+        """All rows, then each key's cohorts: numbers in order, then text, then the untagged."""
+        yield Cohort(None, None, self.frame)
+        for key in keys:
+            parts = self.frame.partition_by(tag_column(key), as_dict=True, maintain_order=True)
+            values = pl.DataFrame({"text": [value for (value,) in parts]}, {"text": pl.String})
+            number = pl.col("text").cast(pl.Float64, strict=False)
+            for value in values.sort(number, "text", nulls_last=True)["text"]:
+                yield Cohort(key, value, parts[(value,)])
+
+    def digest(self) -> bytes:
+        """A digest of everything in the rows that a result can depend on."""
+        digest = hashlib.sha256()
+        for column in self.frame.select(_content(self.frame)):
+            digest.update(column.name.encode())
+            if column.dtype == pl.String:
+                digest.update(column.fill_null("\x00").str.join("\x1f").item().encode())
+            else:
+                digest.update(np.ascontiguousarray(column.to_physical().to_numpy()).data)
+        return digest.digest()
+
+
+def _content(frame: pl.DataFrame) -> list[str]:
+    return [name for name in frame.columns if name not in _IDS]
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """The signal that an arm is ranked by."""
+
+    name: str
+    # Every answered row of the arm, in any cohort, has it within [0, 1].
+    is_probability: bool
+
+    @classmethod
+    def all_of(cls, sample: Sample) -> list[Ranker | None]:
+        """The sample's signals, or a single None if it has none."""
+        rankers: list[Ranker | None] = []
+        for name in sample.signals:
+            within = pl.col(signal_column(name)).filter(IS_ANSWERED).is_between(0, 1).all()
+            rankers.append(cls(name, sample.frame.select(within).item()))
+        return rankers or [None]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One arm's answered and abstained rows in one cohort, as arrays in order of group."""
+
+    frame: pl.DataFrame
+    ranker: Ranker | None = None
+    # In a frame of pairs, this arm's columns start with `side`, and the other arm's with `rival`.
+    side: str = ""
+    rival: str | None = None
+
+    def column(self, name: str) -> Floats:
+        """A numeric column, with NaN for null."""
+        return self.frame[self.side + name].cast(pl.Float64).to_numpy()
+
+    @cached_property
+    def groups(self) -> Integers:
+        return self.frame["group"].to_numpy()
+
+    @cached_property
+    def answered(self) -> Mask:
+        return self._answered_on(self.side)
+
+    @cached_property
+    def rival_answered(self) -> Mask | None:
+        return None if self.rival is None else self._answered_on(self.rival)
+
+    @cached_property
+    def loss(self) -> Floats:
+        return self.column("loss")
+
+    @cached_property
+    def correct(self) -> Floats:
+        return self.column("correct")
+
+    @cached_property
+    def knows_correct(self) -> bool:
+        return not (np.isnan(self.correct) & self.answered).any()
+
+    @cached_property
+    def signal(self) -> Floats:
+        """All zeros where there is no signal: one plateau."""
+        if self.ranker is None:
+            return np.zeros(self.frame.height)
+        return self.column(signal_column(self.ranker.name))
+
+    def _answered_on(self, side: str) -> Mask:
+        return (self.frame[side + "status"] == "answered").to_numpy()
+
+
+def count_groups(groups: Integers) -> int:
+    """How many different values a sorted array holds."""
+    return int(np.count_nonzero(np.diff(groups))) + 1 if len(groups) else 0

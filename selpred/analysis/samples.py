@@ -1,0 +1,243 @@
+"""The one reader of outcomes. Every analysis gets its rows here, so every test read is seen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from selpred.analysis import filters, signals
+from selpred.analysis.selection import LOSSES, Arm, Selection
+from selpred.errors import SelpredError, counted, listing, quoted, suggestion
+from selpred.model import SPLITS, STATUSES, Run
+from selpred.store import catalog
+from selpred.store.columns import RunColumns
+from selpred.store.connection import Connection
+
+IS_ANSWERED = pl.col("status") == "answered"
+# The rows that a metric may rest on.
+IS_SCORED = pl.col("status").is_in(["answered", "abstained"])
+
+_FIELDS = ("item", "repeat", "group_id", "split", "status", "correct")
+
+
+def signal_column(name: str) -> str:
+    return f"signal:{name}"
+
+
+def tag_column(key: str) -> str:
+    return f"tag:{key}"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The chosen outcomes of one run, of every status, in no particular order.
+
+    The frame has item, repeat, group_id, split, status, correct and loss; the fields that were
+    asked for; and a column per signal and cohort key. Each signal has a value on every answered
+    row, which under `--nulls last` may be minus infinity.
+    """
+
+    run: Run
+    frame: pl.DataFrame
+    loss: str
+    # What the loss was divided by, if anything.
+    loss_scale: float | None
+    signals: tuple[str, ...]
+    # The one signal is the arm's own, or the run's default, and not a choice for all arms.
+    signal_is_fixed: bool
+    # Rows that --where or --split left out.
+    filtered_out: int
+    notes: tuple[str, ...]
+    # What to tell the user if a signal is needed and there is none.
+    signal_choices: str
+
+    def counts(self) -> dict[str, int]:
+        by_status = dict(self.frame["status"].value_counts().iter_rows())
+        counts = {status: by_status.get(status, 0) for status in STATUSES}
+        return {**counts, "rows": self.frame.height, "filtered_out": self.filtered_out}
+
+    def splits(self) -> list[str]:
+        present = set(self.frame["split"].unique())
+        return [split or "no split" for split in (*SPLITS, None) if split in present]
+
+
+class SampleReader:
+    """Reads samples for one call of a verb, and remembers which runs' test rows it gave out."""
+
+    def __init__(self, connect: Callable[[], AbstractContextManager[Connection]]) -> None:
+        self._connect = connect
+        self._open = ExitStack()
+        self._connection: Connection | None = None
+        self.test_runs: dict[str, None] = {}
+
+    @property
+    def connection(self) -> Connection:
+        if self._connection is None:
+            self._connection = self._open.enter_context(self._connect())
+        return self._connection
+
+    def release(self) -> None:
+        """Let writers in. Call it before long work; the next read connects again."""
+        self._connection = None
+        self._open.close()
+
+    def columns(self, name: str) -> RunColumns:
+        run = catalog.find_run(self.connection, name)
+        if run is None:
+            known = catalog.run_names(self.connection)
+            raise SelpredError(f"there is no run {quoted(name)}.", suggestion(name, known, "Runs"))
+        return RunColumns.of(self.connection, run)
+
+    def read(self, arm: Arm, selection: Selection, fields: Sequence[str] = ()) -> Sample:
+        """Read an arm. `fields` names further columns of `_selpred.outcome_rows`."""
+        if arm.signal is not None:
+            selection = replace(selection, signal=(arm.signal,))
+        columns = self.columns(arm.run)
+        run, notes = columns.run, list[str]()
+        loss = selection.loss or run.default_loss
+        scale = self._score_range(run, notes) if loss == "abs_norm" else None
+        divisor = f"CAST('{scale!r}' AS DOUBLE)" if scale else "NULL"
+        loss_sql = f"CASE WHEN status = 'answered' THEN {LOSSES[loss].format(range=divisor)} END"
+        frame = self._outcomes(run, loss_sql, fields)
+        n_rows = frame.height
+        frame = frame.with_columns(
+            filters.cohort_values(self.connection, columns, key, n_rows).alias(tag_column(key))
+            for key in selection.by
+        )
+        if selection.where is not None:
+            where = selection.where
+            frame = frame.filter(
+                filters.matching_rows(self.connection, columns, where, loss_sql, n_rows)
+            )
+        if selection.split:
+            frame = frame.filter(pl.col("split").is_in(selection.split))
+        if frame.is_empty():
+            raise SelpredError(
+                f"no row of {signals.described(run)} is left: {_filters_in_words(selection)}.",
+                f"`selpred runs {run.name}` shows its splits and tags.",
+            )
+        _check_loss(run, frame, loss)
+        values = self._signals(columns, frame, selection, n_rows, notes)
+        if (frame["split"] == "test").any():
+            self.test_runs[run.name] = None
+        frame = frame.drop("row_index").with_columns(
+            column.alias(signal_column(name)) for name, column in values.items()
+        )
+        return Sample(
+            run,
+            frame,
+            loss,
+            loss_scale=scale,
+            signals=tuple(values),
+            signal_is_fixed=arm.signal not in (None, signals.ALL) or not selection.signal,
+            filtered_out=n_rows - frame.height,
+            notes=tuple(notes),
+            signal_choices=signals.choices(columns),
+        )
+
+    def _outcomes(self, run: Run, loss_sql: str, fields: Sequence[str]) -> pl.DataFrame:
+        selected = ", ".join(dict.fromkeys(["row_index", *_FIELDS, *fields]))
+        frame = self.connection.frame(
+            f"SELECT {selected}, {loss_sql} AS loss FROM _selpred.outcome_rows "
+            f"WHERE run_id = {run.run_id}"
+        )
+        return frame.with_columns(pl.col("status").cast(pl.Enum(STATUSES))).sort("row_index")
+
+    def _score_range(self, run: Run, notes: list[str]) -> float | None:
+        if run.score_range is not None:
+            return run.score_range
+        span: float | None = self.connection.value(
+            "SELECT nullif(max(truth_value) - min(truth_value), 0) FROM _selpred.outcomes "
+            f"WHERE run_id = {run.run_id}"
+        )
+        if span:
+            notes.append(f"abs_norm divides by {span:g}, the range of the run's true values.")
+        return span
+
+    def _signals(
+        self,
+        columns: RunColumns,
+        frame: pl.DataFrame,
+        selection: Selection,
+        n_rows: int,
+        notes: list[str],
+    ) -> dict[str, pl.Series]:
+        """The values of the chosen signals. `all` skips those that can't be used, and says so."""
+        named = [name for name in selection.signal if name != signals.ALL]
+        if not selection.signal:
+            named = [name] if (name := signals.default(columns)) else []
+        optional, skipped = [], []
+        if signals.ALL in selection.signal:
+            optional = signals.offered(columns)
+            if too_old := signals.skipped_builtins(columns):
+                skipped.append(f"{listing(too_old, 20)} (their keys were not recorded)")
+        values = {}
+        for name in dict.fromkeys([*named, *optional]):
+            try:
+                values[name] = self._signal(columns, frame, name, selection.nulls, n_rows, notes)
+            except signals.UnusableSignalError as error:
+                if name in named:
+                    raise
+                skipped.append(f"{name} ({error.reason})")
+        if skipped:
+            notes.append(f"Skipped for {quoted(columns.run.name)}: {'; '.join(skipped)}.")
+        return values
+
+    def _signal(
+        self,
+        columns: RunColumns,
+        frame: pl.DataFrame,
+        name: str,
+        nulls: str,
+        n_rows: int,
+        notes: list[str],
+    ) -> pl.Series:
+        stored = signals.read(self.connection, columns, name, n_rows)
+        rows = frame["row_index"].to_numpy()
+        answered = frame.select(IS_ANSWERED).to_series().to_numpy()
+        values = stored.values[rows]
+        null = answered & np.isnan(values)
+        absent = answered & ~stored.recorded[rows]
+        if null.any():
+            if absent.any() or nulls != "last":
+                faulty = absent if absent.any() else null
+                raise signals.unusable(
+                    self.connection,
+                    columns.run,
+                    name,
+                    absent=bool(absent.any()),
+                    rows=int(faulty.sum()),
+                    item=frame["item"][int(faulty.argmax())],
+                )
+            values[null] = -np.inf
+            notes.append(
+                f"In {quoted(columns.run.name)}, {name} is null on "
+                f"{counted(int(null.sum()), 'answered row')}, ranked last."
+            )
+        return pl.Series(values, nan_to_null=True)
+
+
+def _filters_in_words(selection: Selection) -> str:
+    where = [f"--where {quoted(selection.where, 200)}"] if selection.where is not None else []
+    flags = [*where, *(f"--split {split}" for split in selection.split)]
+    return f"none meets {' with '.join(flags)}" if flags else "it has no outcomes"
+
+
+def _check_loss(run: Run, frame: pl.DataFrame, loss: str) -> None:
+    unknown = frame.filter(IS_ANSWERED & ~pl.col("loss").is_finite().fill_null(False))
+    if not unknown.is_empty():
+        needs = {
+            "zero_one": "to know which answers are correct",
+            "loss": "a loss column",
+            "abs_norm": "predictions and truths that are numbers, and truths that differ",
+        }.get(loss, "predictions and truths that are numbers")
+        raise SelpredError(
+            f"{signals.described(run)}: the loss {quoted(loss)} can't be computed on "
+            f"{counted(unknown.height, 'answered row')}, such as item "
+            f"{quoted(unknown['item'][0])}.",
+            f"It needs {needs}. This run's own loss is {quoted(run.default_loss)}.",
+        )
