@@ -1,1 +1,35 @@
-"""selpred: find out whether a model knows when it is wrong."""
+"""Find out whether a model knows when it is wrong.
+
+Each command is a method of the store, and each flag a keyword:
+
+    store = selpred.open("selpred.duckdb")
+    store.ingest("zero.csv", "few.csv")
+    store.compare("zero", "few", signal="confidence", by="topic").frame
+
+The names below are the public API. Other modules are private unless the manual names them.
+"""
+
+from __future__ import annotations
+
+from selpred._version import __version__
+from selpred.api.base import FilePath as _FilePath
+from selpred.api.result import Result
+from selpred.api.store import Store
+from selpred.errors import CheckError, InputError, SelpredError, StoreError, UsageError
+
+__all__ = [
+    "CheckError",
+    "InputError",
+    "Result",
+    "SelpredError",
+    "Store",
+    "StoreError",
+    "UsageError",
+    "__version__",
+    "open",
+]
+
+
+def open(path: _FilePath | None = None) -> Store:
+    """The store at `path`, else at $SELPRED_DB, else selpred.duckdb. The first write creates it."""
+    return Store(path)

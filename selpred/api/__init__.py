@@ -1,0 +1,1 @@
+"""The Python API: `Store`, with one method per verb, and `Result`."""

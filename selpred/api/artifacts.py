@@ -1,0 +1,119 @@
+"""`evaluate_artifact`, for users of the PHQ-8 evaluator. It needs no store."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from selpred.api.base import FilePath, Names, StoreBase, as_tuple
+from selpred.errors import InputError, SelpredError, UsageError, listing, quoted
+from selpred.model import DEFAULT_RESAMPLES, DEFAULT_SEED, PHQ8_FORMAT
+
+if TYPE_CHECKING:
+    from selpred.store.connection import Connection
+
+DEFAULT_GRID = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+
+
+class Artifacts(StoreBase):
+    def evaluate_artifact(
+        self,
+        input: FilePath | Sequence[FilePath],
+        *,
+        mode: str | Sequence[str] | None = None,
+        loss: Literal["abs_norm", "abs"] = "abs_norm",
+        confidence: Names = "default",
+        coverage_grid: Sequence[float] = DEFAULT_GRID,
+        area_coverage: float = 0.5,
+        bootstrap_resamples: int = DEFAULT_RESAMPLES,
+        seed: int = DEFAULT_SEED,
+        intersection_only: bool = False,
+        output: FilePath | None = None,
+    ) -> dict[str, Any]:
+        """Evaluate one PHQ-8 run artifact, or compare two, and return the evaluator's JSON."""
+        from selpred.analysis import artifact, pairing
+        from selpred.analysis.samples import SampleReader
+        from selpred.analysis.selection import Arm, Resampling, Selection, check_choice
+        from selpred.store import access
+
+        paths = [os.fspath(p) for p in ([input] if isinstance(input, str | os.PathLike) else input)]
+        modes = _modes(mode, len(paths))
+        check_choice("--loss", loss, ["abs_norm", "abs"])
+        for coverage in (area_coverage, *coverage_grid):
+            if not 0 < coverage <= 1:
+                raise UsageError(f"the coverage {coverage} is not above 0 and at most 1.")
+        resampling = Resampling(resamples=bootstrap_resamples, seed=seed)
+        settings = artifact.Settings(coverage_grid, area_coverage, resampling, intersection_only)
+        selection = Selection(signal=_variants(confidence), loss=loss)
+        with access.throwaway() as scratch:
+            runs = {path: _read(scratch, path, n) for n, path in enumerate(dict.fromkeys(paths))}
+            chosen = [_pick(path, runs[path], m) for path, m in zip(paths, modes, strict=True)]
+            reader = SampleReader(lambda: nullcontext(scratch))
+            samples = [reader.read(Arm(name), selection, pairing.FIELDS) for name, _ in chosen]
+        document = {
+            "schema_version": "1",
+            "created_at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            "inputs": [about for _, about in chosen],
+            **artifact.report(samples, settings),
+        }
+        if output is not None:
+            from selpred.render.files import replacing
+
+            Path(output).parent.mkdir(parents=True, exist_ok=True)
+            with replacing(Path(output), [self.path, *map(Path, paths)]) as partial:
+                partial.write_text(json.dumps(document, indent=2, allow_nan=False) + "\n")
+        return document
+
+
+def _modes(mode: str | Sequence[str] | None, n_inputs: int) -> list[str | None]:
+    if n_inputs not in (1, 2):
+        raise UsageError("give --input once, or twice for a paired comparison.")
+    modes: list[str | None] = [mode] if isinstance(mode, str) else [*(mode or ())] or [None]
+    if len(modes) not in (1, n_inputs):
+        raise UsageError("give --mode once, or once for each --input.")
+    return modes * (n_inputs // len(modes))
+
+
+def _variants(confidence: Names) -> tuple[str, ...]:
+    from selpred.store.builtin_signals import BUILTIN_SIGNALS
+
+    sets = {"default": ["llm", "total_evidence"], "all": list(BUILTIN_SIGNALS)}
+    names = as_tuple(confidence) or ("default",)
+    return as_tuple([signal for name in names for signal in sets.get(name, [name])])
+
+
+def _read(scratch: Connection, path: str, position: int) -> dict[str, dict[str, Any]]:
+    """Load a file, and return what the evaluator says of each of its runs."""
+    from selpred.ingest import pipeline
+    from selpred.ingest.options import IngestOptions
+
+    # Apart, so that the two inputs' splits can't conflict.
+    name = f"input_{position}"
+    options = IngestOptions(run=name, dataset=name)
+    with pipeline.prepare([path], options) as prepared, scratch.transaction():
+        names = pipeline.load(scratch, prepared).frame["run"].to_list()
+    rows = scratch.rows(
+        "SELECT name, source_run_id, git_commit, mode FROM _selpred.runs "
+        "WHERE name IN ? AND format = ? ORDER BY run_id",
+        [names, PHQ8_FORMAT],
+    )
+    if not rows:
+        raise InputError(f"{path}: not a PHQ-8 run artifact.", f"Try `selpred evaluate {path}`.")
+    keys = ("path", "run_id", "git_commit", "mode")
+    return {run: dict(zip(keys, (path, *about), strict=True)) for run, *about in rows}
+
+
+def _pick(path: str, runs: dict[str, dict[str, Any]], mode: str | None) -> tuple[str, Any]:
+    matches = [(name, about) for name, about in runs.items() if mode in (None, about["mode"])]
+    if len(matches) == 1:
+        return matches[0]
+    which = "" if mode is None else f" of mode {quoted(mode)}"
+    raise SelpredError(
+        f"{path} holds {len(matches)} runs{which}, and one is needed.",
+        f"Choose with --mode. Its modes: {listing(about['mode'] for about in runs.values())}.",
+    )

@@ -1,0 +1,167 @@
+"""From what the user typed as RUN (a name, a glob, a file, a table) to a reader and its arms."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from selpred.analysis.samples import SampleReader
+from selpred.analysis.selection import Arm, Selection
+from selpred.errors import SelpredError, UsageError, listing, quoted, suggestion
+from selpred.store import access, catalog, copying, reads
+from selpred.store.connection import Connection
+
+
+@dataclass(frozen=True)
+class Opened:
+    """The runs of one call."""
+
+    reader: SampleReader
+    # For each reference, in order, the arms that it stands for.
+    matches: list[list[Arm]]
+    # What reading the files had to say, and the files themselves.
+    notes: list[str]
+    files: list[object]
+
+    @property
+    def arms(self) -> list[Arm]:
+        """The distinct arms, in order."""
+        return list(dict.fromkeys(arm for match in self.matches for arm in match))
+
+    def one(self, position: int, role: str) -> Arm:
+        """The arm of a reference that must stand for a single run."""
+        if len(self.matches[position]) != 1:
+            found = listing(self.matches[position])
+            raise UsageError(f"{role} must be one run, but is several: {found}.", "Name one.")
+        return self.matches[position][0]
+
+
+@dataclass(frozen=True)
+class _File:
+    source: object
+    signal: str | None = None
+
+
+def matching(pattern: str, names: Sequence[str]) -> list[str]:
+    """The run of that name, else those that the glob matches."""
+    return [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
+
+
+@contextmanager
+def opened(
+    path: Path,
+    verb: str,
+    references: Sequence[object],
+    selection: Selection,
+    reading: Mapping[str, Any],
+) -> Iterator[Opened]:
+    """Resolve the references, reading any files into a throwaway store, and log test reads."""
+    if not references:
+        raise UsageError(f"{verb} needs a run or a file.", "`selpred runs` lists the stored runs.")
+    with ExitStack() as stack:
+        reader = SampleReader(lambda: access.reading(path))
+        stack.callback(reader.release)
+        names = catalog.run_names(reader.connection) if path.exists() else []
+        found = [_resolve(reference, names, path) for reference in references]
+        stored = {arm.run for match in found if isinstance(match, list) for arm in match}
+        notes: list[str] = []
+        files = [match.source for match in found if isinstance(match, _File)]
+        if files:
+            scratch = stack.enter_context(access.throwaway())
+            if path.exists():
+                runs = [reader.columns(name).run for name in sorted(stored)]
+                copying.copy_runs(reader.connection, scratch, runs)
+                reader.release()
+            found = list(_read_files(scratch, found, reading, notes))
+            reader = SampleReader(lambda: nullcontext(scratch))
+        elif reading:
+            _refuse_reading_options(reading)
+        yield Opened(reader, [match for match in found if isinstance(match, list)], notes, files)
+    if logged := [name for name in reader.test_runs if name in stored]:
+        with access.reading(path) as connection:
+            filters = {key: value for key, value in selection.parameters().items() if value}
+            filters.pop("nulls")
+            reads.record(connection, verb, logged, filters)
+
+
+def _resolve(reference: object, names: Sequence[str], store: Path) -> list[Arm] | _File:
+    if not isinstance(reference, str):
+        return _File(reference)
+    # A run's name may hold an @ too, so the whole text comes first.
+    stem, at, signal = reference.rpartition("@")
+    readings = [(reference, None), *([(stem, signal)] if at and stem and signal else [])]
+    for text, signal_name in readings:
+        if text in names:
+            return [Arm(text, signal_name)]
+    for text, signal_name in readings:
+        parts = [name for name in names if name.startswith(f"{text}/")]
+        if not parts and (text == "-" or os.path.exists(text)):  # noqa: PTH110 (never raises)
+            return _File(text, signal_name)
+        if runs := parts or matching(text, names):
+            return [Arm(run, signal_name) for run in runs]
+    if not names:
+        place = f"{store} has no runs" if store.exists() else f"there is no store at {store}"
+        raise SelpredError(
+            f"{quoted(reference)} is not a file, and {place}.",
+            "Check the name, add the run with `selpred ingest FILE`, or name a store with --db.",
+        )
+    unknown = readings[-1][0]
+    raise SelpredError(
+        f"there is no run or file {quoted(unknown)}.", suggestion(unknown, names, "Runs")
+    )
+
+
+def _refuse_reading_options(reading: Mapping[str, Any]) -> None:
+    from selpred.ingest.options import IngestOptions
+
+    IngestOptions.from_keywords(**reading)
+    flags = listing(f"--{name.replace('_', '-')}" for name in reading)
+    raise UsageError(
+        f"{flags} says how to read a file, but every run here is already stored.",
+        "Leave it out, or ingest the file again with --replace.",
+    )
+
+
+def _read_files(
+    scratch: Connection,
+    found: Sequence[list[Arm] | _File],
+    reading: Mapping[str, Any],
+    notes: list[str],
+) -> Iterator[list[Arm]]:
+    """Each match as arms, with every distinct file read once."""
+    from selpred.ingest import pipeline
+    from selpred.ingest.options import IngestOptions
+
+    def is_path(source: object) -> bool:
+        return isinstance(source, str | os.PathLike)
+
+    def key(source: object) -> str | int:
+        return str(source) if is_path(source) else id(source)
+
+    sources = {key(match.source): match.source for match in found if isinstance(match, _File)}
+    stems = [Path(name).name.split(".")[0] for name in sources if isinstance(name, str)]
+    stems += catalog.run_names(scratch)
+    runs = {}
+    for position, (name, source) in enumerate(sources.items(), start=1):
+        keywords = dict(reading)
+        if not keywords.get("run_by") and not (keywords.get("run") and len(sources) == 1):
+            # Two runs can't share a name, as new/preds.csv and old/preds.csv would.
+            if not isinstance(name, str):
+                keywords["run"] = "table" if len(sources) == 1 else f"table_{position}"
+            elif stems.count(Path(name).name.split(".")[0]) > 1:
+                keywords["run"] = name
+        options = IngestOptions.from_keywords(**keywords)
+        with pipeline.prepare([source], options) as prepared, scratch.transaction():
+            summary = pipeline.load(scratch, prepared)
+        runs[name] = summary.frame["run"].to_list()
+        notes += summary.assumptions
+    for match in found:
+        if isinstance(match, _File):
+            yield [Arm(run, match.signal) for run in runs[key(match.source)]]
+        else:
+            yield match

@@ -1,0 +1,43 @@
+"""The result that every verb returns."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from selpred.result import Findings
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result(Findings):
+    """Tidy rows (`frame`, a polars frame) with their `counts`, `assumptions` and `provenance`.
+
+    `conclusions` gives the findings in plain words, and `print(result)` the terminal's view.
+    """
+
+    # The store and the input files, which `write` must not overwrite.
+    _protected: tuple[Path, ...] = ()
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write a .parquet, .csv, .json or .md file, whole or not at all."""
+        from selpred.render import files
+
+        files.write(self, Path(path), self._protected)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--format json` prints: rows, counts, assumptions and provenance."""
+        from selpred.render import documents
+
+        return documents.as_dict(self)
+
+    def __repr__(self) -> str:
+        from selpred.render import terminal
+
+        return terminal.as_text(self)
+
+    def _repr_html_(self) -> str:
+        from selpred.render import notebook
+
+        return notebook.as_html(self)

@@ -1,0 +1,102 @@
+"""The verbs that look into the store, or look after it."""
+
+from __future__ import annotations
+
+from dataclasses import replace as replaced
+
+from selpred.api.base import FilePath, Names, StoreBase, as_tuple
+from selpred.api.result import Result
+from selpred.errors import SelpredError, UsageError, counted, quoted, suggestion
+from selpred.result import Findings, provenance
+
+
+class Upkeep(StoreBase):
+    def runs(self, run: str | None = None, *, output: FilePath | None = None) -> Result:
+        """A row per stored run, or per run that the name or glob `run` matches."""
+        from selpred.analysis.inventory import list_runs
+        from selpred.store import access, catalog
+
+        is_new = run is None and not self.path.exists()
+        with access.throwaway() if is_new else access.reading(self.path) as connection:
+            names = catalog.run_names(connection)
+            findings = list_runs(connection, names if run is None else _matching(run, names), run)
+        if is_new:
+            findings = replaced(findings, assumptions=[f"There is no store at {self.path} yet."])
+        return self._finish(findings, output=output)
+
+    def sql(self, query: str, *, output: FilePath | None = None, save: bool = False) -> Result:
+        """Run one read-only query over the views and macros, and any data files that it names."""
+        from selpred.analysis.sql import named_files, run_query
+        from selpred.store import access
+
+        files = named_files(query, self.path)
+        with access.reading(self.path, readable=files) as connection:
+            findings = run_query(connection, query)
+        return self._finish(findings, output=output, save=save, inputs=files)
+
+    def derive(self, name: str, expression: str, *, replace: bool = False) -> Result:
+        """Define a signal as a SQL formula over signals and tags, for stored and later runs."""
+        from selpred.analysis.derive import derive
+        from selpred.store import access
+
+        access.require(self.path)
+        with access.writing(self.path) as connection:
+            findings = derive(connection, name, expression, replace=replace)
+        return self._finish(findings)
+
+    def delete(self, *runs: str, signal: Names = None) -> Result:
+        """Remove runs, by name or glob, and signals that you defined. The log of reads stays."""
+        import polars as pl
+
+        from selpred.analysis.derive import forget
+        from selpred.store import access, catalog
+
+        signals = as_tuple(signal)
+        if not runs and not signals:
+            raise UsageError("delete needs a run or --signal NAME.", "`selpred runs` lists them.")
+        access.require(self.path)
+        with access.writing(self.path) as connection:
+            stored = {run.name: run for run in catalog.all_runs(connection)}
+            names = sorted({name for pattern in runs for name in _matching(pattern, list(stored))})
+            for name in names:
+                catalog.delete_run(connection, stored[name])
+            for dataset_id in {stored[name].dataset_id for name in names}:
+                catalog.release_items(connection, dataset_id)
+            forget(connection, signals)
+        deleted = [(name, "run") for name in names] + [(name, "signal") for name in signals]
+        frame = pl.DataFrame(deleted, {"name": pl.String, "kind": pl.String}, orient="row")
+        counts = {"runs": len(names), "signals": len(signals)}
+        done = " and ".join(counted(n, kind[:-1]) for kind, n in counts.items() if n)
+        about = provenance("delete", {"runs": list(runs), "signal": list(signals)})
+        return self._finish(Findings(frame, counts, [], about, [f"Deleted {done}."]))
+
+    def migrate(self) -> Result:
+        """Bring the store up to this release, after a backup, or create it. Any verb does this
+        when it has to.
+        """
+        import polars as pl
+
+        from selpred.store import access, migrations
+
+        shipped, notes = migrations.shipped(), []
+        if self.path.exists():
+            upgrade = access.migrate(self.path)
+            applied = upgrade.applied
+            notes = [f"The store as it was is in {upgrade.backup}."] if upgrade.backup else []
+        else:
+            with access.writing(self.path):
+                applied = shipped
+        frame = pl.DataFrame(
+            {"version": m.version, "name": m.name, "applied_now": m in applied} for m in shipped
+        )
+        state = f"The store is {'now' if applied else 'already'} at version {len(shipped)}."
+        counts = {"version": len(shipped), "applied": len(applied)}
+        return self._finish(Findings(frame, counts, notes, provenance("migrate", {}), [state]))
+
+
+def _matching(pattern: str, names: list[str]) -> list[str]:
+    from selpred.api.references import matching
+
+    if found := matching(pattern, names):
+        return found
+    raise SelpredError(f"there is no run {quoted(pattern)}.", suggestion(pattern, names, "Runs"))

@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from selpred.cli import options
+
+
+@click.command()
+@click.argument("runs", metavar="[RUN]...", nargs=-1)
+@click.option("--signal", multiple=True, metavar="NAME", help="Remove a signal that you defined.")
+@options.format_option
+@options.store_option
+def command(runs: tuple[str, ...], **keywords: Any) -> None:
+    """Remove runs, by name or glob, or signals that you defined.
+
+    \b
+    Example:
+      selpred delete 'scratch-*'
+      selpred delete --signal blend
+    """
+    options.run_verb("delete", *runs, **keywords)

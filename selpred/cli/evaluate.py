@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from selpred.cli import options
+from selpred.cli.reading_options import reading_options, take_reading
+
+
+@click.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@options.signal_option
+@options.metric_options
+@options.selection_options
+@options.resampling_options
+@click.option(
+    "--require",
+    multiple=True,
+    metavar="BOUND",
+    help='Exit 3 unless every row meets a bound, such as "augrc<=0.05" or '
+    '"accuracy.ci_low>=0.9". Repeatable.',
+)
+@click.option("--check", is_flag=True, help="Act as a gate on the bounds of --require.")
+@options.result_options
+@reading_options
+def command(runs: tuple[str, ...], **keywords: Any) -> None:
+    """Metrics with intervals, for each run, signal and cohort.
+
+    A RUN is a stored name, a glob, RUN@SIGNAL, or a file, which is read without being stored.
+
+    \b
+    Example:
+      selpred evaluate predictions.csv
+      selpred evaluate 'gpt-*' --signal confidence --metric augrc --by topic
+    """
+    options.run_verb("evaluate", *runs, **take_reading(keywords), **keywords)

@@ -1,0 +1,121 @@
+"""Tables of formatted text, which the terminal, Markdown and HTML each draw in their own way."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+Row = Mapping[str, Any]
+
+MISSING = "-"
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    cells: list[str]
+    numeric: bool = False
+    # It names the row, so it is repeated when a wide table is cut into several.
+    label: bool = False
+    # It may be left out where space is short.
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[Column]
+    title: str = ""
+
+
+@dataclass
+class Footnotes:
+    """Numbers each distinct note, so that a table need only show the number."""
+
+    numbers: dict[str, int] = field(default_factory=dict)
+
+    def marks(self, note: str | None) -> str:
+        """The marks for a row's note, whose parts are separated by semicolons."""
+        parts = note.split("; ") if note else []
+        numbers = [self.numbers.setdefault(part, len(self.numbers) + 1) for part in parts]
+        return f"({','.join(map(str, sorted(numbers)))})" if numbers else ""
+
+    def lines(self) -> list[str]:
+        return [f"({number}) {note}" for note, number in self.numbers.items()]
+
+
+def decimals_for(values: Sequence[float | None]) -> int:
+    """Enough decimals to show three digits of the largest value, and four below 1."""
+    largest = max((abs(v) for v in values if v and math.isfinite(v)), default=0.5)
+    digits = math.floor(math.log10(largest))
+    return max(4, min(2 - digits, 9)) if digits < 0 or largest == 1 else max(0, 3 - digits)
+
+
+def number(value: float | None, decimals: int = 4, *, signed: bool = False) -> str:
+    """A rounded number.
+
+    >>> number(0.25), number(0.25, 2, signed=True), number(None)
+    ('0.2500', '+0.25', '-')
+    """
+    if value is None:
+        return MISSING
+    return f"{value:{'+' if signed and value else ''}.{decimals}f}"
+
+
+def with_interval(row: Row, decimals: int, *, key: str = "estimate", signed: bool = False) -> str:
+    """A row's estimate with its interval beside it."""
+    text = number(row[key], decimals, signed=signed)
+    if row.get("ci_low") is None or row.get("ci_high") is None:
+        return text
+    low, high = (number(row[end], decimals, signed=signed) for end in ("ci_low", "ci_high"))
+    return f"{text} [{low}, {high}]"
+
+
+def p_value(value: float | None) -> str:
+    """A p-value, to the precision that anyone should read into one.
+
+    >>> p_value(0.0002), p_value(0.0412)
+    ('<0.001', '0.041')
+    """
+    return MISSING if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def cell(value: Any) -> str:
+    """Any value of a frame, for people.
+
+    >>> cell(1 / 3), cell(["a", "b"]), cell(True)
+    ('0.333333', 'a, b', 'true')
+    """
+    if value is None:
+        return MISSING
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        if abs(value) >= 1e5:
+            return f"{value:.0f}" if abs(value) < 1e15 else f"{value:.6g}"
+        # Confidences crowd just below 1, where rounding would make them all look certain.
+        return repr(value) if 0.9999 < value < 1 else f"{value:.6g}"
+    if isinstance(value, datetime):
+        return value.isoformat(sep=" ", timespec="seconds")
+    return ", ".join(map(cell, value)) if isinstance(value, list) else str(value)
+
+
+def cohort_label(row: Row) -> str:
+    if row.get("cohort_key") is None:
+        return "overall"
+    value = "(none)" if row["cohort_value"] is None else row["cohort_value"]
+    return f"{row['cohort_key']}={value}"
+
+
+def arm_label(run: str, signal: str | None) -> str:
+    return run if signal is None else f"{run}@{signal}"
+
+
+def grouped(rows: Sequence[Row], *keys: str) -> dict[tuple[Any, ...], list[Row]]:
+    """The rows by the values of `keys`, in order of appearance."""
+    groups: dict[tuple[Any, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[key] for key in keys), []).append(row)
+    return groups
