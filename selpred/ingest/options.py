@@ -30,6 +30,7 @@ class ReadOptions(TypedDict, total=False):
     grade: Mapping[str, float | str] | str | Sequence[str]
     truth: Any
     keep_text: bool
+    missing: str | Sequence[str]
     separator: str
     decimal: str
     date_format: str
@@ -56,6 +57,8 @@ class IngestOptions:
     # A second file or table, which holds the truth.
     truth: Any = None
     keep_text: bool = False
+    # The words for no value in labels and tags, in place of the usual ones.
+    missing: tuple[str, ...] = ()
     separator: str | None = None
     decimal: str | None = None
     date_format: str | None = None
@@ -105,7 +108,7 @@ def _pairs(value: Any, flag: str, form: str, *, last: bool = False) -> list[tupl
     pairs = []
     for text in _names(value):
         key, equals, entry = text.rpartition("=") if last else text.partition("=")
-        if not (equals and key.strip() and entry):
+        if not (equals and entry and (last or key.strip())):
             raise UsageError(f"{flag} {quoted(text)} is not of the form {form}.")
         pairs.append((key, entry))
     return pairs
@@ -177,6 +180,7 @@ _CHECKS: dict[str, Any] = {
     "map": _mapping,
     "tag": _names,
     "drop": _names,
+    "missing": _names,
     "grade": _grades,
     "separator": _separator,
     "decimal": _decimal,

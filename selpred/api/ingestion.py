@@ -1,0 +1,94 @@
+"""`Store.ingest`."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Literal, Unpack
+
+from selpred.api.base import FilePath, StoreBase
+from selpred.api.result import Result
+from selpred.errors import InputError, SelpredError, UsageError, quoted, suggestion
+from selpred.ingest.options import IngestOptions, ReadOptions
+
+if TYPE_CHECKING:
+    from selpred.result import Findings
+    from selpred.store.connection import Connection
+
+KINDS = ("outcomes", "tags")
+
+
+class Ingestion(StoreBase):
+    def ingest(
+        self,
+        *sources: object,
+        kind: Literal["outcomes", "tags"] = "outcomes",
+        dry_run: bool = False,
+        replace: bool = False,
+        output: FilePath | None = None,
+        **reading: Unpack[ReadOptions],
+    ) -> Result:
+        """Import runs, or tags for their items: all of the sources, or on any error none.
+
+        A source is a file, a folder, "-" for standard input, a polars, pandas or Arrow table, or
+        a numpy array. The other keywords are the flags of `selpred ingest`, such as
+        `run="few_shot"` or `map={"item": ["qset", "question_id"], "confidence": "p"}`.
+        The result has a row per run, and `counts["columns"]` says which column became what.
+        """
+        if kind not in KINDS:
+            raise UsageError(f"there is no kind {quoted(kind)}.", suggestion(kind, KINDS, "Kinds"))
+        options = IngestOptions.from_keywords(**reading)
+        given = [
+            s for entry in sources for s in (entry if isinstance(entry, list | tuple) else [entry])
+        ]
+        spared = [*given, options.truth]
+        if output is not None:
+            self._check_output(output, spared)
+        try:
+            if kind == "tags":
+                findings = self._ingest_tags(given, options, dry_run)
+            else:
+                findings = self._ingest_outcomes(given, options, dry_run, replace)
+        except InputError as error:
+            raise InputError(error.cause, f"{error.remedy} Nothing was imported.".strip()) from None
+        return self._finish(findings, output=output, inputs=spared)
+
+    def _check_output(self, output: FilePath, inputs: list[object]) -> None:
+        """Refuse a bad output before the import, so that an error still means no change."""
+        import os
+        from pathlib import Path
+
+        from selpred.render.files import check_target
+
+        check_target(Path(output))
+        files = [name for name in (self.path, *inputs) if isinstance(name, str | os.PathLike)]
+        if Path(output).resolve() in {Path(name).resolve() for name in files}:
+            raise SelpredError(
+                f"{output} is a store or an input, and will not be overwritten.",
+                "Choose another name.",
+            )
+
+    def _ingest_outcomes(
+        self, sources: list[object], options: IngestOptions, dry_run: bool, replace: bool
+    ) -> Findings:
+        from selpred.ingest import pipeline
+
+        with pipeline.prepare(sources, options) as prepared, self._opened(dry_run) as connection:
+            return pipeline.load(connection, prepared, replace=replace, dry_run=dry_run)
+
+    def _ingest_tags(
+        self, sources: list[object], options: IngestOptions, dry_run: bool
+    ) -> Findings:
+        from selpred.ingest import tagging
+        from selpred.store import access
+
+        access.require(self.path)
+        files = tagging.read_tags(sources, options)
+        with self._opened(dry_run) as connection:
+            return tagging.load_tags(connection, files, options, dry_run=dry_run)
+
+    def _opened(self, dry_run: bool) -> AbstractContextManager[Connection]:
+        from selpred.store import access
+
+        if not dry_run:
+            return access.writing(self.path)
+        return access.reading(self.path) if self.path.exists() else access.throwaway()

@@ -1,0 +1,43 @@
+"""`selpred ingest`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from selpred.cli.options import output_options, run_verb, store_option
+from selpred.cli.reading_options import reading_options, take_reading
+
+
+@click.command()
+@click.argument(
+    "files", nargs=-1, required=True, metavar="FILE...", type=click.Path(readable=False)
+)
+@reading_options
+@click.option(
+    "--kind",
+    type=click.Choice(["outcomes", "tags"]),
+    default="outcomes",
+    help="What the files hold: runs (the default), or tags for the items of stored runs.",
+)
+@click.option("--dry-run", is_flag=True, help="Make every check, and write nothing.")
+@click.option("--replace", is_flag=True, help="Overwrite a run of that name with other content.")
+@output_options
+@store_option
+def command(files: tuple[str, ...], **keywords: Any) -> None:
+    """Import runs from tables, harness logs and PHQ-8 artifacts.
+
+    A FILE is CSV, TSV, JSON, JSONL, Parquet, Arrow, xlsx, .npy or a log, gzipped or not; a folder
+    of them; or - for standard input. Either all of them are imported or none is, and importing
+    the same content again changes nothing.
+
+    \b
+    Examples:
+      selpred ingest predictions.csv
+      selpred ingest answers.csv --run-by model --map item=subject,question_id
+      selpred ingest probabilities.npy --truth labels.npy
+      selpred ingest cohorts.json --kind tags
+    """
+    reading = take_reading(keywords)
+    run_verb("ingest", *files, **keywords, **reading)

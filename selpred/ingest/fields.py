@@ -1,0 +1,108 @@
+"""The fields that a table's columns can fill, and the names and words that they go by."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    # Other column names that need no --map.
+    aliases: tuple[str, ...] = ()
+    # It may take several columns.
+    composite: bool = False
+    # A column of this name is the field without --map.
+    automatic: bool = True
+
+
+ITEM = Field("item", ("id", "item_id", "record_id", "case_id"), composite=True)
+GROUP = Field("group", ("group_id",), composite=True)
+SPLIT = Field("split")
+TRUTH = Field(
+    "truth",
+    ("true_label", "y_true", "target", "outcome", "label", "ground_truth", "gold", "gold_label"),
+)
+
+OUTCOME_FIELDS = (
+    ITEM,
+    GROUP,
+    Field("repeat", ("repeat_index",)),
+    SPLIT,
+    Field("time", ("timestamp", "date")),
+    Field("prediction", ("pred", "pred_label", "y_pred", "predicted", "predicted_label")),
+    TRUTH,
+    Field("correct", ("is_correct",)),
+    Field("loss"),
+    Field("status"),
+    Field("abstained"),
+    Field("probability"),
+    Field("probabilities", ("probs",), composite=True),
+    # One row per signal: its name and its value. Recognised only as a pair.
+    Field("signal", ("signal_name",), automatic=False),
+    Field("value", ("signal_value",), automatic=False),
+)
+# A table needs one of these to say how its answers fared.
+ANSWER_FIELDS = ("prediction", "correct", "loss", "probability", "probabilities")
+
+TAG_FIELDS = (ITEM, GROUP, SPLIT)
+
+# No value, in formats that have no null. Numbers, times and grades take them in any letter case.
+MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "None", "\\N")
+BLANK_WORDS = frozenset(
+    {"", "-", "--", "\u2013", "\u2014", ".", "?", "nat", "nil", "missing", "n.a.", "-nan"}
+    | {word.lower() for word in MISSING_WORDS}
+)
+TRUE_WORDS = ("true", "t", "yes", "y", "wahr", "vrai", "verdadero")
+FALSE_WORDS = ("false", "f", "no", "n", "falsch", "faux", "falso")
+GRADE_WORDS: dict[str, float | str] = {
+    **dict.fromkeys((*TRUE_WORDS, "correct", "right", "pass", "passed", "\u2713"), 1.0),
+    **dict.fromkeys((*FALSE_WORDS, "incorrect", "wrong", "fail", "failed", "\u2717"), 0.0),
+    **dict.fromkeys(("abstained", "abstain", "not_attempted"), "abstained"),
+    "unscored": "unscored",
+    "error": "error",
+}
+STATUS_WORDS = {
+    **dict.fromkeys(("answered", "ok", "success", "completed", "done"), "answered"),
+    **dict.fromkeys(("abstained", "abstain", "refused"), "abstained"),
+    "unscored": "unscored",
+    **dict.fromkeys(("error", "errored", "timeout"), "error"),
+}
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+# What the name of a column that is no field suggests.
+SIGNAL_NAME = re.compile(
+    r"conf($|[^il]|iden)|prob(?!le)|certain|similarity|logit|entropy|margin|msp"
+    r"|^token_|^consistency|^retrieval_|evidence_count"
+)
+KEY_NAME = re.compile(r"(^|[_.])(id|idx|index|uid|uuid)$|^(seed|fold|epoch|row|year)$")
+SCORE_NAME = re.compile(
+    r"(^|\.)(acc|acc_norm|accuracy|exact_match|em|f1|err|error|residual|(abs|absolute|squared)_error)$"
+    r"|(^|[_.])(correct|loss)$"
+)
+TEXT_NAME = re.compile(
+    r"(^|[_.])(prompt|input|output|response|completion|transcript|text|explanation|reasoning"
+    r"|rationale|instruction|comments?|notes?)$"
+)
+ROW_NUMBER_NAME = re.compile(r"unnamed:_\d+|__index_level_\d+__")
+
+
+def folded(name: str) -> str:
+    """A column's name as it is matched and stored.
+
+    >>> folded(" True Label "), folded("top-1")
+    ('true_label', 'top_1')
+    """
+    plain = unicodedata.normalize("NFKC", name).replace("\ufeff", "").strip().lower()
+    return re.sub(r"[\s-]+", "_", plain)
+
+
+def names_of(fields: tuple[Field, ...]) -> dict[str, Field]:
+    """Every name that a field goes by."""
+    return {name: field for field in fields for name in (field.name, *field.aliases)}

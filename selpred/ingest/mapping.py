@@ -1,0 +1,165 @@
+"""Which column of a table is which field, by its name and by --map, --tag, --drop and --run-by."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from selpred.errors import InputError, UsageError, listing, quoted, suggestion
+from selpred.ingest import fields
+from selpred.ingest.fields import Field, folded
+from selpred.ingest.options import IngestOptions
+
+_CLASS_COLUMN = re.compile(
+    r"(p_|(?:prob|probs|proba|probability|probabilities)[_.]|(?:p|prob)(?=\d)).+"
+)
+
+
+@dataclass
+class Plan:
+    """The part that each column plays. Those it does not name are judged by their cells."""
+
+    fields: dict[str, list[str]] = field(default_factory=dict)
+    # The fields that a column's name alone suggested.
+    guessed: set[str] = field(default_factory=set)
+    run_by: list[str] = field(default_factory=list)
+    # A signal's name, to its column.
+    signals: dict[str, str] = field(default_factory=dict)
+    tags: list[str] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+
+    def taken(self) -> set[str]:
+        in_fields = (column for columns in self.fields.values() for column in columns)
+        return {*in_fields, *self.run_by, *self.signals.values(), *self.tags, *self.dropped}
+
+
+def find_columns(wanted: Iterable[str], columns: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The columns that names, comma-separated lists and globs stand for, and the unmatched names.
+
+    >>> find_columns(["id,P_*", "meta", "x"], ["ID", "p_a", "p_b", "meta.topic"])
+    (['ID', 'p_a', 'p_b', 'meta.topic'], ['x'])
+    """
+    found, unknown = list[str](), list[str]()
+    for text in wanted:
+        whole = _matches(text, columns)
+        for name in [text] if whole else text.split(","):
+            matches = whole or _matches(name, columns)
+            found += matches
+            unknown += [] if matches else [name.strip()]
+    return list(dict.fromkeys(found)), unknown
+
+
+def _matches(name: str, columns: Sequence[str]) -> list[str]:
+    if name in columns:
+        return [name]
+    key = folded(name)
+    keys = {column: folded(column) for column in columns}
+    return (
+        [column for column in columns if keys[column] == key]
+        or [column for column in columns if keys[column].startswith(f"{key}.")]
+        or [column for column in columns if fnmatchcase(keys[column], key)]
+    )
+
+
+def plan_for(
+    source: str,
+    columns: Sequence[str],
+    options: IngestOptions,
+    known: tuple[Field, ...] = fields.OUTCOME_FIELDS,
+    *,
+    unfit: Iterable[str] = (),
+    lenient: bool = False,
+) -> Plan:
+    """Map a table's columns. `unfit` fields are not guessed; `lenient` skips unknown columns."""
+
+    def find(wanted: Iterable[str], flag: str) -> list[str]:
+        found, unknown = find_columns(wanted, columns)
+        if unknown and not lenient:
+            raise InputError(
+                f"{source} has no column {quoted(unknown[0])}, which {flag} names.",
+                suggestion(unknown[0], columns, "Its columns"),
+            )
+        return [] if unknown and flag.startswith("--map") else found
+
+    plan = Plan(
+        run_by=find(options.run_by, "--run-by"),
+        tags=find(options.tag, "--tag"),
+        dropped=find(options.drop, "--drop"),
+    )
+    by_name = fields.names_of(known)
+    for name, wanted in options.map.items():
+        target = by_name.get(folded(name))
+        if not (found := find(wanted, f"--map {name}")):
+            continue
+        if len(found) > 1 and not (target and target.composite):
+            raise UsageError(f"--map {name} takes one column, but got {listing(found)}.")
+        if target is None:
+            _refuse_misspelt(name, found[0], by_name)
+            plan.signals[name] = found[0]
+        elif plan.fields.setdefault(target.name, found) != found:
+            raise UsageError(f"--map gives the field {target.name} twice.", "Give it once.")
+    # A glob in --drop means the columns that nothing else names.
+    named = Plan(plan.fields, set(), plan.run_by, plan.signals, plan.tags).taken()
+    plan.dropped = [column for column in plan.dropped if column not in named]
+    _guess_fields(source, columns, plan, [f for f in known if f.name not in unfit])
+    return plan
+
+
+def _refuse_misspelt(name: str, column: str, by_name: dict[str, Field]) -> None:
+    nearest = difflib.get_close_matches(folded(name), by_name, n=1, cutoff=0.8)
+    if nearest and folded(name) != folded(column) and folded(name) != "prob":
+        raise UsageError(
+            f"--map {name}: there is no such field. Did you mean {by_name[nearest[0]].name}?",
+            f"Fields: {listing(dict.fromkeys(f.name for f in by_name.values()), 30)}. "
+            "Any name unlike those makes a signal.",
+        )
+
+
+def _guess_fields(source: str, columns: Sequence[str], plan: Plan, known: list[Field]) -> None:
+    taken = plan.taken()
+    free = {column: folded(column) for column in columns if column not in taken}
+
+    def named(target: Field) -> list[str]:
+        return [column for column, key in free.items() if key in (target.name, *target.aliases)]
+
+    candidates = {target.name: named(target) for target in known}
+    paired = all(candidates.get(name) or name in plan.fields for name in ("signal", "value"))
+    for target in known:
+        found = candidates[target.name]
+        if target.name in plan.fields or not found or not (target.automatic or paired):
+            continue
+        # Beside an answer, "probability" is that answer's confidence and not an event's.
+        if target.name == "probability" and plan.fields.keys() & {*fields.ANSWER_FIELDS} - {"loss"}:
+            continue
+        if len(found) > 1:
+            raise InputError(
+                f"{source}: the columns {quoted(found[0])} and {quoted(found[1])} could both be "
+                f"the {target.name}.",
+                f"Choose one, as with --map {target.name}={found[0]}.",
+            )
+        plan.fields[target.name] = found
+        plan.guessed.add(target.name)
+    if "probabilities" in candidates and not plan.fields.keys() & {*fields.ANSWER_FIELDS} - {
+        "loss"
+    }:
+        matches = {c: m[1] for c, key in free.items() if (m := _CLASS_COLUMN.fullmatch(key))}
+        if len(matches) > 1 and len(set(matches.values())) == 1:
+            plan.fields["probabilities"] = list(matches)
+
+
+def class_names(columns: Sequence[str]) -> list[str]:
+    """The classes that probability columns stand for: their names, less what all begin with.
+
+    >>> class_names(["p_cat", "p_cow"]), class_names(["p10", "p11"]), class_names(["cat", "cow"])
+    (['cat', 'cow'], ['10', '11'], ['cat', 'cow'])
+    """
+    shared = os.path.commonprefix(list(columns))
+    numbered = re.match(r"\D*", shared)
+    if numbered and all(column[numbered.end() :].strip().isdigit() for column in columns):
+        return [column[numbered.end() :].strip() for column in columns]
+    prefix = re.match(r".*[_.: ]", shared)
+    return [column[prefix.end() if prefix else 0 :].strip() for column in columns]

@@ -1,0 +1,237 @@
+"""A table's rows as outcomes: fields, signals and tags, chunk by chunk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from selpred.errors import InputError, UsageError, listing, quoted
+from selpred.ingest import extras, fields
+from selpred.ingest.answers import Answers
+from selpred.ingest.extras import Columns, Extra
+from selpred.ingest.fields import folded
+from selpred.ingest.identities import identities
+from selpred.ingest.long_form import widened
+from selpred.ingest.mapping import Plan, plan_for
+from selpred.ingest.numbers import NumberColumn
+from selpred.ingest.options import IngestOptions
+from selpred.ingest.reading import Reading
+from selpred.ingest.records import Batch
+from selpred.ingest.runs import Rows, Runs
+from selpred.ingest.table import Cells, Chunk, Table
+from selpred.ingest.text import as_key, as_text, looked_up
+from selpred.ingest.times import SMALLEST_EPOCH, TimeColumn
+
+
+class OutcomeTable:
+    """Reads a table in passes. The batches of a pass count only if `settled` then says so."""
+
+    def __init__(self, table: Table, options: IngestOptions) -> None:
+        self._table, self._options = table, options
+        self._reading = Reading(table, options)
+        self._columns: dict[str, None] = {}
+        self._plan = Plan()
+        self._unfit: set[str] = set()
+        self._extras: dict[tuple[str, str, str | None], Extra] = {}
+        self._active: list[tuple[str, Extra]] = []
+        self._answers = Answers(self._reading)
+        self._times = TimeColumn(self._reading)
+        self._values = NumberColumn(self._reading)
+        self._runs = Runs(table, options)
+
+    def batches(self) -> Iterator[Batch]:
+        self._runs = Runs(self._table, self._options)
+        for part in (self._reading, self._answers, *self._extras.values()):
+            part.begin_pass()
+        long_rows, started = [], False
+        for chunk in self._table.chunks():
+            if not self._columns.keys() >= set(chunk.frame.columns):
+                self._replan(chunk, started)
+            rows, started = self._rows(chunk), True
+            if "signal" in self._plan.fields:
+                long_rows.append(rows)
+            elif not self._reading.stale:
+                yield from self._runs.batches(rows)
+        if not started:
+            raise self._table.empty()
+        if long_rows and not self._reading.stale:
+            yield from self._runs.batches(widened(self._table, long_rows))
+
+    def settled(self) -> bool:
+        """Whether the last pass read every cell as the whole file shows it should be read."""
+        for part in (
+            *(extra for _, extra in self._active),
+            self._values,
+            self._answers,
+            self._times,
+        ):
+            part.settle()
+        if self._reading.stale:
+            return False
+        loss = self._answers.default_loss(self._plan.fields)
+        notes = [*self._reading.notes(), *self._advice()]
+        self._runs.finish(self._plan, loss, self._described(), notes)
+        return True
+
+    def _replan(self, chunk: Chunk, started: bool) -> None:
+        """Map the columns, again whenever JSON records bring new ones."""
+        self._learn_columns(chunk)
+        try:
+            plan = self._planned(chunk)
+        except InputError:
+            if self._table.format not in ("json", "jsonl"):
+                raise
+            for later in self._table.chunks():
+                self._learn_columns(later)
+            plan = self._planned(chunk)
+        self._reading.stale |= started and plan.fields != self._plan.fields
+        self._plan = plan
+        wanted: list[tuple[str, str, str | None]] = []
+        wanted += [(column, name, extras.SIGNAL) for name, column in plan.signals.items()]
+        wanted += [(column, folded(column), extras.TAG) for column in self._tag_columns()]
+        taken = plan.taken()
+        wanted += [
+            (column, folded(column), None) for column in self._columns if column not in taken
+        ]
+        for key in wanted:
+            if key not in self._extras:
+                self._extras[key] = Extra(self._reading, *key[1:])
+        self._active = [(key[0], self._extras[key]) for key in wanted]
+
+    def _learn_columns(self, chunk: Chunk) -> None:
+        self._columns |= dict.fromkeys(chunk.frame.columns)
+        self._table.check_width(len(self._columns))
+
+    def _planned(self, chunk: Chunk) -> Plan:
+        name, columns = self._table.name, list(self._columns)
+        plan = plan_for(name, columns, self._options, unfit=self._unfit)
+        present = {f for f in plan.guessed - self._plan.guessed if plan.fields[f][0] in chunk.frame}
+        unfit = {f for f in present if not self._fits(f, self._cells(chunk, plan.fields[f][0]))}
+        if unfit:
+            self._unfit |= unfit | ({"value"} if "signal" in unfit else set())
+            plan = plan_for(name, columns, self._options, unfit=self._unfit)
+        _check_plan(name, plan, columns)
+        return plan
+
+    def _fits(self, field: str, cells: Cells) -> bool:
+        """Whether a column holds what its name suggests. A "time" of 0.8 seconds does not."""
+        if field not in ("time", "status", "signal") or cells.values.dtype.is_temporal():
+            return True
+        if cells.values.dtype.is_nested():
+            return False
+        text = as_text(cells).drop_nulls().unique()
+        if text.is_empty():
+            return True
+        if field == "status":
+            known = dict.fromkeys([*fields.STATUS_WORDS, *self._options.grade], True)
+            return looked_up(text, known, pl.Boolean).any()
+        numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+        if field == "signal":
+            return numbers.is_null().all()
+        durations = (numbers < SMALLEST_EPOCH).any() or text.str.contains(r"^\d+:[\d:.]+$").all()
+        return not (folded(cells.name) == "time" and durations)
+
+    def _tag_columns(self) -> list[str]:
+        item = self._plan.fields.get("item", [])
+        keys = [*(item if len(item) > 1 else ()), *self._plan.fields.get("group", ())]
+        return list(dict.fromkeys([*self._plan.tags, *keys, *self._plan.run_by]))
+
+    def _cells(self, chunk: Chunk, column: str) -> Cells:
+        return Cells.of(self._table, chunk, column)
+
+    def _rows(self, chunk: Chunk) -> Rows:
+        given = {
+            field: [self._cells(chunk, column) for column in columns]
+            for field, columns in self._plan.fields.items()
+        }
+        found = Columns()
+        for column, extra in self._active:
+            if column in chunk.frame:
+                extra.read(self._cells(chunk, column), chunk.absent.get(column), found)
+        signals = found.computed | found.signals
+        columns = identities(self._reading, given)
+        if "time" in given:
+            columns["time"] = self._times.read(given["time"][0])
+        answers = self._answers.read(given, chunk.frame.height, signals)
+        scores = _scores(answers)
+        for _, extra in self._active:
+            if extra.kind == extras.SIGNAL and extra.name in found.signals:
+                extra.watch(found.signals[extra.name], scores)
+        if "signal" in given:
+            columns["signal"] = as_key(given["signal"], "Name the signal, or remove the row.")
+            columns["value"] = self._values.read(given["value"][0], "Fix the cell, or empty it.")
+        if self._plan.run_by:
+            run_by = [self._cells(chunk, column) for column in self._plan.run_by]
+            columns["run"] = as_key(run_by, "Name the row's run, or remove the row.")
+        return Rows(
+            answers.with_columns(**columns, place=chunk.places),
+            *(pl.DataFrame(named) for named in (signals, found.tags, found.texts)),
+        )
+
+    def _described(self) -> dict[str, str]:
+        parts: dict[str, list[str]] = {column: [] for column in self._columns}
+        for field, columns in self._plan.fields.items():
+            for column in columns:
+                parts[column].append(
+                    {"signal": "signal names", "value": "signal values"}.get(field, field)
+                )
+        for column in self._plan.run_by:
+            parts[column].append("run")
+        for column, extra in self._active:
+            if not (parts[column] and extra.kind == extras.TAG):
+                parts[column].append(extra.describe(column))
+        return {
+            column: " and ".join(roles) or "left out (--drop)" for column, roles in parts.items()
+        }
+
+    def _advice(self) -> Iterator[str]:
+        name, mapped = self._table.name, self._plan.fields
+        if not mapped.keys() & {"truth", "correct", "loss"}:
+            yield (
+                f"{name} has no truth, so no row is scored. Name its column with --map truth=COLUMN "
+                "or --map correct=COLUMN, or its file with --truth."
+            )
+        keys = [c for c, e in self._active if e.kind == extras.TAG and e.name.endswith("id")]
+        if "item" not in mapped and keys:
+            yield f"{name} has no id column. If {quoted(keys[0])} is one, pass --map item={keys[0]}."
+        for signal, column in self._plan.signals.items():
+            if signal != column and not fields.SIGNAL_NAME.search(signal.lower()):
+                yield f"--map {signal}: that is no field, so {quoted(column)} became a signal of that name."
+
+
+def _scores(answers: pl.DataFrame) -> dict[str, pl.Series]:
+    """What is known only with the truth, for noticing a column that repeats it."""
+    scores = {}
+    if "correct" in answers:
+        scores |= {"correct": answers["correct"], "1 - correct": 1 - answers["correct"]}
+    if "loss" in answers:
+        scores["the loss"] = answers["loss"]
+    if "truth" in answers and answers["truth_value"].is_not_null().any():
+        truth = answers["truth_value"]
+        scores |= {"the truth": truth, "1 - the truth": 1 - truth}
+        if "prediction" in answers:
+            scores["the absolute error"] = (answers["prediction_value"] - truth).abs()
+    return scores
+
+
+def _check_plan(name: str, plan: Plan, columns: list[str]) -> None:
+    mapped = plan.fields.keys()
+    if "probability" in mapped and mapped & {"prediction", "probabilities"}:
+        raise UsageError(
+            f"{name}: an event's probability makes its own prediction, but the table has one too.",
+            f"If it is the answer's confidence, pass --map confidence={plan.fields['probability'][0]}.",
+        )
+    if len(mapped & {"signal", "value"}) == 1 or ("signal" in mapped and "item" not in mapped):
+        raise UsageError(
+            f"{name}: a table with a row per signal needs the signal's name, its value and an id.",
+            "Pass --map signal=COLUMN --map value=COLUMN --map item=COLUMN.",
+        )
+    has_signal = plan.signals or "signal" in mapped
+    has_signal = has_signal or any(fields.SIGNAL_NAME.search(folded(c)) for c in columns)
+    if not mapped & {*fields.ANSWER_FIELDS} and ("truth" in mapped or not has_signal):
+        raise InputError(
+            f"{name} has no column of predictions or of grades. Its columns: {listing(columns, 30)}.",
+            "Name one, as with --map prediction=COLUMN --map truth=COLUMN, --map correct=COLUMN, "
+            "--map probability=COLUMN or --map probabilities='p_*'.",
+        )

@@ -1,0 +1,151 @@
+"""An import in two steps: `prepare` reads and checks without the store, and `load` writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+
+from selpred.errors import InputError, UsageError, quoted
+from selpred.ingest import inputs, loading, summary
+from selpred.ingest.options import IngestOptions
+from selpred.ingest.outcomes import OutcomeTable
+from selpred.ingest.overlap import ahead
+from selpred.ingest.readers import structured
+from selpred.ingest.records import Batch, RunInfo
+from selpred.ingest.sources import Source
+from selpred.ingest.spool import Spool
+from selpred.ingest.staging import StagedRun
+from selpred.ingest.table import Table
+from selpred.ingest.truth import Truth
+from selpred.model import DEFAULT_DATASET
+from selpred.progress import progress_bar
+from selpred.result import Findings
+from selpred.store.connection import Connection
+
+# Each pass settles at least one doubt, and few files have any.
+_MAX_PASSES = 6
+# What only a plain table can follow.
+_TABLE_OPTIONS = ("run_by", "map", "truth")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Valid runs, named and ready to load. Usable until `prepare`'s block ends."""
+
+    runs: list[StagedRun]
+    options: IngestOptions
+    # The spool went to disk, so the load should bound its memory too.
+    large: bool
+
+
+@contextmanager
+def prepare(sources: Sequence[object], options: IngestOptions) -> Iterator[Prepared]:
+    """Parse, validate and spool paths, "-" and in-memory tables. Raises InputError."""
+    with closing(Spool()) as spool:
+        with ExitStack() as stack:
+            given = inputs.opened(sources, options, stack)
+            files = structured.without_companions([s for s in given if isinstance(s, Source)])
+            given = [entry for entry in given if isinstance(entry, Table) or entry in files]
+            truth = _truth(options, stack)
+            advance = stack.enter_context(progress_bar("Reading", sum(f.size for f in files)))
+            runs = []
+            for entry in given:
+                if isinstance(entry, Source):
+                    entry.on_read = advance
+                staged = _read(entry, options, truth, spool)
+                for run in staged:
+                    run.name = _name(run.info, entry.stem, options.run, len(given) > 1)
+                    run.dataset = options.dataset or run.info.dataset or DEFAULT_DATASET
+                    run.check_keys()
+                runs += staged
+        _check_names(runs)
+        yield Prepared(runs, options, spool.on_disk)
+
+
+def load(
+    connection: Connection, prepared: Prepared, *, replace: bool = False, dry_run: bool = False
+) -> Findings:
+    """Write the runs, inside the caller's transaction. A dry run only reads the store."""
+    loaded = loading.load_runs(
+        connection, prepared.runs, replace=replace, dry_run=dry_run, large=prepared.large
+    )
+    parameters = prepared.options.given() | {"replace": replace, "dry_run": dry_run}
+    return summary.findings(prepared.runs, loaded, parameters)
+
+
+def _truth(options: IngestOptions, stack: ExitStack) -> Truth | None:
+    if options.truth is None:
+        return None
+    plain = replace(options, sheet=None, records=None, separator=None)
+    given = inputs.opened([options.truth], plain, stack)
+    if len(given) > 1:
+        raise UsageError(f"--truth takes one file, but {options.truth} is {len(given)}.")
+    table = inputs.as_table(given[0], plain)
+    if isinstance(given[0], Table):
+        table.name = "the truth table"
+    return Truth(table, options)
+
+
+def _read(
+    given: inputs.Input, options: IngestOptions, truth: Truth | None, spool: Spool
+) -> list[StagedRun]:
+    if isinstance(given, Source) and options.records is None:
+        reader = structured.reader_for(given)
+        if reader is not None:
+            for name in options.given().keys() & _TABLE_OPTIONS:
+                raise UsageError(
+                    f"{given.name} is a log whose layout is known, so --{name.replace('_', '-')} "
+                    "does not apply to it.",
+                    "Leave the flag out, or import the tables apart from the logs.",
+                )
+            runs = _staged(reader(given, options), spool)
+            if not runs:
+                raise InputError(f"{given.name} has no outcomes.", "Check that its run finished.")
+            return runs
+    plain = inputs.as_table(given, options)
+    read = plain.read
+    plain.read = lambda table: ahead(read(table))
+    table = truth.joined(plain) if truth else plain
+    outcomes = OutcomeTable(table, options)
+    for _ in range(_MAX_PASSES):
+        runs = _staged(outcomes.batches(), spool)
+        if isinstance(given, Source) and given.encoding == "cp1252" and not options.encoding:
+            table.notes["encoding"] = (
+                f"{given.name} is not UTF-8, and was read as Windows-1252. If its accents look "
+                "wrong, pass --encoding."
+            )
+        if outcomes.settled():
+            return runs
+    raise InputError(
+        f"{table.name}: its cells contradict each other on how they are to be read.",
+        "Settle it with --decimal, --date-format, --tag or --drop.",
+    )
+
+
+def _staged(batches: Iterable[Batch], spool: Spool) -> list[StagedRun]:
+    runs: dict[RunInfo, StagedRun] = {}
+    for batch in batches:
+        if batch.run not in runs:
+            runs[batch.run] = StagedRun(batch.run, spool)
+        runs[batch.run].add(batch)
+    return list(runs.values())
+
+
+def _name(info: RunInfo, stem: str, stated: str | None, several_files: bool) -> str:
+    if info.name is not None:
+        return info.name
+    whole = f"{stated}/{stem}" if stated and several_files else stated or stem
+    return whole if info.part is None else f"{whole}/{info.part}"
+
+
+def _check_names(runs: list[StagedRun]) -> None:
+    seen: dict[str, StagedRun] = {}
+    for run in runs:
+        first = seen.setdefault(run.name, run)
+        if first is not run:
+            raise InputError(
+                f"{first.info.source} and {run.info.source} would both give a run named "
+                f"{quoted(run.name)}.",
+                "Import them one at a time, each with its own --run.",
+            )

@@ -1,0 +1,71 @@
+"""Validated outcomes waiting for the store: in memory while they are few, then in a scratch file."""
+
+from __future__ import annotations
+
+import io
+import os
+import tempfile
+import threading
+from collections.abc import Hashable, Iterator
+from typing import IO
+
+import polars as pl
+
+from selpred.ingest import limits
+from selpred.ingest.sources import no_room
+
+MEMORY_BYTES = 24 * limits.MIB
+# estimated_size leaves out the fixed part of each text cell.
+_CELL_BYTES = 16
+
+
+class Spool:
+    """Named sequences of frames, each read back in the order written."""
+
+    def __init__(self) -> None:
+        self._held: dict[Hashable, list[pl.DataFrame]] = {}
+        self._held_bytes = 0
+        self._written: dict[Hashable, list[tuple[int, int]]] = {}
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def on_disk(self) -> bool:
+        return self._file is not None
+
+    def add(self, key: Hashable, frame: pl.DataFrame) -> None:
+        if not frame.height:
+            return
+        self._held.setdefault(key, []).append(frame)
+        texts = sum(dtype == pl.String for dtype in frame.dtypes)
+        self._held_bytes += int(frame.estimated_size()) + _CELL_BYTES * texts * frame.height
+        if self._held_bytes > MEMORY_BYTES:
+            self._flush()
+
+    def frames(self, key: Hashable) -> Iterator[pl.DataFrame]:
+        for offset, size in self._written.get(key, ()):
+            assert self._file is not None
+            with self._lock:
+                self._file.seek(offset)
+                data = self._file.read(size)
+            yield pl.read_ipc(io.BytesIO(data))
+        yield from self._held.get(key, ())
+
+    def close(self) -> None:
+        self._held.clear()
+        if self._file is not None:
+            self._file.close()
+
+    def _flush(self) -> None:
+        try:
+            # It has no name, so it is gone with the process, however that ends.
+            self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            for key, frames in self._held.items():
+                data = pl.concat(frames, how="diagonal").write_ipc(None).getbuffer()
+                offset = self._file.seek(0, os.SEEK_END)
+                self._written.setdefault(key, []).append((offset, len(data)))
+                while data:
+                    data = data[self._file.write(data) :]
+        except OSError as error:
+            raise no_room(error) from None
+        self._held, self._held_bytes = {}, 0

@@ -1,0 +1,144 @@
+"""One run between its file and the store: its rows in the spool, in the shape of their tables."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from selpred.errors import InputError, quoted
+from selpred.ingest import limits
+from selpred.ingest.records import FIELDS, Batch, RunInfo
+from selpred.ingest.spool import Spool
+
+# How many keys are compared at once, at 8 bytes each.
+_KEYS_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True)
+class LongTable:
+    """A table of (run, name, row, value), filled from one frame of each batch."""
+
+    frame: str
+    values: str
+    dtype: type[pl.DataType]
+    # The table that numbers the names, if the values do not carry theirs.
+    names: str | None = None
+    # Set on the names that come from a file.
+    origin: str | None = None
+
+
+SIGNALS = LongTable("signals", "signal_values", pl.Float64, "signal_names", "stored")
+TAGS = LongTable("tags", "tag_values", pl.String, "tag_names")
+LONG_TABLES = (SIGNALS, TAGS, LongTable("texts", "texts", pl.String))
+
+# The fields that the table of outcomes holds, and those that belong to the dataset's items.
+ITEM_FIELDS = ("group", "split")
+OUTCOME_FIELDS = tuple(name for name in FIELDS if name not in (*ITEM_FIELDS, "place"))
+
+
+class StagedRun:
+    """Collects a run's batches. `name` and `dataset` are set once its source has been read."""
+
+    def __init__(self, info: RunInfo, spool: Spool) -> None:
+        self.info = info
+        self.name = ""
+        self.dataset = ""
+        self.rows = 0
+        self.statuses: Counter[str] = Counter()
+        # The fields that have a value on some row.
+        self.filled: set[str] = set()
+        self.has_repeats = False
+        self.names: dict[LongTable, dict[str, None]] = {table: {} for table in LONG_TABLES}
+        self._spool = spool
+        self._key = object()
+
+    def add(self, batch: Batch) -> None:
+        height = batch.fields.height
+        if self.rows + height > limits.MAX_ROWS_PER_RUN:
+            raise InputError(
+                f"{self.info.source}: a run may have at most {limits.MAX_ROWS_PER_RUN:,} rows.",
+                "Divide it into several.",
+            )
+        if not height:
+            return
+        index = pl.int_range(self.rows, self.rows + height, dtype=pl.Int32, eager=True)
+        fields = {c.name: c.cast(FIELDS[c.name]) for c in batch.fields if c.null_count() < height}
+        if "repeat" in fields:
+            self.has_repeats |= bool((fields["repeat"] != 0).any())
+        fields["repeat"] = fields.get("repeat", index * 0).fill_null(0)
+        self.filled.update(fields)
+        self.statuses.update(dict(fields["status"].alias("status").value_counts().rows()))
+        # Apart from the rest, so that the items can be read without it.
+        keys = {name: fields.pop(name) for name in ("place", *ITEM_FIELDS) if name in fields}
+        keys |= {"item": fields["item"], "repeat": fields["repeat"]}
+        self._spool.add((self._key, "outcomes"), pl.DataFrame({"row_index": index, **fields}))
+        self._spool.add((self._key, "keys"), pl.DataFrame(keys))
+        if not self.info.items_are_rows:
+            self._spool.add((self._key, "hashes"), _hashes(pl.DataFrame(keys)).to_frame("hash"))
+        for table in LONG_TABLES:
+            for column in getattr(batch, table.frame):
+                values = pl.DataFrame({"row_index": index, "value": column.cast(table.dtype)})
+                kept = (
+                    column.is_not_nan().fill_null(True)
+                    if table is SIGNALS
+                    else column.is_not_null()
+                )
+                if kept.any():
+                    self.names[table][column.name] = None
+                    values = values if kept.all() else values.filter(kept)
+                    self._spool.add((self._key, table, column.name), values)
+        self.rows += height
+
+    def outcomes(self) -> Iterator[pl.DataFrame]:
+        """row_index and those of OUTCOME_FIELDS that each frame has values for."""
+        return self._spool.frames((self._key, "outcomes"))
+
+    def keys(self) -> Iterator[pl.DataFrame]:
+        """place, item and repeat, with group and split where there are any."""
+        return self._spool.frames((self._key, "keys"))
+
+    def values(self, table: LongTable, name: str) -> Iterator[pl.DataFrame]:
+        """row_index and value."""
+        return self._spool.frames((self._key, table, name))
+
+    def where(self, place: int) -> str:
+        return f"{self.info.source}, {self.info.place_unit} {place}"
+
+    def check_keys(self) -> None:
+        """Refuse a second row for an item and repeat, in memory that does not grow with the run."""
+        passes = -(-self.rows // _KEYS_AT_ONCE)
+        for part in range(0 if self.info.items_are_rows else passes):
+            shares = (
+                frame["hash"].to_numpy() for frame in self._spool.frames((self._key, "hashes"))
+            )
+            hashes = np.concatenate([share[share % passes == part] for share in shares])
+            hashes.sort()
+            repeated = np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
+            if len(repeated):
+                self._refuse_repeated(pl.Series(repeated))
+
+    def _refuse_repeated(self, hashes: pl.Series) -> None:
+        """Look at the rows themselves, since two keys may share a hash."""
+        suspects = None
+        for frame in self.keys():
+            found = frame.filter(_hashes(frame).is_in(hashes.implode())).select(
+                "place", "item", "repeat"
+            )
+            suspects = found if suspects is None else pl.concat([suspects, found])
+            again = suspects.filter(~pl.struct("item", "repeat").is_first_distinct())
+            for place, item, repeat in again.head(1).rows():
+                first = suspects.filter(item=item, repeat=repeat)["place"][0]
+                which = f"item {quoted(item)}" + (f", repeat {repeat}," if self.has_repeats else "")
+                raise InputError(
+                    f"{self.where(place)}: {which} is already on {self.info.place_unit} {first}.",
+                    "Remove one, or tell them apart: --run-by COLUMN for several systems, "
+                    "--map repeat=COLUMN for repeats, --map item=A,B for a key of several columns.",
+                )
+
+
+def _hashes(keys: pl.DataFrame) -> pl.Series:
+    return keys.select("item", "repeat").hash_rows()

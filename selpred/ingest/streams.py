@@ -1,0 +1,77 @@
+"""Staged rows as relations that DuckDB reads once, batch by batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from selpred.store.connection import Connection
+
+# Small frames are gathered up to this, since each batch costs DuckDB a fixed time.
+_BATCH_ROWS = 1 << 16
+
+
+@contextmanager
+def relation(
+    connection: Connection, name: str, schema: Mapping[str, Any], frames: Iterable[pl.DataFrame]
+) -> Iterator[None]:
+    """Make `frames` readable as `name`. A column that a frame lacks is null."""
+    arrow_schema = _as_arrow(pl.DataFrame(schema=dict(schema))).schema
+    failures: list[BaseException] = []
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            for frame in _gathered(frames, schema):
+                yield from _as_arrow(frame).to_batches()
+        except Exception as error:
+            failures.append(error)
+            raise
+
+    reader = pa.RecordBatchReader.from_batches(arrow_schema, batches())
+    try:
+        with connection.registered(name, _Stream(reader)):
+            yield
+    except Exception:
+        # DuckDB passes on only the text of an error in the stream.
+        if failures:
+            raise failures[0] from None
+        raise
+
+
+class _Stream:
+    """Hides that it is pyarrow's, whose scanner would read the whole stream ahead into memory."""
+
+    def __init__(self, reader: pa.RecordBatchReader) -> None:
+        self._reader = reader
+
+    def __arrow_c_schema__(self) -> object:
+        return self._reader.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._reader.__arrow_c_stream__(requested_schema)
+
+
+def _as_arrow(frame: pl.DataFrame) -> pa.Table:
+    return frame.to_arrow(compat_level=pl.CompatLevel.newest())
+
+
+def _gathered(frames: Iterable[pl.DataFrame], schema: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
+    waiting, rows = [], 0
+    for frame in frames:
+        columns = {
+            name: frame[name].cast(dtype)
+            if name in frame
+            else pl.Series(dtype=dtype).clear(frame.height)
+            for name, dtype in schema.items()
+        }
+        waiting.append(pl.DataFrame(columns))
+        rows += frame.height
+        if rows >= _BATCH_ROWS:
+            yield pl.concat(waiting, rechunk=len(waiting) > 1)
+            waiting, rows = [], 0
+    if waiting:
+        yield pl.concat(waiting, rechunk=True)

@@ -1,0 +1,117 @@
+"""A table as its file has it, before any column is given a meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import polars as pl
+
+from selpred.errors import InputError, quoted
+from selpred.ingest import limits
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows. In JSON, the chunks of a table may differ in their columns and their types."""
+
+    frame: pl.DataFrame
+    # Where each row is in the file, in the table's place_unit.
+    places: pl.Series
+    # For a column that some rows lack altogether: true on those rows.
+    absent: Mapping[str, pl.Series] = field(default_factory=dict)
+
+    def filter(self, keep: pl.Series) -> Chunk:
+        absent = {name: mask.filter(keep) for name, mask in self.absent.items()}
+        return Chunk(self.frame.filter(keep), self.places.filter(keep), absent)
+
+
+@dataclass(eq=False)
+class Table:
+    """A file, sheet or data frame that can be read, as often as needed, in bounded chunks."""
+
+    name: str
+    stem: str
+    format: str
+    read: Callable[[Table], Iterator[Chunk]]
+    place_unit: str = "line"
+    # The format has no null of its own, so words such as NA stand for one.
+    untyped: bool = False
+    manifest: dict[str, Any] = field(default_factory=dict)
+    # By topic, so that reading again repeats none.
+    notes: dict[str, str] = field(default_factory=dict)
+
+    def chunks(self) -> Iterator[Chunk]:
+        return (chunk for chunk in self.read(self) if chunk.frame.height)
+
+    def whole(self) -> Chunk:
+        """All rows at once, for the shapes that need them so."""
+        chunks = list(self.chunks())
+        if not chunks:
+            raise self.empty()
+        frame = pl.concat([chunk.frame for chunk in chunks], how="diagonal_relaxed")
+        absent = {
+            name: pl.concat([_absence(chunk, name) for chunk in chunks])
+            for name in frame.columns
+            if any(name in chunk.absent or name not in chunk.frame for chunk in chunks)
+        }
+        return Chunk(frame, pl.concat([chunk.places for chunk in chunks]), absent)
+
+    def where(self, place: int) -> str:
+        return f"{self.name}, {self.place_unit} {place}"
+
+    def empty(self) -> InputError:
+        return InputError(f"{self.name} has no rows.", "Check that its export finished.")
+
+    def check_width(self, columns: int) -> None:
+        if columns > limits.MAX_COLUMNS:
+            raise InputError(
+                f"{self.name} has more than {limits.MAX_COLUMNS:,} columns, the limit.",
+                "Give each outcome a row, and keep long vectors in one array cell or a .npy file.",
+            )
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of a chunk, which can say where a bad cell is."""
+
+    table: Table
+    name: str
+    values: pl.Series
+    places: pl.Series
+
+    @classmethod
+    def of(cls, table: Table, chunk: Chunk, name: str) -> Cells:
+        values = chunk.frame.get_column(name, default=None)
+        return cls(
+            table, name, nulls(chunk.frame.height) if values is None else values, chunk.places
+        )
+
+    def having(self, values: pl.Series) -> Cells:
+        return replace(self, values=values)
+
+    def first(self, mask: pl.Series) -> str:
+        """The place and the text of the first cell that `mask` marks."""
+        row = int(mask.fill_null(False).arg_max() or 0)
+        value = self.values.slice(row, 1).to_list()[0]
+        shown = "the empty cell" if value is None or value == "" else quoted(value)
+        return f"{self.table.where(self.places[row])}, column {quoted(self.name)}: {shown}"
+
+    def refuse(self, mask: pl.Series, fault: str, remedy: str) -> None:
+        """Raise an error at the first cell that `mask` marks, if it marks any."""
+        if mask.any():
+            raise InputError(f"{self.first(mask)} {fault}.", remedy)
+
+
+def nulls(height: int, dtype: Any = pl.String) -> pl.Series:
+    return pl.Series(dtype=dtype).clear(height)
+
+
+def counting(start: int, height: int) -> pl.Series:
+    return pl.int_range(start, start + height, eager=True)
+
+
+def _absence(chunk: Chunk, name: str) -> pl.Series:
+    everywhere = pl.repeat(name not in chunk.frame, chunk.frame.height, eager=True)
+    return chunk.absent.get(name, everywhere)
