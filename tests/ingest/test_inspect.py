@@ -245,3 +245,14 @@ def test_both_forms_of_a_log_agree_and_reconcile(shared, scorer):
 def test_a_log_whose_samples_all_failed_has_only_errors(shared):
     (run,) = read_runs(shared / "logs/inspect/all_errored.eval")
     assert run.fields["status"].to_list() == ["error"] * 16
+
+
+@pytest.mark.parametrize("folder", ["logs", "data/inspect-ai"])
+def test_every_outside_log_imports_and_reconciles(shared, store, folder):
+    paths = [p for p in sorted((shared / folder).rglob("*")) if p.suffix]
+    assert paths
+    for number, path in enumerate(paths):
+        result = store.ingest(path, run=f"log{number}")
+        notes = " ".join(result.assumptions)
+        assert notes.count(" here") == result.frame.height
+        assert "unexplained" not in notes

@@ -86,3 +86,10 @@ def test_a_log_that_inspect_writes_imports_and_reconciles(logs, reducer, form):
     figures = run.info.manifest["reconciliation"]
     assert figures["verdict"] == "explained"
     assert figures["log_value"] == pytest.approx((2 + (1 if reducer == "mean" else 2) / 3) / 4)
+
+
+def test_both_forms_of_that_log_are_one_run_in_the_store(logs, store):
+    archive, text = (next((logs / "mean").glob(f"*.{form}")) for form in ("eval", "json"))
+    added = store.ingest(archive, run="mock").frame
+    assert added["action", "answered", "error"].row(0) == ("added", 11, 1)
+    assert store.ingest(text, run="mock").frame["action"][0] == "unchanged"

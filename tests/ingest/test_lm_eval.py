@@ -177,3 +177,17 @@ def test_the_harness_own_files_reconcile_row_by_row(shared, scorer):
     }
     fields = runs[-1].fields
     assert (fields["prediction"] == fields["truth"]).to_list() == fields["correct"].to_list()
+
+
+def test_all_files_together_import_each_run_once(store, samples, results):
+    path, totals = samples([row(0, [-1, -2], acc=1.0)]), results({"acc,none": 1.0})
+    assert store.ingest(path, totals).frame["run", "action"].rows() == [
+        (f"{totals.stem}/my_task", "added")
+    ]
+    assert store.ingest(path).frame["action"].to_list() == ["unchanged"]
+
+
+def test_another_document_under_the_same_id_is_never_paired(store, samples):
+    store.ingest(samples([row(0, [-1, -2], acc=1.0)]), run="first")
+    with pytest.raises(InputError, match="doc_hash:other"):
+        store.ingest(samples([row(0, [-1, -2], acc=1.0, doc_hash="other")]), run="second")

@@ -132,7 +132,9 @@ def test_free_text_is_stored_only_on_request(path):
     for words in ("synthetic words", "synthetic failure"):
         assert words not in everything_in(run)
         assert words in everything_in(kept)
-    assert run.info.columns["inference_marker"] == run.info.columns["error"] == "left out"
+    assert (
+        run.info.columns["inference_marker"] == run.info.columns["error"] == "left out (free text)"
+    )
 
 
 def test_tag_and_drop_apply_to_signal_keys(path):

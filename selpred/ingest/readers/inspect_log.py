@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
-from selpred.errors import InputError, listing, quoted
+from selpred.errors import InputError, quoted
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.readers import inspect_scores
 from selpred.ingest.readers.inspect_scores import LogFigure, Score
@@ -55,9 +55,9 @@ def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
                 "Run the task again without --no-log-samples, or wait for its first samples.",
             )
         collector.finish()
-        _describe(run.info, header, task, score, choices)
+        _describe(run.info, header, task, score)
         figure.reconcile(run, header, score)
-        yield from run.batches()
+        yield from run.batches(source.stem, [choice for choice in choices if choice != score])
 
 
 @contextlib.contextmanager
@@ -170,7 +170,7 @@ def _completion(sample: dict[str, Any]) -> str | None:
     return "\n".join(texts) or None
 
 
-def _describe(info: RunInfo, header: Any, task: str, score: Score, choices: list[Score]) -> None:
+def _describe(info: RunInfo, header: Any, task: str, score: Score) -> None:
     spec = object_at(header, "eval")
     status = as_text(dig(header, "status")) or "started"
     info.dataset = task
@@ -193,7 +193,5 @@ def _describe(info: RunInfo, header: Any, task: str, score: Score, choices: list
         "generation": settings(spec.get("model_generate_config"))
         | settings(dig(header, "plan", "config")),
     }
-    if others := [choice for choice in choices if choice != score]:
-        info.notes.append(f"The score is {score}; --scorer picks another: {listing(others)}.")
     if status != "success":
         info.notes.append(f"The log's status is {quoted(status)}, so samples may be missing.")

@@ -91,7 +91,8 @@ def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
             if options.scorer not in (None, run.metric):
                 info.notes.append(f"This task has no {options.scorer}, so that is not its score.")
             _reconcile(run, results)
-            yield from run.log.batches()
+            others = [name for name in run.metrics if run.metric not in (None, name)]
+            yield from run.log.batches(source.stem, others)
 
 
 def _results(source: Source) -> Any:
@@ -112,7 +113,9 @@ def _read_beside(
     for task, path in files.items():
         runs += _read_samples(Source(path, encoding=options.encoding), task, collector, options)
     if lacking := [task for task in object_at(results, "configs") if task not in files]:
-        runs[0].log.info.notes.append(f"Left out, with no samples file: {listing(lacking)}.")
+        runs[0].log.info.notes.append(
+            f"Other tasks of its results file have no samples file: {listing(lacking)}."
+        )
     return runs
 
 
@@ -224,8 +227,6 @@ def _describe(run: _TaskRun, results: Any, time: str | None) -> None:
         )
         return
     info.columns[storable(run.metric)] = "correct"
-    if others := [name for name in run.metrics if name != run.metric]:
-        info.notes.append(f"The score is {run.metric}; --scorer picks another: {listing(others)}.")
     if run.at_odds:
         info.notes.append(
             f"On {counted(run.at_odds, 'row')} the logged score is not that of the likeliest "

@@ -51,6 +51,7 @@ _PROSE = _words(
     "|explanation|rationale|transcript|message|instruction|sentence|choice|option"
 )
 _COHORT = _words("type|category|subject|topic|domain|level|difficulty|lang|language|source|subset")
+_SEEN_THE_TRUTH = (Origin.SAMPLE, Origin.SCORER, Origin.DOCUMENT)
 _GROUP_NAMES = ("group", "group_id")
 _MOST_COHORTS = 2_000
 # Fields of tables that a log settles for itself.
@@ -207,10 +208,14 @@ class Keys:
     def settle(self, info: RunInfo, seen: Collection[Key]) -> list[Key]:
         """Give a run's keys their roles and distinct names, and say so in `info.columns`."""
         keys = sorted(seen, key=lambda key: (self._rank(key), key.path))
+        reasons = {}
         for key in keys:
             key.role = _role(key)
             if key.role == "text" and not self._keep_text:
                 key.role = "left out"
+                reasons[key.path] = "left out (free text)"
+            elif key.role == "left out" and key.has_numbers and key.origin in _SEEN_THE_TRUTH:
+                reasons[key.path] = "left out (may be known only with the truth)"
             fault = key.first_fault or key.first_infinite
             if key.role == "signal" and fault:
                 raise InputError(
@@ -223,7 +228,8 @@ class Keys:
                     key.name = key.path if not taken[key.path] else f"logged_{key.path}"
                 taken[key.name] += 1
             renamed = key.role != "left out" and key.name != key.path
-            info.columns[key.path] = f"{key.role} {key.name}" if renamed else key.role
+            shown = f"{key.role} {key.name}" if renamed else key.role
+            info.columns[key.path] = reasons.get(key.path, shown)
         return keys
 
     def _rank(self, key: Key) -> tuple[bool, bool, bool]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from selpred.errors import InputError, counted, quoted
+from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest.options import Grade, IngestOptions
 from selpred.ingest.readers.log_confidence import StatedConfidence
 from selpred.ingest.readers.log_keys import Key, Origin
@@ -124,8 +124,8 @@ class LogRun:
             "verdict": verdict,
         }
 
-    def batches(self) -> Iterator[Batch]:
-        """Call after the collector's `finish`."""
+    def batches(self, stem: str, other_scores: Sequence[object]) -> Iterator[Batch]:
+        """Call after the collector's `finish`, and once the run has its part and manifest."""
         seen = dict(self._rows.keys)
         merged = self._merge_stated(seen)
         keys = self._collector.keys.settle(self.info, seen.values())
@@ -134,7 +134,7 @@ class LogRun:
         self.info.columns.update({key.path: "group" for key in keys if key.groups})
         answers = self._answer_counts()
         self.info.manifest = strict_json(self.info.manifest)
-        self.info.notes[:] = strict_json(self.info.notes)
+        self._name_notes(stem, other_scores)
         for frame in self._collector.frames(self._rows):
             frame = frame.with_columns(merged)
             group = [key.texts(frame) for key in keys if key.groups]
@@ -148,6 +148,16 @@ class LogRun:
             if answers is not None:
                 signals.append(_agreement(frame, answers))
             yield replace(made, signals=pl.DataFrame(signals))
+
+    def _name_notes(self, stem: str, other_scores: Sequence[object]) -> None:
+        """One summary shows the notes of many runs, and a note that they share only once."""
+        info = self.info
+        name = info.name or "/".join(filter(None, (self._options.run or stem, info.part)))
+        notes = [f"{name}: {note}" for note in info.notes]
+        if other_scores:
+            chosen = info.manifest["scorer"]
+            notes.append(f"The score is {chosen}; --scorer picks another: {listing(other_scores)}.")
+        info.notes = strict_json(notes)
 
     def _token_signals(self, logprobs: Any, outcome: Outcome) -> dict[str, float]:
         try:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from selpred.errors import InputError, UsageError, counted, listing, quoted, suggestion
+from selpred.errors import InputError, UsageError, counted, quoted, suggestion
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.readers.json_stream import Element, JsonWalk, json_records
 from selpred.ingest.readers.log_keys import Keys, Origin
@@ -101,9 +101,9 @@ def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
         for index, part in _parts(runs).items():
             run = runs[index]
             run.log.info.part, run.log.info.dataset = part, dataset
-            _describe(run, document, index, scorer, list(scores))
+            _describe(run, document, index, scorer)
             _reconcile(run, object_at(document, "results", "prompts", index, "metrics"), scorer)
-            yield from run.log.batches()
+            yield from run.log.batches(source.stem, [name for name in scores if name != scorer])
 
 
 def _rows(source: Source, document: dict[str, Any]) -> Iterator[Element]:
@@ -202,7 +202,7 @@ def _parts(runs: dict[int, _PromptRun]) -> dict[int, str]:
     return parts
 
 
-def _describe(run: _PromptRun, document: Any, index: int, scorer: str, scores: list[str]) -> None:
+def _describe(run: _PromptRun, document: Any, index: int, scorer: str) -> None:
     info = run.log.info
     info.columns = {"repeatGroupId" if not run.seen else "testCase.vars": "item"}
     info.columns |= {storable(scorer): "correct", "response.output": "prediction"}
@@ -216,8 +216,6 @@ def _describe(run: _PromptRun, document: Any, index: int, scorer: str, scores: l
         "prompt_id": run.prompt_id,
         "harness_version": dig(document, "metadata", "promptfooVersion"),
     }
-    others = listing(name for name in scores if name != scorer)
-    info.notes.append(f"The score is {scorer}; --scorer picks another: {others}.")
 
 
 def _reconcile(run: _PromptRun, metrics: dict[str, Any], scorer: str) -> None:
