@@ -7,6 +7,7 @@ on the others in its batch.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
@@ -136,12 +137,10 @@ def member(record: Any, name: str, default: Any = None) -> Any:
 def numbers(records: list[Any], name: str) -> Floats:
     """The named member of each record. A record that is a number, or None, stands for itself."""
     values = [member(record, name, record) for record in records]
-    if not all(issubclass(kind, Real | None) for kind in set(map(type, values))):
-        raise ValueError(f"an entry has no number as its {name}")
-    try:
-        return np.array(values, np.float64)
-    except OverflowError:
-        raise ValueError(f"a {name} is out of range") from None
+    if all(issubclass(kind, Real | str | None) for kind in set(map(type, values))):
+        with contextlib.suppress(ValueError, OverflowError):
+            return np.array(values, np.float64)
+    raise ValueError(f"an entry has no number as its {name}")
 
 
 def finite(values: Any) -> Floats:

@@ -184,6 +184,14 @@ def test_a_retry_in_an_unfinished_log_replaces_the_first_try(tmp_path):
     assert 'status is "started"' in run.notes
 
 
+@pytest.mark.parametrize("ids", [[1, 2, 3], [3, 1, 2]])
+def test_ids_that_were_given_after_a_shuffle_get_a_warning(tmp_path, ids):
+    log = inspect_log([inspect_sample(id_) for id_ in ids])
+    log["eval"]["dataset"] = {"shuffled": True, "sample_ids": ids}
+    (run,) = read_runs(written(tmp_path / "log.json", log))
+    assert ("shuffled" in run.notes) == (ids == [1, 2, 3])
+
+
 def test_a_sample_in_chunks_is_one_outcome(tmp_path):
     path = inspect_archive(tmp_path / "log.eval", inspect_log([]))
     with zipfile.ZipFile(path, "a") as archive:

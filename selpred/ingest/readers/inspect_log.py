@@ -193,5 +193,11 @@ def _describe(info: RunInfo, header: Any, task: str, score: Score) -> None:
         "generation": settings(spec.get("model_generate_config"))
         | settings(dig(header, "plan", "config")),
     }
+    sample_ids = list_at(spec, "dataset", "sample_ids")
+    if dig(spec, "dataset", "shuffled") and sample_ids[:3] == [1, 2, 3]:
+        info.notes.append(
+            "The ids seem to have been given after the dataset was shuffled, so they pair only "
+            "with a log that was shuffled in the same way."
+        )
     if status != "success":
         info.notes.append(f"The log's status is {quoted(status)}, so samples may be missing.")

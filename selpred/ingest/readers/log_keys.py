@@ -140,7 +140,7 @@ class Key:
         if self.has_numbers:
             numbers = self.numbers(frame).fill_nan(None).cast(pl.String).str.strip_suffix(".0")
             texts = texts.fill_null(numbers)
-        return texts.set(texts == "", None) if "" in self.distinct else texts
+        return texts if self.role == "text" else texts.str.strip_chars().replace("", None)
 
 
 class Keys:
