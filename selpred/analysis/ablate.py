@@ -131,7 +131,8 @@ def _hold_together(family: Sequence[tuple[Row, Difference]], resampling: Resampl
     if varying:
         estimates = np.array([difference.value for _, difference in varying])
         replicates = np.column_stack([np.asarray(d.replicates()) for _, d in varying])
-        columns = simultaneous(estimates, replicates, resampling.level)
+        scale = max(difference.scale for _, difference in varying)
+        columns = simultaneous(estimates, replicates, resampling.level, scale)
         for (row, _), low, high, adjusted in zip(varying, *columns, strict=True):
             row |= {
                 "ci_low": reporting.known(low),

@@ -58,8 +58,7 @@ class Difference:
     def replicates(self) -> Floats | None:
         if self.baseline.replicates is None or self.candidate.replicates is None:
             return None
-        differences = self.candidate.replicates - self.baseline.replicates
-        return np.where(np.abs(differences) <= _ROUNDING * self.scale, 0.0, differences)
+        return self.candidate.replicates - self.baseline.replicates
 
     def discordant(self) -> tuple[int, int] | None:
         """The pairs that went from 1 to 0, and from 0 to 1, if they are independent and binary."""
@@ -85,7 +84,7 @@ class Difference:
         if replicates is not None:
             level, scale = resampling.level, self.scale
             spread = uncertainty.of_replicates(replicates, self.n_groups, level, scale)
-            p_value = float(np.maximum(bootstrap_p_value(replicates), self.least_p()))
+            p_value = float(np.maximum(bootstrap_p_value(replicates, scale), self.least_p()))
         elif resampling.resamples and not math.isnan(self.value):
             spread = uncertainty.Uncertainty(notes=[uncertainty.ONE_GROUP])
         methods = [uncertainty.BOOTSTRAP] if replicates is not None else []

@@ -196,9 +196,12 @@ class SampleReader:
         n_rows: int,
         notes: list[str],
     ) -> pl.Series:
+        answered = frame.select(IS_ANSWERED).to_series().to_numpy()
+        if not columns.signals and not answered.any():
+            # A run that failed throughout had no chance to record any signal.
+            return pl.Series(dtype=pl.Float64).extend_constant(None, frame.height)
         stored = signals.read(self.connection, columns, name, n_rows)
         rows = frame["row_index"].to_numpy()
-        answered = frame.select(IS_ANSWERED).to_series().to_numpy()
         values = stored.values[rows]
         null = answered & np.isnan(values)
         absent = answered & ~stored.recorded[rows]

@@ -184,6 +184,8 @@ def _add(
             f"FROM inputs WHERE {' AND '.join(recorded[n] for n in formula.columns) or 'true'}"
         )
     connection.execute(_CLIP)
+    # Otherwise sqrt(-1) is a NaN, which passes any test for being large.
+    connection.execute("SET ieee_floating_point_ops = false")
     connection.execute(
         "INSERT INTO _selpred.signal_values WITH inputs AS MATERIALIZED ("
         f"SELECT {', '.join(selected)} FROM _selpred.outcomes AS o {' '.join(joins)} "

@@ -59,8 +59,9 @@ class _Survey:
         elif node.get("class") == "COLUMN_REF":
             self._read(node["column_names"], hidden=hidden, tested=tested)
         elif function == "if":
-            self.visit(node.get("children", [])[:1], hidden=True, tested=tested)
-            self.visit(node.get("children", [])[1:], hidden=hidden, tested=tested)
+            arguments = node.get("arguments") or node.get("children") or []
+            self.visit(arguments[:1], hidden=True, tested=tested)
+            self.visit(arguments[1:], hidden=hidden, tested=tested)
         else:
             filled = node.get("type") == "OPERATOR_COALESCE"
             hidden = (hidden and not filled) or function in _HIDES_NULLS
@@ -87,9 +88,9 @@ def parse(connection: Connection, text: str, role: str) -> Expression:
     )
     tree = json.loads(serialized)
     survey = _Survey()
-    if tree["error"]:
+    if tree["error"] and tree["error_type"] == "parser":
         survey.faults.append(tree["error_message"].splitlines()[0])
-    elif not _is_one_expression(tree["statements"]) or text.rstrip().endswith(";"):
+    elif tree["error"] or not _is_one_expression(tree["statements"]) or text.rstrip().endswith(";"):
         survey.faults.append("it must be a single expression")
     else:
         survey.visit(tree["statements"][0]["node"]["select_list"])

@@ -1,30 +1,37 @@
 -- Private. One row per answered or abstained outcome of a run, with a signal's value.
 -- As in selpred itself, an answered outcome without a value is an error.
 CREATE OR REPLACE MACRO _selpred.scored(run_name, signal_name) AS TABLE
-WITH wanted AS (
+WITH _given AS (
+    SELECT
+        _selpred.run_id_of(run_name) AS _run_id,
+        run_name AS _run,
+        signal_name AS _signal
+),
+wanted AS (
     SELECT unnest(
         CASE
-            WHEN regexp_full_match(signal_name, 'secondary:[^+]+\+.+:(average|product)') THEN [
-                regexp_extract(signal_name, '^secondary:([^+]+)', 1),
-                regexp_extract(signal_name, '\+(.+):\w+$', 1)
+            WHEN regexp_full_match(_signal, 'secondary:[^+]+\+.+:(average|product)') THEN [
+                regexp_extract(_signal, '^secondary:([^+]+)', 1),
+                regexp_extract(_signal, '\+(.+):\w+$', 1)
             ]
-            ELSE [signal_name]
+            ELSE [_signal]
         END
     ) AS part
+    FROM _given
 ),
 found AS (
     SELECT c.run_id, c.name_id
     FROM wanted
     JOIN _selpred.signal_catalog AS c
         ON c.name = wanted.part OR (c.origin = 'stored' AND 'raw:' || c.name = wanted.part)
-    WHERE c.run_id = _selpred.run_id_of(run_name)
+    WHERE c.run_id = (SELECT _run_id FROM _given)
 ),
 combined AS (
     SELECT
         v.row_index,
         CASE
             WHEN count(v.value) < (SELECT count(*) FROM wanted) THEN NULL
-            WHEN signal_name LIKE 'secondary:%:product' THEN min(v.value) * max(v.value)
+            WHEN (SELECT _signal FROM _given) LIKE 'secondary:%:product' THEN min(v.value) * max(v.value)
             ELSE sum(v.value) / count(*)
         END AS value
     FROM _selpred.signal_values AS v
@@ -39,10 +46,11 @@ SELECT
         WHEN o.status = 'abstained' THEN NULL
         WHEN s.value IS NOT NULL THEN s.value
         ELSE error(concat(
-            'signal "', signal_name, '" is absent or null on item "', o.item, '" of run "', run_name,
+            'signal "', _signal, '" is absent or null on item "', o.item, '" of run "', _run,
             '"; the view signals shows what was recorded'
         ))
     END AS value
 FROM _selpred.outcome_rows AS o
+JOIN _given ON o.run_id = _run_id
 LEFT JOIN combined AS s USING (row_index)
-WHERE o.run_id = _selpred.run_id_of(run_name) AND o.status IN ('answered', 'abstained');
+WHERE o.status IN ('answered', 'abstained');

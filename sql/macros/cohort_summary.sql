@@ -2,19 +2,25 @@
 -- the abstained. The key may also be 'truth', 'prediction' or 'split'.
 -- Example: FROM cohort_summary('baseline', 'topic');
 CREATE OR REPLACE MACRO main.cohort_summary(run_name, tag_key) AS TABLE
-WITH tagged AS (
+WITH _given AS (
+    SELECT
+        _selpred.run_id_of(run_name) AS _run_id,
+        run_name AS _run,
+        tag_key AS _key
+),
+tagged AS (
     SELECT t.row_index, t.value
     FROM _selpred.tag_rows AS t
-    WHERE t.run_id = _selpred.run_id_of(run_name) AND t.key = tag_key
+    JOIN _given ON t.run_id = _run_id AND t.key = _key
 ),
 labelled AS (
     SELECT
         CASE
-            WHEN tag_key = 'truth' THEN o.truth
-            WHEN tag_key = 'prediction' THEN o.prediction
-            WHEN tag_key = 'split' THEN o.split
+            WHEN _key = 'truth' THEN o.truth
+            WHEN _key = 'prediction' THEN o.prediction
+            WHEN _key = 'split' THEN o.split
             WHEN EXISTS (FROM tagged) THEN t.value
-            ELSE error(concat('run "', run_name, '" has no tag "', tag_key, '"'))
+            ELSE error(concat('run "', _run, '" has no tag "', _key, '"'))
         END AS cohort_value,
         o.status IN ('answered', 'abstained') AS scored,
         o.status,
@@ -22,8 +28,8 @@ labelled AS (
         o.correct,
         o.loss
     FROM _selpred.outcome_rows AS o
+    JOIN _given ON o.run_id = _run_id
     LEFT JOIN tagged AS t USING (row_index)
-    WHERE o.run_id = _selpred.run_id_of(run_name)
 )
 SELECT
     l.cohort_value,

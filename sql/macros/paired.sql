@@ -1,6 +1,11 @@
 -- One row per item and repeat that two runs of one dataset both hold, side by side.
 -- Example: FROM paired('baseline', 'candidate') WHERE baseline_correct > candidate_correct;
 CREATE OR REPLACE MACRO main.paired(baseline_name, candidate_name) AS TABLE
+WITH _given AS (
+    SELECT
+        _selpred.run_id_of(baseline_name) AS _baseline,
+        _selpred.run_id_of(candidate_name) AS _candidate
+)
 SELECT
     b.item,
     b.repeat,
@@ -18,8 +23,8 @@ SELECT
     c.loss - b.loss AS loss_difference
 FROM _selpred.outcome_rows AS b
 JOIN _selpred.outcome_rows AS c ON c.item = b.item AND c.repeat = b.repeat
-WHERE b.run_id = _selpred.run_id_of(baseline_name)
-    AND c.run_id = _selpred.run_id_of(candidate_name)
+WHERE b.run_id = (SELECT _baseline FROM _given)
+    AND c.run_id = (SELECT _candidate FROM _given)
     AND (
         SELECT CASE
             WHEN count(DISTINCT r.dataset_id) > 1
@@ -27,6 +32,6 @@ WHERE b.run_id = _selpred.run_id_of(baseline_name)
             ELSE true
         END
         FROM _selpred.runs AS r
-        WHERE r.name IN (baseline_name, candidate_name)
+        JOIN _given ON r.run_id IN (_baseline, _candidate)
     )
 ORDER BY b.group_id, b.item, b.repeat;

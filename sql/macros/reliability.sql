@@ -9,7 +9,7 @@ WITH binned AS (
             -- Comparing with the edges puts a typed 0.7 on the edge 0.7; multiplying may not.
             WHEN s.value BETWEEN 0 AND 1
                 THEN len(list_filter(range(1, 10), lambda edge: edge / 10 <= s.value))
-            ELSE error(concat('signal "', signal_name, '" is not within [0, 1]'))
+            ELSE error('the signal is not within [0, 1]')
         END AS bin
     FROM _selpred.scored(run_name, signal_name) AS s
     WHERE s.answered

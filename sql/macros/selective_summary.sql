@@ -2,7 +2,11 @@
 -- outcome the areas are null.
 -- Example: FROM selective_summary('baseline', 'confidence');
 CREATE OR REPLACE MACRO main.selective_summary(run_name, signal_name) AS TABLE
-WITH trapezoids AS (
+WITH _given AS (
+    SELECT
+        _selpred.run_id_of(run_name) AS _run_id
+),
+trapezoids AS (
     SELECT
         c.coverage - lag(c.coverage, 1, 0) OVER stricter AS width,
         (c.selective_risk + lag(c.selective_risk, 1, c.selective_risk) OVER stricter) / 2 AS r,
@@ -14,7 +18,7 @@ SELECT
     (
         SELECT count(*) FILTER (o.status = 'answered') / nullif(count(*), 0)
         FROM _selpred.outcome_rows AS o
-        WHERE o.run_id = _selpred.run_id_of(run_name) AND o.status IN ('answered', 'abstained')
+        WHERE o.run_id = (SELECT _run_id FROM _given) AND o.status IN ('answered', 'abstained')
     ) AS coverage,
     fsum(t.width * t.r) AS aurc,
     fsum(t.width * t.g) AS augrc
