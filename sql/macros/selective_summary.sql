@@ -2,24 +2,18 @@
 -- outcome the areas are null.
 -- Example: FROM selective_summary('baseline', 'confidence');
 CREATE OR REPLACE MACRO main.selective_summary(run_name, signal_name) AS TABLE
-WITH _given AS (
+WITH trapezoids AS (
     SELECT
-        _selpred.run_id_of(run_name) AS _run_id
-),
-trapezoids AS (
-    SELECT
-        c.coverage - lag(c.coverage, 1, 0) OVER stricter AS width,
-        (c.selective_risk + lag(c.selective_risk, 1, c.selective_risk) OVER stricter) / 2 AS r,
-        (c.generalized_risk + lag(c.generalized_risk, 1, 0) OVER stricter) / 2 AS g
-    FROM main.risk_coverage(run_name, signal_name) AS c
-    WINDOW stricter AS (ORDER BY c.threshold DESC)
+        p.answered,
+        p.coverage,
+        p.coverage - lag(p.coverage, 1, 0) OVER stricter AS width,
+        (p.selective_risk + lag(p.selective_risk, 1, p.selective_risk) OVER stricter) / 2 AS risk,
+        (p.generalized_risk + lag(p.generalized_risk, 1, 0) OVER stricter) / 2 AS generalized
+    FROM _selpred.plateaus(run_name, signal_name) AS p
+    WINDOW stricter AS (ORDER BY p.threshold DESC NULLS LAST)
 )
 SELECT
-    (
-        SELECT count(*) FILTER (o.status = 'answered') / nullif(count(*), 0)
-        FROM _selpred.outcome_rows AS o
-        WHERE o.run_id = (SELECT _run_id FROM _given) AND o.status IN ('answered', 'abstained')
-    ) AS coverage,
-    fsum(t.width * t.r) AS aurc,
-    fsum(t.width * t.g) AS augrc
+    max(CASE WHEN t.answered THEN t.coverage ELSE 0 END) AS coverage,
+    fsum(t.width * t.risk) FILTER (t.answered) AS aurc,
+    fsum(t.width * t.generalized) FILTER (t.answered) AS augrc
 FROM trapezoids AS t;
