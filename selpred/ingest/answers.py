@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-import numpy as np
 import polars as pl
 
-from selpred.errors import InputError, listing
-from selpred.ingest import fields, raw_signals
-from selpred.ingest.extras import json_cells
-from selpred.ingest.mapping import class_names
-from selpred.ingest.numbers import NumberColumn, finite
+from selpred.errors import InputError
+from selpred.ingest import fields
+from selpred.ingest.probabilities import from_classes, from_event
 from selpred.ingest.reading import Reading
 from selpred.ingest.records import FIELDS
 from selpred.ingest.table import Cells, nulls
@@ -24,15 +21,12 @@ from selpred.ingest.text import (
     number_text,
     where,
 )
+from selpred.ingest.values import FIX_CELL, Values
 
 Given = Mapping[str, list[Cells]]
 
 _STATUS = FIELDS["status"]
-_FLAGS = {**dict.fromkeys(fields.TRUE_WORDS, 1.0), **dict.fromkeys(fields.FALSE_WORDS, 0.0)}
 _NUMBER_FLAGS = {"1": 1.0, "0": 0.0, "1.0": 1.0, "0.0": 0.0, "1,0": 1.0, "0,0": 0.0}
-# Probabilities rounded to two places can miss 1 by this much.
-_SUM_TOLERANCE = 0.03
-_FIX_CELL = "Fix the cell, or leave it empty for no value."
 
 
 class Answers:
@@ -40,7 +34,7 @@ class Answers:
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._numbers: dict[str, NumberColumn] = {}
+        self._values = Values(reading)
         self.begin_pass()
 
     def begin_pass(self) -> None:
@@ -48,8 +42,7 @@ class Answers:
         self._words: str | None = None
 
     def settle(self) -> None:
-        for column in self._numbers.values():
-            column.settle()
+        self._values.settle()
 
     def default_loss(self, mapped: Mapping[str, object]) -> str:
         if "loss" in mapped:
@@ -70,7 +63,7 @@ class Answers:
         statuses = [self._status(cells) for cells in given.get("status", ())]
         statuses += [self._abstained(cells) for cells in given.get("abstained", ())]
         if "truth" in given:
-            columns["truth"], columns["truth_value"] = self._labels(given["truth"][0])
+            columns["truth"], columns["truth_value"] = self._values.labels(given["truth"][0])
         prediction = self._prediction(given, columns, statuses, signals)
         if prediction is not None:
             columns["prediction"], columns["prediction_value"] = prediction
@@ -82,7 +75,7 @@ class Answers:
         if prediction is not None:
             statuses.append(_status_where(prediction[0].is_null(), "abstained"))
         if "loss" in given:
-            columns["loss"] = self._number(given["loss"][0]).read(given["loss"][0], _FIX_CELL)
+            columns["loss"] = self._values.numbers(given["loss"][0])
         score = columns.get("loss", columns.get("correct", nulls(height)))
         statuses.append(_status_where(score.is_null(), "unscored"))
         status = pl.select(pl.coalesce(*map(pl.lit, statuses))).to_series().fill_null("answered")
@@ -101,39 +94,6 @@ class Answers:
         self._learn_loss(given, columns, answered)
         return pl.DataFrame({**columns, "status": status})
 
-    def _number(self, cells: Cells, *, labels: bool = False) -> NumberColumn:
-        if cells.name not in self._numbers:
-            self._numbers[cells.name] = NumberColumn(self._reading, labels=labels)
-        return self._numbers[cells.name]
-
-    def _labels(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
-        """Labels as text and, where they are numbers, as those. 1.0 is written 1."""
-        values = cells.values
-        if values.dtype.is_numeric() or values.dtype == pl.Boolean:
-            numbers = finite(cells, values.cast(pl.Float64).fill_nan(None))
-            text = (
-                number_text(numbers)
-                if values.dtype == pl.Decimal
-                else as_words(self._reading, cells)
-            )
-            return text, where(
-                text.is_null(), None, numbers
-            ) if self._reading.options.missing else numbers
-        if values.dtype == pl.String and not self._reading.options.missing:
-            whole = values.cast(pl.Int64, strict=False)
-            if whole.null_count() == values.null_count():
-                return values, whole.cast(pl.Float64)
-        text = as_words(self._reading, cells)
-        numbers, _ = self._number(cells, labels=True).parse(cells.having(text))
-        numbers = where(numbers.is_finite(), numbers, None)
-        if numbers.is_not_null().any():
-            rewritten = (numbers.abs() < EXACT_INTEGERS) & ~text.str.contains(r"^[-+]?[0-9]+$")
-            text = where(rewritten, number_text(numbers), text)
-        flags = looked_up(text, {"true": 1.0, "false": 0.0}, pl.Float64)
-        if flags.is_not_null().any():
-            text = where(flags.is_null(), text, (flags == 1).cast(pl.String))
-        return text, numbers.fill_null(flags)
-
     def _prediction(
         self,
         given: Given,
@@ -144,12 +104,12 @@ class Answers:
         implied: dict[str, pl.Series] = {}
         prediction = None
         if "probability" in given:
-            prediction = self._event(given, columns, implied)
+            prediction = from_event(self._values, given, columns, implied)
         elif "probabilities" in given:
-            prediction = self._classes(given, columns, implied)
+            prediction = from_classes(self._values, given, columns, implied)
         if "prediction" in given:
             cells = given["prediction"][0]
-            prediction = self._labels(cells)
+            prediction = self._values.labels(cells)
             words = {w: m for w, m in self._reading.options.grade.items() if isinstance(m, str)}
             if words:
                 statuses.append(looked_up(as_text(cells).fill_null(""), words, _STATUS))
@@ -159,70 +119,6 @@ class Answers:
                 values
             )
         return prediction
-
-    def _event(
-        self, given: Given, columns: dict[str, pl.Series], signals: dict[str, pl.Series]
-    ) -> tuple[pl.Series, pl.Series]:
-        chance = self._probability(given["probability"][0])
-        signals["confidence"] = where(chance >= 0.5, chance, (1 - chance).round(15))
-        if "truth" in given:
-            happened = columns["truth_value"].fill_null(
-                looked_up(columns["truth"], _FLAGS, pl.Float64)
-            )
-            decided = happened.is_in([0.0, 1.0]).fill_null(False)
-            self._reading.tally(
-                given["truth"][0],
-                ~decided & columns["truth"].is_not_null(),
-                "is neither 0 nor 1, so its forecast is unscored.",
-            )
-            columns["truth_value"] = where(decided, happened, columns["truth_value"])
-            columns["truth"] = where(decided, number_text(happened), columns["truth"])
-        likely = (chance >= 0.5).cast(pl.Float64)
-        return number_text(likely), likely
-
-    def _probability(self, cells: Cells) -> pl.Series:
-        numbers = self._number(cells).read(cells, _FIX_CELL)
-        cells.refuse(
-            (numbers < 0) | (numbers > 1 + 1e-6),
-            "is not a probability",
-            "Write it from 0 to 1, or with a % sign. Logits need a softmax first.",
-        )
-        return numbers.clip(0, 1)
-
-    def _classes(
-        self, given: Given, columns: dict[str, pl.Series], signals: dict[str, pl.Series]
-    ) -> tuple[pl.Series, pl.Series]:
-        parts = given["probabilities"]
-        first = parts[0]
-        if len(parts) > 1:
-            matrix = pl.DataFrame({c.name: self._probability(c) for c in parts}).to_numpy()
-            names = class_names([cells.name for cells in parts])
-        else:
-            matrix = _matrix(first)
-            names = [str(index) for index in range(matrix.shape[1])]
-        skipped = np.isnan(matrix).all(axis=1)
-        with np.errstate(invalid="ignore", over="ignore"):
-            sums_to_one = np.abs(matrix.sum(axis=1) - 1) <= _SUM_TOLERANCE
-        first.refuse(
-            pl.Series(~skipped & ~(sums_to_one & (matrix >= 0).all(axis=1))),
-            "starts class probabilities that are incomplete, negative or don't add up to 1",
-            "Give every class its probability. Logits need a softmax first.",
-        )
-        found = raw_signals.from_class_probabilities(np.where(skipped[:, None], 0.5, matrix))
-        found = found.select(pl.when(~pl.Series(skipped)).then(pl.all()).name.keep())
-        signals.update(found.drop("prediction").to_dict())
-        text, numbers = self._labels(Cells(first.table, "", pl.Series(names), first.places))
-        if "truth" in given and "prediction" not in given:
-            is_class = columns["truth"].is_in(text.implode())
-            is_class |= (
-                columns["truth_value"].is_in(numbers.drop_nulls().implode()).fill_null(False)
-            )
-            given["truth"][0].refuse(
-                ~is_class,
-                f"is none of the classes ({listing(names)})",
-                "Name each probability column after its class. A matrix's classes count from 0.",
-            )
-        return text.gather(found["prediction"]), numbers.gather(found["prediction"])
 
     def _compared(self, given: Given, columns: dict[str, pl.Series]) -> pl.Series:
         prediction, truth, value = columns["prediction"], columns["truth"], columns["truth_value"]
@@ -285,8 +181,8 @@ class Answers:
 
     def _abstained(self, cells: Cells) -> pl.Series:
         text = as_words(self._reading, cells)
-        flags = looked_up(text, _FLAGS | _NUMBER_FLAGS, pl.Float64)
-        cells.refuse(flags.is_null() & text.is_not_null(), "is neither true nor false", _FIX_CELL)
+        flags = looked_up(text, fields.FLAG_WORDS | _NUMBER_FLAGS, pl.Float64)
+        cells.refuse(flags.is_null() & text.is_not_null(), "is neither true nor false", FIX_CELL)
         return _status_where(flags == 1, "abstained")
 
     def _learn_loss(self, given: Given, columns: dict[str, pl.Series], answered: pl.Series) -> None:
@@ -305,29 +201,3 @@ def _status_where(mask: pl.Series, status: str) -> pl.Series:
 
 def _loosely(text: pl.Series) -> pl.Series:
     return lowered(text).str.strip_suffix(".")
-
-
-def _matrix(cells: Cells) -> np.ndarray[tuple[int, int], np.dtype[np.float64]]:
-    """Cells that each hold a list of class probabilities; a null cell is a row of NaN."""
-    lists = json_cells(cells) if cells.values.dtype == pl.String else cells.values
-    if lists.null_count() == len(lists):
-        return np.full((len(lists), 2), np.nan)
-    inner = lists.dtype.inner if isinstance(lists.dtype, pl.List | pl.Array) else pl.String
-    if not inner.is_numeric():
-        cells.refuse(
-            lists.is_not_null(),
-            "or a later cell is not a list of numbers",
-            "Give a list with a probability per class, or several columns: --map probabilities='p_*'.",
-        )
-    if isinstance(lists.dtype, pl.List):
-        lengths = lists.list.len()
-        width = int(lengths.drop_nulls()[0])
-        cells.refuse(
-            (lengths != width) | (lengths < 2),
-            "has another number of classes, or under two",
-            _FIX_CELL,
-        )
-        lists = lists.list.to_array(width)
-    width = lists.dtype.size  # type: ignore[attr-defined]
-    matrix = lists.cast(pl.Array(pl.Float64, width)).to_numpy()
-    return np.where(lists.is_null().to_numpy()[:, None], np.nan, matrix)

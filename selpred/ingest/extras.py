@@ -1,4 +1,4 @@
-"""The columns that are no field. Numbers become signals, short text tags, and the rest stays out."""
+"""Columns that are no field: numbers become signals, short text tags, and the rest stays out."""
 
 from __future__ import annotations
 

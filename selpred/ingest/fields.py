@@ -57,6 +57,7 @@ BLANK_WORDS = frozenset(
 )
 TRUE_WORDS = ("true", "t", "yes", "y", "wahr", "vrai", "verdadero")
 FALSE_WORDS = ("false", "f", "no", "n", "falsch", "faux", "falso")
+FLAG_WORDS = {**dict.fromkeys(TRUE_WORDS, 1.0), **dict.fromkeys(FALSE_WORDS, 0.0)}
 GRADE_WORDS: dict[str, float | str] = {
     **dict.fromkeys((*TRUE_WORDS, "correct", "right", "pass", "passed", "\u2713"), 1.0),
     **dict.fromkeys((*FALSE_WORDS, "incorrect", "wrong", "fail", "failed", "\u2717"), 0.0),

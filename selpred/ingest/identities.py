@@ -16,7 +16,9 @@ def identities(reading: Reading, given: Mapping[str, list[Cells]]) -> dict[str, 
     """Those of the four fields that the table has."""
     columns = {}
     if "item" in given:
-        columns["item"] = as_key(given["item"], "Give the row an id, or remove it.")
+        columns["item"] = as_key(
+            given["item"], "Give the row an id, or remove it if it is one of units or notes."
+        )
     if "repeat" in given:
         columns["repeat"] = _repeats(given["repeat"][0])
     if "group" in given:

@@ -93,6 +93,7 @@ def _taken(connection: Connection, dataset_id: int, run: StagedRun) -> Iterator[
     taken = [f"the {name}s of {counted(counts[name], 'item')}" for name in lacking if counts[name]]
     if taken:
         yield (
-            f"{quoted(run.name)} takes {' and '.join(taken)} from the dataset {quoted(run.dataset)}. "
-            "If its items only share their ids with those, import it with --dataset NAME."
+            f"{quoted(run.name)} takes {' and '.join(taken)} from the dataset "
+            f"{quoted(run.dataset)}. If its items only share their ids with those, import it "
+            "with --dataset NAME."
         )

@@ -23,7 +23,7 @@ from selpred.store.connection import Connection
 
 ADDED, REPLACED, UNCHANGED = "added", "replaced", "unchanged"
 
-_MEMORY_LIMIT = "200MB"
+_MEMORY_LIMIT = "160MB"
 
 Numbered = list[tuple[Run, StagedRun]]
 
@@ -89,13 +89,18 @@ def _bounded_memory(connection: Connection, wanted: bool) -> Iterator[None]:
         yield
         return
     threads = min(connection.value("SELECT current_setting('threads')"), 2)
-    connection.execute(f"SET threads = {threads}; SET memory_limit = '{_MEMORY_LIMIT}'")
+    settings = {
+        "threads": threads,
+        "memory_limit": _MEMORY_LIMIT,
+        "write_buffer_row_group_count": 1,
+    }
+    connection.execute("; ".join(f"SET {name} = {value!r}" for name, value in settings.items()))
     try:
         yield
     finally:
         # Fails inside an aborted transaction, whose own error is the one to report.
         with suppress(SelpredError):
-            connection.execute("RESET memory_limit; RESET threads")
+            connection.execute("; ".join(f"RESET {name}" for name in settings))
 
 
 def _dataset_ids(

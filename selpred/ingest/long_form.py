@@ -37,7 +37,7 @@ def widened(table: Table, parts: list[Rows]) -> Rows:
         cells.filter(~pl.struct("first", "signal").is_first_distinct()).head(1).rows()
     ):
         raise InputError(
-            f"{table.where(place)}: item {quoted(item)} has the signal {quoted(name)} a second time.",
+            f"{table.where(place)}: item {quoted(item)} has the signal {quoted(name)} again.",
             "Tell the rows apart with --run-by COLUMN, --map repeat=COLUMN or --map item=A,B.",
         )
     rows = rows._replace(fields=fields.drop("signal", "value"))

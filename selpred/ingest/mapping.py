@@ -157,7 +157,7 @@ def class_names(columns: Sequence[str]) -> list[str]:
     >>> class_names(["p_cat", "p_cow"]), class_names(["p10", "p11"]), class_names(["cat", "cow"])
     (['cat', 'cow'], ['10', '11'], ['cat', 'cow'])
     """
-    shared = os.path.commonprefix(list(columns))
+    shared = os.path.commonprefix(list(columns))  # noqa: RUF071  (these are not paths)
     numbered = re.match(r"\D*", shared)
     if numbered and all(column[numbered.end() :].strip().isdigit() for column in columns):
         return [column[numbered.end() :].strip() for column in columns]

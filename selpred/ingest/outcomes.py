@@ -42,8 +42,10 @@ class OutcomeTable:
 
     def batches(self) -> Iterator[Batch]:
         self._runs = Runs(self._table, self._options)
-        for part in (self._reading, self._answers, *self._extras.values()):
-            part.begin_pass()
+        self._reading.begin_pass()
+        self._answers.begin_pass()
+        for extra in self._extras.values():
+            extra.begin_pass()
         long_rows, started = [], False
         for chunk in self._table.chunks():
             if not self._columns.keys() >= set(chunk.frame.columns):
@@ -60,13 +62,11 @@ class OutcomeTable:
 
     def settled(self) -> bool:
         """Whether the last pass read every cell as the whole file shows it should be read."""
-        for part in (
-            *(extra for _, extra in self._active),
-            self._values,
-            self._answers,
-            self._times,
-        ):
-            part.settle()
+        for _, extra in self._active:
+            extra.settle()
+        self._values.settle()
+        self._answers.settle()
+        self._times.settle()
         if self._reading.stale:
             return False
         loss = self._answers.default_loss(self._plan.fields)
@@ -134,7 +134,9 @@ class OutcomeTable:
 
     def _tag_columns(self) -> list[str]:
         item = self._plan.fields.get("item", [])
-        keys = [*(item if len(item) > 1 else ()), *self._plan.fields.get("group", ())]
+        # A column that is called "group" says nothing that the field does not.
+        group = [] if "group" in self._plan.guessed else self._plan.fields.get("group", [])
+        keys = [*(item if len(item) > 1 else ()), *group]
         return list(dict.fromkeys([*self._plan.tags, *keys, *self._plan.run_by]))
 
     def _cells(self, chunk: Chunk, column: str) -> Cells:
@@ -189,20 +191,20 @@ class OutcomeTable:
         name, mapped = self._table.name, self._plan.fields
         if not mapped.keys() & {"truth", "correct", "loss"}:
             yield (
-                f"{name} has no truth, so no row is scored. Name its column with --map truth=COLUMN "
-                "or --map correct=COLUMN, or its file with --truth."
+                f"{name} has no truth, so no row is scored. Name its column with "
+                "--map truth=COLUMN or --map correct=COLUMN, or its file with --truth."
             )
         keys = [c for c, e in self._active if e.kind == extras.TAG and e.name.endswith("id")]
         if "item" not in mapped and keys:
-            yield f"{name} has no id column. If {quoted(keys[0])} is one, pass --map item={keys[0]}."
+            yield f"{name} has no id column. Did you mean --map item={keys[0]}?"
         for signal, column in self._plan.signals.items():
             if signal != column and not fields.SIGNAL_NAME.search(signal.lower()):
-                yield f"--map {signal}: that is no field, so {quoted(column)} became a signal of that name."
+                yield f"--map {signal} names no field, so {quoted(column)} became a signal."
 
 
 def _scores(answers: pl.DataFrame) -> dict[str, pl.Series]:
     """What is known only with the truth, for noticing a column that repeats it."""
-    scores = {}
+    scores: dict[str, pl.Series] = {}
     if "correct" in answers:
         scores |= {"correct": answers["correct"], "1 - correct": 1 - answers["correct"]}
     if "loss" in answers:
@@ -220,7 +222,7 @@ def _check_plan(name: str, plan: Plan, columns: list[str]) -> None:
     if "probability" in mapped and mapped & {"prediction", "probabilities"}:
         raise UsageError(
             f"{name}: an event's probability makes its own prediction, but the table has one too.",
-            f"If it is the answer's confidence, pass --map confidence={plan.fields['probability'][0]}.",
+            f"If it is a confidence, pass --map confidence={plan.fields['probability'][0]}.",
         )
     if len(mapped & {"signal", "value"}) == 1 or ("signal" in mapped and "item" not in mapped):
         raise UsageError(
@@ -231,7 +233,7 @@ def _check_plan(name: str, plan: Plan, columns: list[str]) -> None:
     has_signal = has_signal or any(fields.SIGNAL_NAME.search(folded(c)) for c in columns)
     if not mapped & {*fields.ANSWER_FIELDS} and ("truth" in mapped or not has_signal):
         raise InputError(
-            f"{name} has no column of predictions or of grades. Its columns: {listing(columns, 30)}.",
+            f"{name} has no column of predictions or grades. It has {listing(columns, 30)}.",
             "Name one, as with --map prediction=COLUMN --map truth=COLUMN, --map correct=COLUMN, "
             "--map probability=COLUMN or --map probabilities='p_*'.",
         )

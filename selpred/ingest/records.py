@@ -11,7 +11,7 @@ from selpred.model import STATUSES
 
 # A batch needs `item`, `status` and `place`; it may leave out the others.
 FIELDS = pl.Schema(
-    {
+    {  # type: ignore[arg-type]
         "item": pl.String,
         "repeat": pl.Int32,
         "group": pl.String,

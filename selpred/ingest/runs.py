@@ -94,7 +94,7 @@ class Runs:
     def _started(self, name: str | None, rows: Rows) -> _Run:
         if len(self._runs) == limits.MAX_RUNS:
             raise InputError(
-                f"{self._table.name}: --run-by gives more than {limits.MAX_RUNS:,} runs, the limit.",
+                f"{self._table.name}: --run-by gives over {limits.MAX_RUNS:,} runs, the limit.",
                 "Name the column that tells systems apart, not items.",
             )
         info = RunInfo(self._table.name, self._table.format, place_unit=self._table.place_unit)

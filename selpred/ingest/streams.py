@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from selpred.store.connection import Connection
 
-# Small frames are gathered up to this, since each batch costs DuckDB a fixed time.
-_BATCH_ROWS = 1 << 16
+# DuckDB's row group. From batches of another size its threads leave row groups part full, and
+# the next checkpoint writes the whole table again to merge them.
+_BATCH_ROWS = 122_880
 
 
 @contextmanager
@@ -71,7 +72,9 @@ def _gathered(frames: Iterable[pl.DataFrame], schema: Mapping[str, Any]) -> Iter
         waiting.append(pl.DataFrame(columns))
         rows += frame.height
         if rows >= _BATCH_ROWS:
-            yield pl.concat(waiting, rechunk=len(waiting) > 1)
-            waiting, rows = [], 0
-    if waiting:
+            whole, rows = pl.concat(waiting), rows % _BATCH_ROWS
+            end = whole.height - rows
+            yield from (part.rechunk() for part in whole.head(end).iter_slices(_BATCH_ROWS))
+            waiting = [whole.slice(end)]
+    if rows:
         yield pl.concat(waiting, rechunk=True)

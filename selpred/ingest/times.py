@@ -13,7 +13,8 @@ from selpred.ingest.text import as_text, lowered, where
 _TIME = pl.Datetime("us")
 _PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<date>.+?)"
-    r"(?:(?:t|,? +|_)(?<hour>\d{1,2}):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d)(?:[.,](?<part>\d+))?)?"
+    r"(?:(?:t|,? +|_)(?<hour>\d{1,2}):(?<minute>[0-5]\d)"
+    r"(?::(?<second>[0-5]\d)(?:[.,](?<part>\d+))?)?"
     r" ?(?<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?<sign>[-+])(?<zh>\d\d):?(?<zm>\d\d)?)?)?$"
 )
 _DATE_FORMATS = ("%Y-%m-%d", "%d-%B-%Y", "%B-%d-%Y")

@@ -101,7 +101,7 @@ class Truth:
         ids = plan.fields.get("item", [])
         if ids and not self._ids and not self._bare:
             raise InputError(
-                f"{self._name} has no id column to match {listing(map(quoted, ids))} of {table.name}.",
+                f"{self._name} has no id column to match {listing(ids)} of {table.name}.",
                 "Give the column the same name in both files.",
             )
         return ids
@@ -112,7 +112,7 @@ class Truth:
             if rows != total:
                 raise InputError(
                     f"{table.name} has {counted(rows, 'row')}, but {self._name} has {total:,}.",
-                    "Without an id column in both, they are matched row by row and must be as long.",
+                    "Without ids in both, they are matched row by row and must be as long.",
                 )
             return f"{table.name} takes its truth from {self._name}, row by row."
         if unmatched == rows:

@@ -110,7 +110,10 @@ _CHANGED = """(
     )
     WHERE set_group IS DISTINCT FROM old_group OR set_split IS DISTINCT FROM old_split
 )"""
-_COUNT_CHANGES = f"SELECT count(set_group) - count(old_group), count(set_split) - count(old_split) FROM {_CHANGED}"
+_COUNT_CHANGES = (
+    "SELECT count(set_group) - count(old_group), count(set_split) - count(old_split) "
+    f"FROM {_CHANGED}"
+)
 _DELETE_CHANGED = (
     "DELETE FROM _selpred.items WHERE dataset_id = ? AND item IN "
     f"(SELECT item FROM {_CHANGED} WHERE coalesce(old_group, old_split) IS NOT NULL)"

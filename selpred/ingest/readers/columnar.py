@@ -121,7 +121,7 @@ def npy_table(source: Source) -> Table:
         import tokenize
 
         with source.open() as stream:
-            first = np.lib.format.read_magic(stream) == (1, 0)  # type: ignore[no-untyped-call]
+            first = np.lib.format.read_magic(stream) == (1, 0)
             formats: Any = np.lib.format
             read_header = formats.read_array_header_1_0 if first else formats.read_array_header_2_0
             try:

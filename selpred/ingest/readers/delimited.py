@@ -71,7 +71,7 @@ def _layout(
     hint = _EXCEL_HINT.match(head.partition("\n")[0])
     stated = hint[1] if hint and hint[1].isascii() and hint[1] != '"' else None
     known = grid.known_names(options)
-    readings = []
+    readings: list[tuple[str, list[grid.Row], list[int], grid.Header]] = []
     for separator in options.separator or stated or _SEPARATORS:
         if readings and separator not in head:
             continue

@@ -54,9 +54,9 @@ def find_header(rows: Sequence[Row], known: set[str]) -> Header:
         if hits > has_number or (len(cells) >= usual and not has_number):
             candidates.append((hits, min(len(cells), usual), -index))
         # Below a header, a row of data could win only by chance.
-        if has_number and len(cells) >= usual and candidates:
-            if max(candidates)[:2] >= (1, usual):
-                break
+        best = max(candidates, default=(0, 0, 0))
+        if has_number and len(cells) >= usual and best[0] and best[1] == usual:
+            break
     if not candidates:
         return Header(0, usual, -1 if usual == 1 else 0)
     hits, _, position = max(candidates)

@@ -235,5 +235,5 @@ def _keyed_records(
             f"{table.name}: its arrays differ in length ({lengths}).",
             "Give each column one value per outcome.",
         )
-    rows = zip(*arrays.values(), strict=True)
-    return [dict(zip(arrays, row, strict=True)) for row in rows] or [rest]
+    across = zip(*arrays.values(), strict=True)
+    return [dict(zip(arrays, row, strict=True)) for row in across] or [rest]

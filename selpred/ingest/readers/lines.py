@@ -10,12 +10,16 @@ from selpred.errors import InputError
 from selpred.ingest import limits
 from selpred.ingest.sources import Source
 
-BLOCK_BYTES = 8 * limits.MIB
+BLOCK_BYTES = 4 * limits.MIB
+_SLICE = 1 << 16
 
 
 def count_byte(block: bytes, byte: str) -> int:
     """Several times faster than bytes.count."""
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(byte)))
+    codes = np.frombuffer(block, np.uint8)
+    # In slices, so that the mask stays in the processor's cache.
+    parts = (codes[start : start + _SLICE] for start in range(0, len(codes), _SLICE))
+    return sum(int(np.count_nonzero(part == ord(byte))) for part in parts)
 
 
 def line_blocks(source: Source) -> Iterator[tuple[int, bytes]]:

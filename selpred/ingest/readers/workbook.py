@@ -134,7 +134,7 @@ def _rows(table: Table, sheet: Any, formulas: Any = None) -> Iterator[grid.Row]:
             for gap in gaps if twins else ():
                 if twins[gap.column - 1].data_type == "f":
                     raise InputError(
-                        f"{table.where(place)}: the formula in {gap.coordinate} has no saved value.",
+                        f"{table.where(place)}: the formula in {gap.coordinate} has no value.",
                         "Open the workbook in a spreadsheet program and save it again.",
                     )
         texts = [_text(cell.value) for cell in cells]
