@@ -85,7 +85,7 @@ SIGNAL_NAME = re.compile(
 KEY_NAME = re.compile(r"(^|[_.])(id|idx|index|uid|uuid)$|^(seed|fold|epoch|row|year)$")
 SCORE_NAME = re.compile(
     r"(^|\.)(acc|acc_norm|accuracy|exact_match|em|f1|err|error|residual|(abs|absolute|squared)_error)$"
-    r"|(^|[_.])(correct|loss)$"
+    r"|(^|[_.])(correct|loss|truth|gold|outcome|label|target|y_true)$|^(true|gold)_"
 )
 TEXT_NAME = re.compile(
     r"(^|[_.])(prompt|input|output|response|completion|transcript|text|explanation|reasoning"

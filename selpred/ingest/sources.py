@@ -10,6 +10,7 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Generator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -106,7 +107,9 @@ class Source:
     def close(self) -> None:
         """Remove the copy of a pipe."""
         if self._copy is not None:
-            self._copy.close()
+            # On a full disk, closing fails again on what the buffer still holds.
+            with suppress(OSError):
+                self._copy.close()
 
     def utf8_blocks(self) -> Generator[bytes]:
         """The bytes of `open_utf8`, in blocks that may end anywhere."""

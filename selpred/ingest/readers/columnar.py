@@ -208,5 +208,8 @@ def _from_pandas(frame: Any) -> pa.Table:
             columns.append(pa.array(column, from_pandas=True))
         except (pa.ArrowException, OverflowError):
             # Objects of mixed types, which are then read as a text file's cells are.
-            columns.append(pa.array(column.map(str), pa.string(), mask=column.isna().to_numpy()))
+            cells = zip(column, column.isna(), strict=True)
+            columns.append(
+                pa.array([None if gap else str(cell) for cell, gap in cells], pa.string())
+            )
     return pa.table(columns, names=[str(name) for name in frame.columns])
