@@ -101,7 +101,16 @@ def folded(name: str) -> str:
     ('true_label', 'top_1')
     """
     plain = unicodedata.normalize("NFKC", name).replace("\ufeff", "").strip().lower()
-    return re.sub(r"[\s-]+", "_", plain)
+    return literal_name(re.sub(r"[\s-]+", "_", plain))
+
+
+def literal_name(name: str) -> str:
+    """A name that polars will not take for a pattern over columns.
+
+    >>> literal_name("^x$"), literal_name("x")
+    ('^x$_', 'x')
+    """
+    return f"{name}_" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name
 
 
 def names_of(fields: tuple[Field, ...]) -> dict[str, Field]:

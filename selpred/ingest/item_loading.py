@@ -24,11 +24,10 @@ def set_items(
     fresh = not items.has_items(connection, dataset_id)
     notes = [] if fresh else [note for run in runs for note in _taken(connection, dataset_id, run)]
     stating = [run for run in runs if run.filled.intersection(ITEM_FIELDS)]
-    only_groups = len(stating) == 1 and not (stating[0].has_repeats or "split" in stating[0].filled)
-    if fresh and only_groups:
+    if fresh and len(stating) == 1 and _is_plain(connection, stating[0]):
         if not dry_run:
             with _items(connection, stating):
-                items.add_groups(connection, dataset_id, _RELATION)
+                items.add_items(connection, dataset_id, _RELATION)
     elif stating:
         _set(connection, dataset_id, stating, dry_run)
     if fresh and stating and not dry_run:
@@ -37,6 +36,14 @@ def set_items(
         ]
         notes = [note for run in others for note in _taken(connection, dataset_id, run)]
     return notes
+
+
+def _is_plain(connection: Connection, run: StagedRun) -> bool:
+    """Whether the run's items can be stored as they are, with nothing to merge or spread."""
+    if run.has_repeats or not run.filled.issuperset(ITEM_FIELDS):
+        return not run.has_repeats
+    with _items(connection, [run]):
+        return items.splits_are_whole(connection, _RELATION)
 
 
 def would_change(connection: Connection, dataset_id: int, run: StagedRun) -> bool:

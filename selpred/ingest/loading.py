@@ -23,7 +23,7 @@ from selpred.store.connection import Connection
 
 ADDED, REPLACED, UNCHANGED = "added", "replaced", "unchanged"
 
-_MEMORY_LIMIT = "160MB"
+_MEMORY_LIMIT = "144MB"
 
 Numbered = list[tuple[Run, StagedRun]]
 

@@ -99,7 +99,7 @@ def plan_for(
             raise UsageError(f"--map {name} takes one column, but got {listing(found)}.")
         if target is None:
             _refuse_misspelt(name, found[0], by_name)
-            plan.signals[name] = found[0]
+            plan.signals[fields.literal_name(name)] = found[0]
         elif plan.fields.setdefault(target.name, found) != found:
             raise UsageError(f"--map gives the field {target.name} twice.", "Give it once.")
     # A glob in --drop means the columns that nothing else names.

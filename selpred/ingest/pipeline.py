@@ -60,6 +60,7 @@ def prepare(sources: Sequence[object], options: IngestOptions) -> Iterator[Prepa
                     run.check_keys()
                 runs += staged
         _check_names(runs)
+        spool.finish()
         yield Prepared(runs, options, spool.on_disk)
 
 

@@ -51,6 +51,12 @@ class Spool:
             yield pl.DataFrame(pa.ipc.open_stream(data).read_all())
         yield from self._held.get(key, ())
 
+    def finish(self) -> None:
+        """Once all is added: if the import is large, leave the memory to the load."""
+        if self.on_disk:
+            self._flush()
+            pa.default_memory_pool().release_unused()
+
     def close(self) -> None:
         self._held.clear()
         if self._file is not None:

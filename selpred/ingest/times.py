@@ -18,7 +18,7 @@ _PARTS = (
     r" ?(?<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?<sign>[-+])(?<zh>\d\d):?(?<zm>\d\d)?)?)?$"
 )
 _DATE_FORMATS = ("%Y-%m-%d", "%d-%B-%Y", "%B-%d-%Y")
-_NUMERIC_DATE = r"^(?<first>\d{1,2})(?<mark>[-/.]) ?(?<second>\d{1,2})[-/.] ?(?<year>\d{4})$"
+_NUMERIC_DATE = r"(?-u)^(?<first>\d{1,2})(?<mark>[-/.]) ?(?<second>\d{1,2})[-/.] ?(?<year>\d{4})$"
 # Days from the spreadsheets' day 0 to 1970, and the span of days that is taken for dates.
 _SERIAL_EPOCH, _SERIAL_RANGE = 25_569, (20_000, 80_000)
 SMALLEST_EPOCH = 1e8

@@ -55,11 +55,19 @@ def has_items(connection: Connection, dataset_id: int) -> bool:
     return bool(connection.value(sql, [dataset_id]))
 
 
-def add_groups(connection: Connection, dataset_id: int, table_name: str) -> None:
-    """The quick way of `set_items`, for distinct items with no split in a dataset with none set."""
+def splits_are_whole(connection: Connection, table_name: str) -> bool:
+    """Whether all the rows of each group have the same split, or all have none."""
+    return not connection.value(
+        f"SELECT 1 FROM {table_name} WHERE group_key IS NOT NULL GROUP BY group_key "
+        "HAVING min(coalesce(split, '')) <> max(coalesce(split, '')) LIMIT 1"
+    )
+
+
+def add_items(connection: Connection, dataset_id: int, table_name: str) -> None:
+    """The quick `set_items`, for distinct items with whole splits in a dataset with none set."""
     connection.execute(
-        f"INSERT INTO _selpred.items SELECT ?, item, group_key, NULL FROM {table_name} "
-        "WHERE group_key IS NOT NULL",
+        f"INSERT INTO _selpred.items SELECT ?, item, group_key, split FROM {table_name} "
+        "WHERE group_key IS NOT NULL OR split IS NOT NULL",
         [dataset_id],
     )
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from selpred.errors import InputError, SelpredError, UsageError, quoted
 from selpred.ingest import limits
+from selpred.ingest.fields import literal_name
 from selpred.ingest.sources import Source
 from selpred.ingest.table import Chunk, Table, counting
 
@@ -29,6 +30,7 @@ def flattened(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
 
 
 def _leaves(column: pl.Series) -> Iterator[pl.Series]:
+    column = column.alias(literal_name(column.name))
     if isinstance(column.dtype, pl.Struct):
         for child in column.struct.unnest() if column.dtype.fields else ():
             yield from _leaves(child.alias(f"{column.name}.{child.name}"))

@@ -78,7 +78,9 @@ def column_names(table: Table, rows: Sequence[Row], header: Header) -> list[str]
             f"{table.name}: the header is on {table.place_unit} {place}; skipped "
             f"{counted(header.index, 'title row')} above it."
         )
-    names = [cell.strip() or f"Unnamed: {index}" for index, cell in enumerate(cells)]
+    names = [
+        fields.literal_name(cell.strip()) or f"Unnamed: {index}" for index, cell in enumerate(cells)
+    ]
     for name, count in Counter(names).most_common(1):
         if count > 1:
             raise InputError(

@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from selpred.errors import InputError, quoted
+from selpred.ingest.fields import literal_name
 from selpred.ingest.table import Chunk, Table
 
 
@@ -52,7 +53,7 @@ def _paths(table: Table, records: Sequence[Any], prefix: str) -> Iterator[tuple[
     keys = dict.fromkeys(chain.from_iterable(records))
     table.check_width(len(keys))
     for key in keys:
-        name = prefix + _encodable(key)
+        name = literal_name(prefix + _encodable(key))
         values = [record.get(key, _ABSENT) for record in records]
         kinds = set(map(type, values))
         if dict in kinds:
