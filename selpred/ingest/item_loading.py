@@ -22,7 +22,7 @@ def set_items(
 ) -> list[str]:
     """Set them for runs of one dataset, and say which runs take some from it."""
     fresh = not items.has_items(connection, dataset_id)
-    notes = [] if fresh else [note for run in runs for note in _taken(connection, dataset_id, run)]
+    notes = [] if fresh else list(_takings(connection, dataset_id, runs))
     stating = [run for run in runs if run.filled.intersection(ITEM_FIELDS)]
     if fresh and len(stating) == 1 and _is_plain(connection, stating[0]):
         if not dry_run:
@@ -31,10 +31,7 @@ def set_items(
     elif stating:
         _set(connection, dataset_id, stating, dry_run)
     if fresh and stating and not dry_run:
-        others = [
-            run for run in runs if not run.filled.issuperset(ITEM_FIELDS) and [run] != stating
-        ]
-        notes = [note for run in others for note in _taken(connection, dataset_id, run)]
+        notes = list(_takings(connection, dataset_id, runs))
     return notes
 
 
@@ -86,10 +83,18 @@ def _places(runs: Sequence[StagedRun], conflict: items.ItemConflictError) -> Ite
                     yield from map(run.where, rows["place"])
 
 
-def _taken(connection: Connection, dataset_id: int, run: StagedRun) -> Iterator[str]:
-    lacking = [name for name in ITEM_FIELDS if name not in run.filled]
-    if not lacking:
-        return
+def _takings(connection: Connection, dataset_id: int, runs: Sequence[StagedRun]) -> Iterator[str]:
+    """A note for each run that has no groups, or no splits, but gets some from its dataset."""
+    sql = "SELECT count(group_key), count(split) FROM _selpred.items WHERE dataset_id = ?"
+    held = dict(zip(ITEM_FIELDS, connection.rows(sql, [dataset_id])[0], strict=True))
+    for run in runs:
+        if lacking := [name for name in ITEM_FIELDS if held[name] and name not in run.filled]:
+            yield from _taken(connection, dataset_id, run, lacking)
+
+
+def _taken(
+    connection: Connection, dataset_id: int, run: StagedRun, lacking: list[str]
+) -> Iterator[str]:
     with _items(connection, [run]):
         groups, splits = connection.rows(
             "SELECT count(group_key), count(split) FROM _selpred.items "

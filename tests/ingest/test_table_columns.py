@@ -232,3 +232,7 @@ def test_raw_material_becomes_signals(chunked):
         found = columns(source)
         assert found["signal:retrieval_reference_count"] == [0] * 9 + [2]
         assert found["signal:retrieval_similarity_mean"] == [None] * 9 + [0.75]
+
+
+def test_a_name_that_looks_like_a_pattern_is_only_a_name():
+    assert columns("correct,^x$,*\n1,2,3\n").keys() >= {"signal:^x$_", "signal:*_"}
