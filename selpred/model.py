@@ -7,6 +7,7 @@ from dataclasses import dataclass
 # In the order of the store's status type.
 STATUSES = ("answered", "abstained", "unscored", "error")
 SPLITS = ("train", "dev", "test")
+DEFAULT_SHARES = (0.2, 0.4, 0.4)
 
 DEFAULT_DATASET = "default"
 DEFAULT_STORE = "selpred.duckdb"

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace as replaced
+from typing import TYPE_CHECKING, Literal
 
 from selpred.api.base import FilePath, Names, StoreBase, as_tuple
 from selpred.api.result import Result
 from selpred.errors import SelpredError, UsageError, counted, quoted, suggestion
+from selpred.model import DEFAULT_SEED, DEFAULT_SHARES, Run
 from selpred.result import Findings, provenance
+
+if TYPE_CHECKING:
+    from selpred.store.connection import Connection
 
 
 class Upkeep(StoreBase):
@@ -37,32 +44,79 @@ class Upkeep(StoreBase):
     def derive(self, name: str, expression: str, *, replace: bool = False) -> Result:
         """Define a signal as a SQL formula over signals and tags, for stored and later runs."""
         from selpred.analysis.derive import derive
-        from selpred.store import access
+
+        with self._changing() as (connection, _):
+            findings = derive(connection, name, expression, replace=replace)
+        return self._finish(findings)
+
+    def tag(
+        self,
+        run: str,
+        tags: Mapping[str, object] | Names = None,
+        *,
+        where: str | None = None,
+        remove: Names = None,
+    ) -> Result:
+        """Set `tags` ({key: value} or "KEY=VALUE") on the items of a run, or of a glob of runs.
+
+        They hold for every run of the dataset, can change, and hide a run's own of that key.
+        """
+        from selpred.analysis.assignment import tag
+
+        wanted = _tag_values(tags) | dict.fromkeys(as_tuple(remove))
+        if not wanted:
+            raise UsageError("tag needs KEY=VALUE or --remove KEY.")
+        with self._changing(run) as (connection, runs):
+            findings = tag(connection, runs, wanted, where)
+        return self._finish(findings)
+
+    def split(
+        self,
+        run: str,
+        *,
+        shares: Sequence[float] = DEFAULT_SHARES,
+        seed: int = DEFAULT_SEED,
+        to: Literal["train", "dev", "test"] | None = None,
+        where: str | None = None,
+    ) -> Result:
+        """Divide a run's groups among train, dev and test by seeded hash, or put them in `to`.
+
+        A split holds for every run of the dataset, and once set it can't change.
+        """
+        from selpred.analysis.assignment import split
+
+        with self._changing(run) as (connection, runs):
+            findings = split(connection, runs, shares=shares, seed=seed, to=to, where=where)
+        return self._finish(findings)
+
+    @contextmanager
+    def _changing(self, *patterns: str) -> Iterator[tuple[Connection, list[Run]]]:
+        """A transaction on the existing store, and the runs that the names or globs match."""
+        from selpred.store import access, catalog
 
         access.require(self.path)
         with access.writing(self.path) as connection:
-            findings = derive(connection, name, expression, replace=replace)
-        return self._finish(findings)
+            stored = {run.name: run for run in catalog.all_runs(connection)}
+            names = {name for pattern in patterns for name in _matching(pattern, list(stored))}
+            yield connection, [stored[name] for name in sorted(names)]
 
     def delete(self, *runs: str, signal: Names = None) -> Result:
         """Remove runs, by name or glob, and signals that you defined. The log of reads stays."""
         import polars as pl
 
         from selpred.analysis.derive import forget
-        from selpred.store import access, catalog
+        from selpred.store import catalog
 
         signals = as_tuple(signal)
         if not runs and not signals:
             raise UsageError("delete needs a run or --signal NAME.", "`selpred runs` lists them.")
-        access.require(self.path)
-        with access.writing(self.path) as connection:
-            stored = {run.name: run for run in catalog.all_runs(connection)}
-            names = sorted({name for pattern in runs for name in _matching(pattern, list(stored))})
-            for name in names:
-                catalog.delete_run(connection, stored[name])
-            for dataset_id in {stored[name].dataset_id for name in names}:
+        with self._changing(*runs) as (connection, chosen):
+            for run in chosen:
+                catalog.delete_run(connection, run)
+            for dataset_id in {run.dataset_id for run in chosen}:
                 catalog.release_items(connection, dataset_id)
             forget(connection, signals)
+        names = [run.name for run in chosen]
         deleted = [(name, "run") for name in names] + [(name, "signal") for name in signals]
         frame = pl.DataFrame(deleted, {"name": pl.String, "kind": pl.String}, orient="row")
         counts = {"runs": len(names), "signals": len(signals)}
@@ -100,3 +154,12 @@ def _matching(pattern: str, names: list[str]) -> list[str]:
     if found := matching(pattern, names):
         return found
     raise SelpredError(f"there is no run {quoted(pattern)}.", suggestion(pattern, names, "Runs"))
+
+
+def _tag_values(tags: Mapping[str, object] | Names) -> dict[str, str | None]:
+    if isinstance(tags, Mapping):
+        return {key: None if value is None else str(value) for key, value in tags.items()}
+    for text in as_tuple(tags):
+        if not text.partition("=")[2]:
+            raise UsageError(f"{quoted(text)} is not KEY=VALUE.", "--remove KEY removes a tag.")
+    return {text.partition("=")[0]: text.partition("=")[2] for text in as_tuple(tags)}

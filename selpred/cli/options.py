@@ -37,6 +37,14 @@ def _checked_output(context: click.Context, option: click.Parameter, path: str |
     return path
 
 
+def number_list(context: click.Context, option: click.Parameter, text: str) -> list[float]:
+    """The callback for a flag that takes numbers separated by commas."""
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter("give numbers separated by commas") from None
+
+
 store_option = click.option(
     "--db",
     metavar="FILE",

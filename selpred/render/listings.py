@@ -50,6 +50,17 @@ def curves(findings: Findings, footnotes: Footnotes) -> list[Table]:
     return tables
 
 
+def imports(findings: Findings, footnotes: Footnotes) -> list[Table]:
+    """What an import read. Statuses that no row has give way where space is short."""
+    columns = []
+    for position, column in enumerate(findings.frame):
+        numeric = column.dtype.is_integer()
+        cells = [f"{value:,}" if numeric and value is not None else cell(value) for value in column]
+        unused = column.name in STATUSES and not column.sum()
+        columns.append(Column(column.name, cells, numeric, label=not position, optional=unused))
+    return [Table(columns)]
+
+
 def runs(findings: Findings, footnotes: Footnotes) -> list[Table]:
     """A line per run; for one run that was asked for by name, all that is known of it."""
     rows = findings.frame.to_dicts()

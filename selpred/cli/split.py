@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from selpred import model
+from selpred.cli import options
+
+
+@click.command()
+@click.argument("run")
+@click.option(
+    "--shares",
+    default=",".join(map(str, model.DEFAULT_SHARES)),
+    show_default=True,
+    callback=options.number_list,
+    metavar="A,B,C",
+    help="The sizes of train, dev and test.",
+)
+@options.seed_option
+@click.option("--to", type=click.Choice(model.SPLITS), help="Put the groups in this split instead.")
+@options.where_option
+@options.format_option
+@options.store_option
+def command(run: str, **keywords: Any) -> None:
+    """Divide a run's groups among train, dev and test, for good.
+
+    A seeded hash of each group's id decides, so new rows never move old ones. The splits hold for
+    every run of the dataset, and those already set are kept.
+
+    \b
+    Example:
+      selpred split baseline --shares 20,40,40
+    """
+    options.run_verb("split", run, **keywords)
