@@ -11,7 +11,7 @@ from pathlib import Path
 
 from selpred.errors import StoreError
 from selpred.store import migrations, reads, surface
-from selpred.store.connection import BusyError, Connection
+from selpred.store.connection import BusyError, Connection, damaged
 
 # How long to wait for a holder that is not selpred, such as a notebook.
 WAIT_SECONDS = 5.0
@@ -112,6 +112,7 @@ def _updated(path: Path) -> Iterator[tuple[Connection, Upgrade]]:
     # Merely opening a file for writing can change it, so a refusal must come first.
     with closing(_connect(path, read_only=True)) as probe:
         migrations.pending(probe)
+        _check_length(probe, path)
     with closing(_connect(path, read_only=False)) as connection:
         pending = migrations.pending(connection)
         backup = migrations.back_up(connection, path, pending[0].version - 1) if pending else None
@@ -121,6 +122,16 @@ def _updated(path: Path) -> Iterator[tuple[Connection, Upgrade]]:
         if pending or not surface.is_current(connection):
             surface.install(connection)
         yield connection, Upgrade(pending, backup)
+
+
+def _check_length(connection: Connection, path: Path) -> None:
+    """Refuse a file that was cut short. DuckDB notices only when it reads a missing block."""
+    in_use = connection.value(
+        "SELECT used_blocks * block_size FROM pragma_database_size() WHERE database_name = 'store'"
+    )
+    # After a crash, blocks may be counted that are still only in the write-ahead log.
+    if path.stat().st_size < in_use and not path.with_name(f"{path.name}.wal").exists():
+        raise damaged(path, "the file is cut short")
 
 
 def _connect(path: Path, *, read_only: bool, queue: bool = False) -> Connection:

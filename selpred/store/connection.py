@@ -150,6 +150,13 @@ class Connection:
             raise
 
 
+def damaged(store: Path | str, evidence: str) -> StoreError:
+    return StoreError(
+        f"{store} is damaged, and was left untouched ({evidence}).",
+        "Restore a backup, or ingest the run files into a new store.",
+    )
+
+
 def _translated(error: duckdb.Error, path: Path | None) -> BaseException:
     message = str(error).strip()
     store = path or "the temporary store"
@@ -171,10 +178,7 @@ def _translated(error: duckdb.Error, path: Path | None) -> BaseException:
         )
     damage = r"Corrupt database|Could not read (enough|all) bytes|[Ff]ailed to deserialize"
     if re.search(damage, message):
-        return StoreError(
-            f"{store} is damaged, and was left untouched ({message}).",
-            "Restore a backup, or ingest the run files into a new store.",
-        )
+        return damaged(store, message)
     if isinstance(error, duckdb.IOException | duckdb.FatalException):
         return StoreError(f"{store}: {message}")
     return QueryError(message)

@@ -8,6 +8,8 @@ from samples import answers, estimates, row
 
 import selpred
 
+PUBLIC = "NOT internal AND schema_name = 'main'"
+
 
 @pytest.fixture
 def runs(store):
@@ -109,7 +111,7 @@ def test_the_surface_works_in_a_plain_client_beside_tables_of_the_same_names(run
     with duckdb.connect(runs.path, read_only=True) as client:
         views = dict(
             client.execute(
-                "SELECT view_name, comment FROM duckdb_views() WHERE NOT internal AND schema_name = 'main'"
+                f"SELECT view_name, comment FROM duckdb_views() WHERE {PUBLIC}"
             ).fetchall()
         )
         assert {"runs", "outcomes", "signals", "tags", "results", "reads"} <= views.keys()
@@ -120,7 +122,8 @@ def test_the_surface_works_in_a_plain_client_beside_tables_of_the_same_names(run
             "CREATE TEMP TABLE runs AS SELECT 1 AS x; CREATE TEMP TABLE outcomes AS SELECT 1 AS x"
         )
         found = client.execute(
-            "WITH found AS (SELECT 1) FROM selective_summary(run_name := 'b', signal_name := 'confidence')"
+            "WITH found AS (SELECT 1) "
+            "FROM selective_summary(run_name := 'b', signal_name := 'confidence')"
         )
         assert found.fetchall()[0] == pytest.approx(expected)
 
@@ -129,8 +132,8 @@ def test_the_example_in_every_comment_runs(store):
     store.ingest(answers(1), run="baseline")
     store.ingest(answers(2), run="candidate")
     comments = store.sql(
-        "SELECT comment FROM duckdb_views() WHERE NOT internal AND NOT temporary AND schema_name = 'main' UNION ALL "
-        "SELECT comment FROM duckdb_functions() WHERE NOT internal AND schema_name = 'main'"
+        f"SELECT comment FROM duckdb_views() WHERE {PUBLIC} AND NOT temporary UNION ALL "
+        f"SELECT comment FROM duckdb_functions() WHERE {PUBLIC}"
     ).frame["comment"]
     assert len(comments) >= 12
     for comment in comments:
@@ -177,8 +180,10 @@ def test_pivot_explain_and_every_kind_of_value_reach_every_format(runs, cli):
     ]
     assert runs.sql("EXPLAIN FROM runs").frame.height
     query = (
-        "SELECT sum(1) AS n, 1 AS n, 0.5 AS d, 'nan'::DOUBLE AS x, -1 / 0 AS y, [1, 2] AS l, {'k': 'v'} AS s, "
-        "INTERVAL 2 DAY AS i, DATE '2024-01-02' AS day, TIMESTAMPTZ '2024-01-02 03:04:05+00' AS t, "
+        "SELECT sum(1) AS n, 1 AS n, 0.5 AS d, 'nan'::DOUBLE AS x, -1 / 0 AS y, "
+        "[1, 2] AS l, {'k': 'v'} AS s, "
+        "INTERVAL 2 DAY AS i, DATE '2024-01-02' AS day, "
+        "TIMESTAMPTZ '2024-01-02 03:04:05+00' AS t, "
         "'a'::BLOB AS b, MAP {'a': 1} AS m, NULL AS z, union_value(u := 1) AS u, uuid() AS id"
     )
     (found,) = runs.sql(query).to_dict()["rows"]
