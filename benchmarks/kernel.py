@@ -1,23 +1,20 @@
-"""The bootstrap kernel against numpy that sorts once, on synthetic paired arms.
-
-Run: python benchmarks/kernel.py
-"""
+"""The bootstrap kernel against numpy that sorts once, on synthetic paired arms."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks.data import GROUP_SIZE
+from benchmarks.measuring import ROUNDS, Figure
 from selpred.stats.bootstrap import observe, resample
-from selpred.stats.kernel import kernel_description
 from selpred.stats.tasks import Ranking, Reading
 
 RESAMPLES = 10_000
-GROUP_SIZE = 8
-ROUNDS = 5
 
 
 class Arm(NamedTuple):
@@ -79,7 +76,7 @@ def seconds(work: Callable[[int], object], count: int, clock: Callable[[], float
     return (clock() - start) * RESAMPLES / count
 
 
-def run() -> list[dict[str, Any]]:
+def run(folder: Path) -> Iterator[Figure]:
     """Seconds per 10,000 resamples of two arms' AURC and AUGRC, sorting excluded."""
     arms, n_groups = synthetic_arms(100_000), 100_000 // GROUP_SIZE
     tasks, peers = prepare(arms), [SortedOnce(arm) for arm in arms]
@@ -101,29 +98,10 @@ def run() -> list[dict[str, Any]]:
     # Interleaved rounds, and the best of each, so that a busy moment favours neither side.
     rounds = [[seconds(*trial) for trial in trials] for _ in range(ROUNDS)]
     peer, small, million, one_thread, two_threads = np.min(rounds, axis=0).tolist()
-    name = kernel_description()
-    rows = [
-        (f"{name}, one core, against numpy (extrapolated)", small, peer, peer / small, ">= 20"),
-        (
-            f"{name}, two threads against one",
-            two_threads,
-            one_thread,
-            one_thread / two_threads,
-            ">= 1.8",
-        ),
-        (
-            f"{name}, 1M items (extrapolated) against 100,000",
-            million,
-            small,
-            million / small,
-            "<= 12",
-        ),
-    ]
-    return [
-        dict(zip(("work", "ours", "peer", "ratio", "target"), row, strict=True)) for row in rows
-    ]
-
-
-if __name__ == "__main__":
-    for row in run():
-        print("{work}: {ours:.2f} s, {peer:.2f} s, ratio {ratio:.2f} ({target})".format(**row))
+    yield Figure(
+        "kernel, one core, against numpy that sorts once (extrapolated)", small, peer, faster=20
+    )
+    yield Figure("kernel, two threads, against one", two_threads, one_thread, faster=1.8)
+    yield Figure(
+        "kernel, 1,000,000 items (extrapolated), against 100,000", million, small, at_most=12
+    )

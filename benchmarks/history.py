@@ -1,0 +1,86 @@
+"""Stores that hold years of runs."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import selpred as api
+from benchmarks.data import run_of
+from benchmarks.measuring import ROUNDS, Figure, best, cost, python, selpred
+
+RUNS, ITEMS = 100, 100_000
+OLD_RUNS, SIGNAL_NAMES, SIGNALS_PER_RUN = 2000, 300, 10
+
+# The quickest way found to the same areas by windows: straight from the private tables.
+_WINDOWS = """
+import sys, duckdb
+duckdb.connect(sys.argv[1], read_only=True).sql('''
+WITH tied AS (
+    SELECT run_id, value, count(*) AS size, sum(1 - correct) AS loss
+    FROM _selpred.outcomes JOIN _selpred.signal_values USING (run_id, row_index)
+    GROUP BY ALL
+), points AS (
+    SELECT run_id, value, size, loss, sum(size) OVER w AS k, sum(loss) OVER w AS summed
+    FROM tied WINDOW w AS (PARTITION BY run_id ORDER BY value DESC ROWS UNBOUNDED PRECEDING)
+)
+SELECT
+    run_id,
+    sum(size * (summed / k + coalesce((summed - loss) / nullif(k - size, 0), summed / k)))
+        / 2 / max(k) AS aurc,
+    sum(size * (2 * summed - loss)) / 2 / max(k) / max(k) AS augrc
+FROM points GROUP BY run_id ORDER BY run_id
+''').to_csv(sys.argv[2])
+"""
+
+
+def _many_large_runs(folder: Path) -> Iterator[Figure]:
+    path = folder / "large.duckdb"
+    for first in range(0, RUNS, 20):
+        runs = [
+            run_of(ITEMS, seed).with_columns(name=pl.lit(f"run{seed:03}"))
+            for seed in range(first, first + 20)
+        ]
+        api.open(path).ingest(pl.concat(runs), run_by="name")
+    outputs = folder / "ours.csv", folder / "peer.csv"
+    command = selpred("evaluate", "*", "--resamples", 0, "--db", path, "-o", outputs[0])
+    ours, peer = best(command, python(_WINDOWS, path, outputs[1]), rounds=3)
+    found, expected = map(pl.read_csv, outputs)
+    for area in ("aurc", "augrc"):
+        np.testing.assert_allclose(found.filter(metric=area)["estimate"], expected[area], 1e-9)
+    work = f"evaluate '*' --resamples 0, {RUNS} runs of {ITEMS:,}, against SQL windows"
+    yield Figure(work, ours.seconds, peer.seconds, faster=3)
+
+
+def _small_run_among_many(folder: Path) -> Iterator[Figure]:
+    crowded, empty, working = (folder / f"{name}.duckdb" for name in ("crowded", "empty", "work"))
+    api.open(empty).migrate()
+    families = SIGNAL_NAMES // SIGNALS_PER_RUN
+    for family in range(families):
+        names = [f"signal_{family}_{number}" for number in range(SIGNALS_PER_RUN)]
+        runs = [
+            run_of(328, seed).with_columns(name=pl.lit(f"run{seed}"))
+            for seed in range(family, OLD_RUNS, families)
+        ]
+        signals = {name: pl.col("confidence") * factor for factor, name in enumerate(names, 2)}
+        api.open(crowded).ingest(pl.concat(runs).with_columns(**signals), run_by="name")
+    run_of(328, OLD_RUNS).write_csv(folder / "small.csv")
+    verbs = {"ingest": folder / "small.csv", "evaluate": "small"}
+    times = {(store, verb): np.inf for store in (crowded, empty) for verb in verbs}
+    for store in (crowded, empty) * ROUNDS:
+        shutil.copyfile(store, working)
+        for verb, argument in verbs.items():
+            taken = cost(selpred(verb, argument, "--db", working)).seconds
+            times[store, verb] = min(times[store, verb], taken)
+    for verb in verbs:
+        work = f"{verb}, one small run among {OLD_RUNS:,}, against an empty store"
+        yield Figure(work, times[crowded, verb], times[empty, verb], at_most=1.5)
+
+
+def run(folder: Path) -> Iterator[Figure]:
+    yield from _many_large_runs(folder)
+    yield from _small_run_among_many(folder)
