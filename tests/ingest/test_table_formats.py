@@ -182,6 +182,10 @@ def test_lines_are_counted_through_cells_that_span_several():
     assert "line 5," in refusal('id,correct,output\na,1,"x\ny\nz"\nb,maybe,w\n')
 
 
+def test_a_space_after_a_quotation_mark_counts_only_inside_a_cell():
+    assert columns('correct,id\n1,"a" \n1,"b"" \nc"\n')["item"] == ["a", 'b" \nc']
+
+
 def npy(array, **keywords):
     buffer = io.BytesIO()
     np.save(buffer, array, **keywords)

@@ -130,9 +130,10 @@ def _records(
         nonlocal given
         while block is not None:
             for text in io.StringIO(block.decode()):
+                # A space after a record's last quotation mark is not worth refusing a file for.
+                padded = text.endswith('" \n') and first + given == line and not text.count('"') % 2
                 given += 1
-                # Spaces after a closing quotation mark are not an error worth stopping for.
-                yield text.rstrip(" \n") + "\n" if text.endswith('" \n') else text
+                yield text[:-2] + "\n" if padded else text
             block = None if first + given == line else next(following, (0, None))[1]
 
     reader = csv.reader(lines(block), delimiter=separator, skipinitialspace=True, strict=True)
