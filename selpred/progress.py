@@ -30,7 +30,8 @@ class _Bar:
     def advance(self, steps: int) -> None:
         with self._lock:
             self._done += steps
-            if self._display is None and time.monotonic() >= self._due:
+            unfinished = self._total is None or self._done < self._total
+            if self._display is None and unfinished and time.monotonic() >= self._due:
                 self._display = self._start()
             if self._display is not None:
                 self._display.update(self._display.task_ids[0], completed=self._done)
@@ -62,7 +63,9 @@ class _Bar:
 def progress_bar(description: str, total: int | None) -> Iterator[Advance]:
     """Yield a thread-safe `advance(steps)`. Only terminals and notebooks show the bar."""
     in_terminal = sys.stderr is not None and sys.stderr.isatty()
-    if not (in_terminal or "ipykernel" in sys.modules):
+    # Bars from several threads would draw over each other.
+    in_front = threading.current_thread() is threading.main_thread()
+    if not (in_front and (in_terminal or "ipykernel" in sys.modules)):
         yield lambda steps: None
         return
     bar = _Bar(description, total)

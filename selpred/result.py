@@ -28,6 +28,8 @@ class Findings:
     conclusions: list[str] = field(default_factory=list)
     # Why `--check` would fail; empty when it would pass.
     failures: list[str] = field(default_factory=list)
+    # Rows that only plots need, by kind. They are private, and in no export.
+    _details: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
 
     @property
     def verb(self) -> str:

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from selpred.analysis import reporting
+from selpred.analysis import details, reporting
+from selpred.analysis.estimation import draw
 from selpred.analysis.rows import Population, Ranker, Rows, count_groups
 from selpred.analysis.samples import SampleReader
 from selpred.analysis.selection import Arm, Resampling, Selection
 from selpred.errors import SelpredError, quoted
 from selpred.progress import progress_bar
 from selpred.result import Findings
-from selpred.stats import bootstrap
 from selpred.stats.cells import Floats, Integers
 from selpred.stats.curve import Curve, risk_coverage
 from selpred.stats.intervals import Interval, percentile_interval, wilson
@@ -46,6 +46,10 @@ def curve(
         if not sample.counts()["answered"]:
             account.notes.append(f"Run {quoted(arm.run)} has no answered row, and so no curve.")
         cohorts = list(population.cohorts(selection.by))
+        for cohort in cohorts:
+            account.attach(
+                "oracle", details.oracle(Rows(cohort.frame)), run=arm.run, **cohort.labels
+            )
         for ranker in filter(None, Ranker.all_of(sample)):
             for cohort in cohorts:
                 labels = {"run": arm.run, "signal": ranker.name, **cohort.labels}
@@ -110,14 +114,7 @@ def _resampled(
     stretch = np.searchsorted(-thresholds, -signal)
     task = Sums.of(groups, [loss, np.ones(len(loss))], stretch, len(thresholds))
     with progress_bar("curve", resampling.resamples) as advance:
-        (totals,) = bootstrap.resample(
-            [task],
-            n_groups,
-            seed=resampling.seed,
-            stop=resampling.resamples,
-            threads=resampling.threads,
-            advance=advance,
-        )
+        (totals,) = draw([task], n_groups, resampling, advance)
     with np.errstate(invalid="ignore"):
         risks = totals[:, 0::2].cumsum(axis=1) / totals[:, 1::2].cumsum(axis=1)
     return [percentile_interval(column, resampling.level) for column in risks.T]

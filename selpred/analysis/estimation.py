@@ -14,7 +14,7 @@ from selpred.analysis.selection import Resampling
 from selpred.progress import Advance, progress_bar
 from selpred.stats import bootstrap
 from selpred.stats.cells import Floats
-from selpred.stats.tasks import Ranking, Reading, Sums
+from selpred.stats.tasks import Ranking, Reading, Sums, Task
 
 # Jobs are resampled together until their replicates, or their rows, pass these sizes.
 _BATCH_REPLICATES = 8_000_000
@@ -67,24 +67,28 @@ def estimate(
         yield from _run(batch, n_groups, resampling, advance)
 
 
+def draw(
+    tasks: Sequence[Task], n_groups: int, resampling: Resampling, advance: Advance
+) -> list[Floats]:
+    """Each task's values in every resample, computed here or on the cluster."""
+    seed, stop = int(resampling.seed), int(resampling.resamples)
+    if not tasks:
+        return []
+    if resampling.cluster is not None:
+        return resampling.cluster.resample(tasks, n_groups, seed, stop, advance)
+    threads = resampling.threads
+    return bootstrap.resample(
+        tasks, n_groups, seed=seed, stop=stop, threads=threads, advance=advance
+    )
+
+
 def _run(
     plans: Sequence[_Plan], n_groups: int, resampling: Resampling, advance: Advance
 ) -> Iterator[list[Estimate]]:
     resampled = [task for plan in plans for task in plan.resampled.tasks]
     observed = [task for plan in plans for task in (*plan.resampled.tasks, *plan.observed.tasks)]
     points = iter(bootstrap.observe(observed, n_groups) if observed else ())
-    replicates = iter(
-        bootstrap.resample(
-            resampled,
-            n_groups,
-            seed=int(resampling.seed),
-            stop=int(resampling.resamples),
-            threads=resampling.threads,
-            advance=lambda done: advance(done * len(plans)),
-        )
-        if resampled
-        else ()
-    )
+    replicates = iter(draw(resampled, n_groups, resampling, lambda n: advance(n * len(plans))))
     for plan in plans:
         yield plan.finish(points, replicates)
 
@@ -97,7 +101,7 @@ class _Tasks:
         readings = [term for term in distinct if isinstance(term, Reading)]
         totals = [term for term in distinct if isinstance(term, Total)]
         plain = [total for total in totals if total.bins is None]
-        self.tasks: list[Ranking | Sums] = []
+        self.tasks: list[Task] = []
         self._places: dict[Term, tuple[int, int | slice]] = {}
         if readings:
             correct = rows.correct if rows.knows_correct else None
@@ -112,7 +116,7 @@ class _Tasks:
                     Sums.of(rows.groups, [total.values(rows)], total.bins(rows), total.n_bins)
                 )
 
-    def _add(self, task: Ranking | Sums, terms: Sequence[Term]) -> None:
+    def _add(self, task: Task, terms: Sequence[Term]) -> None:
         self._places |= {term: (len(self.tasks), column) for column, term in enumerate(terms)}
         self.tasks.append(task)
 

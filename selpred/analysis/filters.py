@@ -17,7 +17,7 @@ FIELDS = (
     *("item", "repeat", "group_id", "split", "status", "prediction", "truth"),
     *("correct", "loss", "abs_error", "abstained", "time"),
 )
-COHORT_FIELDS = ("truth", "prediction", "split")
+COHORT_FIELDS = ("truth", "prediction", "split", "group_id", "repeat")
 # A numeric column, such as a season or a level, is stored as a signal but may name cohorts.
 _MOST_SIGNAL_COHORTS = 200
 # What a field or tag that is itself a test, such as `correct`, holds on the rows it keeps.
@@ -68,7 +68,7 @@ def matching_rows(
 
 
 def has_cohorts(columns: RunColumns, key: str) -> bool:
-    return key in COHORT_FIELDS or key in columns.tags or columns.signal(key) is not None
+    return key in COHORT_FIELDS or columns.referred_to(key) is not None
 
 
 def cohort_values(connection: Connection, columns: RunColumns, key: str, n_rows: int) -> pl.Series:
@@ -78,9 +78,9 @@ def cohort_values(connection: Connection, columns: RunColumns, key: str, n_rows:
             f"SELECT row_index, {key} AS value FROM _selpred.outcome_rows "
             f"WHERE run_id = {columns.run.run_id}"
         )
-    elif key in columns.tags:
-        source = columns.tag_values(key)
-    elif signal := columns.signal(key):
+    elif columns.spelling(key) in columns.tags:
+        source = columns.tag_values(columns.spelling(key))
+    elif signal := columns.signal(columns.spelling(key)):
         numbers = columns.signal_values(signal)
         distinct = connection.value(f"SELECT count(DISTINCT value) FROM ({numbers})")
         if distinct > _MOST_SIGNAL_COHORTS:

@@ -32,9 +32,12 @@ def pair(
 ) -> Pairs:
     """The outcomes that both runs scored. Leaving any out needs `intersection`."""
     _check_comparable(baseline, candidate)
-    both = _prefixed(baseline.frame, BASELINE).join(
-        _prefixed(candidate.frame.drop("group_id"), CANDIDATE), on=_KEY
-    )
+    left = _prefixed(baseline.frame, BASELINE)
+    right = _prefixed(candidate.frame.drop("group_id"), CANDIDATE)
+    if left.select(_KEY).equals(right.select(_KEY)):
+        both = left.hstack(right.drop(_KEY))
+    else:
+        both = left.join(right, on=_KEY, maintain_order="left")
     _check_truths(baseline, candidate, both)
     status = [pl.col(f"{side}status") for side in (BASELINE, CANDIDATE)]
     scored = [column.is_in(["answered", "abstained"]) for column in status]

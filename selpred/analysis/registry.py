@@ -174,9 +174,13 @@ class MetricChoice:
             if name != ALL:
                 self.get(name)
 
+    @property
+    def closed(self) -> Literal["left", "right"]:
+        return "left" if self.bin_closed == "left" else "right"
+
     def get(self, name: str) -> Metric:
         if name == "ece":
-            return _ece(self.bins, "left" if self.bin_closed == "left" else "right")
+            return _ece(self.bins, self.closed)
         if name in _METRICS:
             return _METRICS[name]
         if "@" in name and name.partition("@")[0] in (*AREAS, "risk", "coverage"):

@@ -70,6 +70,7 @@ class Account:
         self._losses: dict[str, None] = {}
         self._splits: dict[str, None] = {}
         self._digest = hashlib.sha256()
+        self._details: dict[str, list[dict[str, Any]]] = {}
         self.notes: list[str] = []
 
     def read(self, sample: Sample) -> None:
@@ -80,6 +81,20 @@ class Account:
 
     def used(self, population: Population) -> None:
         self._digest.update(population.digest())
+
+    def attach(self, kind: str, rows: Iterable[Mapping[str, Any]], **labels: str | None) -> None:
+        """Keep rows for the result's plots."""
+        self._details.setdefault(kind, []).extend({**labels, **row} for row in rows)
+
+    def include(self, other: Account) -> None:
+        """Add what was read and used elsewhere, such as on another thread."""
+        self._runs |= other._runs
+        self._losses |= other._losses
+        self._splits |= other._splits
+        self._digest.update(other._digest.digest())
+        self.notes += other.notes
+        for kind, rows in other._details.items():
+            self.attach(kind, rows)
 
     def findings(
         self,
@@ -102,6 +117,7 @@ class Account:
             provenance=provenance(verb, parameters, seed=seed, fingerprint=fingerprint),
             conclusions=list(conclusions),
             failures=list(failures),
+            _details=self._details,
         )
 
     def _what_was_read(self, totals: Mapping[str, int]) -> str:

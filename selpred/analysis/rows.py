@@ -52,7 +52,9 @@ class Population:
             keys = sorted(_content(frame), key=lambda name: "tag:" in name)
             if frame["group_id"].is_duplicated().any():
                 keys.insert(0, "group_id")
-        frame = frame.sort(keys).with_columns(group=pl.col("group_id").rle_id().cast(pl.Int32))
+        if items_are_rows or not _is_in_order(frame):
+            frame = frame.sort(keys)
+        frame = frame.with_columns(group=frame["group_id"].rle_id().cast(pl.Int32))
         return cls(frame, frame["group"][-1] + 1 if frame.height else 0)
 
     def cohorts(self, keys: Sequence[str]) -> Iterator[Cohort]:
@@ -70,11 +72,24 @@ class Population:
         digest = hashlib.sha256()
         for column in self.frame.select(_content(self.frame)):
             digest.update(column.name.encode())
+            if not column.count():
+                continue
             if column.dtype == pl.String:
                 digest.update(column.fill_null("\x00").str.join("\x1f").item().encode())
             else:
                 digest.update(np.ascontiguousarray(column.to_physical().to_numpy()).data)
         return digest.digest()
+
+
+def _is_in_order(frame: pl.DataFrame) -> bool:
+    """Whether the rows are by group, item and repeat already, as the reader leaves them."""
+    (groups, last_groups), (items, last_items), (repeats, last_repeats) = (
+        (frame[name][1:], frame[name][:-1]) for name in ("group_id", "item", "repeat")
+    )
+    if not (groups >= last_groups).all():
+        return False
+    follows = (groups != last_groups) | (items > last_items)
+    return bool(follows.all() or (follows | (items == last_items) & (repeats > last_repeats)).all())
 
 
 def _content(frame: pl.DataFrame) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 
@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from selpred.analysis import filters, signals
+from selpred.analysis.identities import ID_FIELDS, Identities
 from selpred.analysis.selection import LOSSES, Arm, Selection
 from selpred.errors import SelpredError, counted, listing, quoted, suggestion
 from selpred.model import SPLITS, STATUSES, Run
@@ -20,8 +21,6 @@ from selpred.store.connection import Connection
 IS_ANSWERED = pl.col("status") == "answered"
 # The rows that a metric may rest on.
 IS_SCORED = pl.col("status").is_in(["answered", "abstained"])
-
-_FIELDS = ("item", "repeat", "group_id", "split", "status", "correct")
 
 
 def signal_column(name: str) -> str:
@@ -34,7 +33,7 @@ def tag_column(key: str) -> str:
 
 @dataclass(frozen=True)
 class Sample:
-    """The chosen outcomes of one run, of every status, in no particular order.
+    """The chosen outcomes of one run, of every status, in order of group, item and repeat.
 
     The frame has item, repeat, group_id, split, status, correct and loss; the fields that were
     asked for; and a column per signal and cohort key. Each signal has a value on every answered
@@ -61,7 +60,8 @@ class Sample:
         return {**counts, "rows": self.frame.height, "filtered_out": self.filtered_out}
 
     def splits(self) -> list[str]:
-        present = set(self.frame["split"].unique())
+        splits = self.frame["split"]
+        present = set(splits.unique()) if splits.count() else {None}
         return [split or "no split" for split in (*SPLITS, None) if split in present]
 
 
@@ -72,6 +72,8 @@ class SampleReader:
         self._connect = connect
         self._open = ExitStack()
         self._connection: Connection | None = None
+        self._columns: dict[str, RunColumns] = {}
+        self._identities = Identities()
         self.test_runs: dict[str, None] = {}
 
     @property
@@ -83,14 +85,22 @@ class SampleReader:
     def release(self) -> None:
         """Let writers in. Call it before long work; the next read connects again."""
         self._connection = None
+        self._columns, self._identities = {}, Identities()
         self._open.close()
 
+    def expect(self, names: Collection[str]) -> None:
+        """Look these runs up together, which is quicker than one at a time."""
+        runs = [run for run in catalog.all_runs(self.connection) if run.name in names]
+        self._columns |= {c.run.name: c for c in RunColumns.of_all(self.connection, runs)}
+
     def columns(self, name: str) -> RunColumns:
+        if name in self._columns:
+            return self._columns[name]
         run = catalog.find_run(self.connection, name)
         if run is None:
             known = catalog.run_names(self.connection)
             raise SelpredError(f"there is no run {quoted(name)}.", suggestion(name, known, "Runs"))
-        return RunColumns.of(self.connection, run)
+        return self._columns.setdefault(name, RunColumns.of(self.connection, run))
 
     def read(self, arm: Arm, selection: Selection, fields: Sequence[str] = ()) -> Sample:
         """Read an arm. `fields` names further columns of `_selpred.outcome_rows`."""
@@ -103,16 +113,15 @@ class SampleReader:
         divisor = f"CAST('{scale!r}' AS DOUBLE)" if scale else "NULL"
         loss_sql = f"CASE WHEN status = 'answered' THEN {LOSSES[loss].format(range=divisor)} END"
         frame = self._outcomes(run, loss_sql, fields)
-        n_rows = frame.height
-        frame = frame.with_columns(
-            filters.cohort_values(self.connection, columns, key, n_rows).alias(tag_column(key))
-            for key in selection.by
-        )
+        n_rows, stored_at = frame.height, frame["row_index"].to_numpy()
+        for key in selection.by:
+            cohorts = filters.cohort_values(self.connection, columns, key, n_rows)
+            frame = frame.with_columns(cohorts.gather(stored_at).alias(tag_column(key)))
         if selection.where is not None:
-            where = selection.where
-            frame = frame.filter(
-                filters.matching_rows(self.connection, columns, where, loss_sql, n_rows)
+            kept = filters.matching_rows(
+                self.connection, columns, selection.where, loss_sql, n_rows
             )
+            frame = frame.filter(kept[stored_at])
         if selection.split:
             frame = frame.filter(pl.col("split").is_in(selection.split))
         if frame.is_empty():
@@ -122,7 +131,7 @@ class SampleReader:
             )
         _check_loss(run, frame, loss)
         values = self._signals(columns, frame, selection, n_rows, notes)
-        if (frame["split"] == "test").any():
+        if frame["split"].count() and (frame["split"] == "test").any():
             self.test_runs[run.name] = None
         frame = frame.drop("row_index").with_columns(
             column.alias(signal_column(name)) for name, column in values.items()
@@ -140,12 +149,17 @@ class SampleReader:
         )
 
     def _outcomes(self, run: Run, loss_sql: str, fields: Sequence[str]) -> pl.DataFrame:
-        selected = ", ".join(dict.fromkeys(["row_index", *_FIELDS, *fields]))
+        """All of the run's rows, in order of group, item and repeat."""
+        scores = dict.fromkeys(n for n in ("status", "correct", *fields) if n not in ID_FIELDS)
         frame = self.connection.frame(
-            f"SELECT {selected}, {loss_sql} AS loss FROM _selpred.outcome_rows "
-            f"WHERE run_id = {run.run_id}"
+            f"SELECT row_index, {Identities.DIGEST} AS id_digest, {', '.join(scores)}, "
+            f"{loss_sql} AS loss FROM _selpred.outcome_scores WHERE run_id = {run.run_id}"
         )
-        return frame.with_columns(pl.col("status").cast(pl.Enum(STATUSES))).sort("row_index")
+        if not frame["row_index"].is_sorted():
+            frame = frame.sort("row_index")
+        ids = self._identities.of(self.connection, run, frame["id_digest"])
+        statuses = pl.col("status").cast(pl.Enum(STATUSES))
+        return ids.hstack(frame.select(statuses, *frame.columns[3:])[ids["row_index"]])
 
     def _score_range(self, run: Run, notes: list[str]) -> float | None:
         if run.score_range is not None:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from selpred import model
 from selpred.errors import UsageError, quoted, suggestion
+
+if TYPE_CHECKING:
+    from selpred.analysis.cluster import Cluster
 
 # SQL over the store's outcome rows. {range} is the width of the run's score scale.
 LOSSES = {
@@ -63,6 +66,8 @@ class Resampling:
     resamples: int = model.DEFAULT_RESAMPLES
     seed: int = model.DEFAULT_SEED
     threads: int | None = None
+    # Where to resample, if not in this process.
+    cluster: Cluster | None = None
 
     def __post_init__(self) -> None:
         check_share("--level", self.level, example=0.95)
@@ -72,7 +77,7 @@ class Resampling:
             check_count("--threads", self.threads, least=1, most=4096)
 
     def parameters(self) -> dict[str, Any]:
-        # Threads are left out, because they change no result.
+        # Threads and the cluster are left out, because they change no result.
         return {"level": float(self.level), "resamples": int(self.resamples)}
 
 

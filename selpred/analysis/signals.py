@@ -68,7 +68,7 @@ def skipped_builtins(columns: RunColumns) -> list[str]:
 
 
 def read(connection: Connection, columns: RunColumns, name: str, n_rows: int) -> SignalValues:
-    signal = columns.signal(name)
+    signal = columns.signal(columns.spelling(name))
     if signal is None and name.startswith("secondary:"):
         return _secondary(connection, columns, name, n_rows)
     if signal is None:

@@ -42,6 +42,7 @@ class StoreBase:
         findings: Findings,
         *,
         output: FilePath | None = None,
+        plot: FilePath | None = None,
         save: bool = False,
         check: bool = False,
         inputs: Iterable[object] = (),
@@ -61,6 +62,8 @@ class StoreBase:
                 saved.save_result(connection, result.to_dict())
         if output is not None:
             result.write(output)
+        if plot is not None:
+            result.plot(plot)
         if check and result.failures:
             failure = CheckError("\n".join(result.failures))
             failure.result = result

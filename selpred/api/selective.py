@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 class SelectivePrediction(StoreBase):
     """A run is a stored name, a glob, NAME@SIGNAL, a file or a table; `reading` applies to the
-    last two, as in `ingest`.
+    last two, as in `ingest`. `scheduler` is a Dask scheduler's address, or a Dask client.
     """
 
     def evaluate(
@@ -34,9 +34,11 @@ class SelectivePrediction(StoreBase):
         resamples: int = DEFAULT_RESAMPLES,
         seed: int = DEFAULT_SEED,
         threads: int | None = None,
+        scheduler: object = None,
         require: Names = None,
         check: bool = False,
         output: FilePath | None = None,
+        plot: FilePath | None = None,
         save: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
@@ -44,6 +46,7 @@ class SelectivePrediction(StoreBase):
 
         Raises `CheckError` if a bound in `require`, such as "augrc<=0.05", does not hold.
         """
+        from selpred.analysis.cluster import spread
         from selpred.analysis.evaluate import evaluate
         from selpred.analysis.registry import MetricChoice
         from selpred.analysis.selection import Resampling, Selection
@@ -53,11 +56,16 @@ class SelectivePrediction(StoreBase):
             raise UsageError("--check has no bound to check.", 'Add --require "augrc<=0.05".')
         selection = Selection(as_tuple(signal), loss, as_tuple(by), where, as_tuple(split), nulls)
         choice = MetricChoice(as_tuple(metric), bins, bin_closed)
-        resampling = Resampling(level, resamples, seed, threads)
-        with opened(self.path, "evaluate", runs, selection, reading) as found:
+        settings = Resampling(level, resamples, seed, threads)
+        with (
+            spread(settings, scheduler) as resampling,
+            opened(self.path, "evaluate", runs, selection, reading) as found,
+        ):
             bounds = as_tuple(require)
             findings = evaluate(found.reader, found.arms, selection, choice, resampling, bounds)
-        return self._finish(findings, output=output, save=save, check=bool(require), runs=found)
+        return self._finish(
+            findings, output=output, plot=plot, save=save, check=bool(require), runs=found
+        )
 
     def curve(
         self,
@@ -72,20 +80,26 @@ class SelectivePrediction(StoreBase):
         resamples: int = DEFAULT_RESAMPLES,
         seed: int = DEFAULT_SEED,
         threads: int | None = None,
+        scheduler: object = None,
         output: FilePath | None = None,
+        plot: FilePath | None = None,
         save: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """The risk-coverage curve: one point per distinct signal value, most confident first."""
+        from selpred.analysis.cluster import spread
         from selpred.analysis.curve import curve
         from selpred.analysis.selection import Resampling, Selection
         from selpred.api.references import opened
 
         selection = Selection(as_tuple(signal), loss, as_tuple(by), where, as_tuple(split), nulls)
-        resampling = Resampling(level, resamples, seed, threads)
-        with opened(self.path, "curve", runs, selection, reading) as found:
+        settings = Resampling(level, resamples, seed, threads)
+        with (
+            spread(settings, scheduler) as resampling,
+            opened(self.path, "curve", runs, selection, reading) as found,
+        ):
             findings = curve(found.reader, found.arms, selection, resampling)
-        return self._finish(findings, output=output, save=save, runs=found)
+        return self._finish(findings, output=output, plot=plot, save=save, runs=found)
 
     def compare(
         self,
@@ -105,8 +119,10 @@ class SelectivePrediction(StoreBase):
         resamples: int = DEFAULT_RESAMPLES,
         seed: int = DEFAULT_SEED,
         threads: int | None = None,
+        scheduler: object = None,
         check: bool = False,
         output: FilePath | None = None,
+        plot: FilePath | None = None,
         save: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
@@ -114,6 +130,7 @@ class SelectivePrediction(StoreBase):
 
         With `check`, raises `CheckError` if a candidate is significantly worse.
         """
+        from selpred.analysis.cluster import spread
         from selpred.analysis.compare import compare
         from selpred.analysis.registry import MetricChoice
         from selpred.analysis.selection import Resampling, Selection
@@ -121,8 +138,11 @@ class SelectivePrediction(StoreBase):
 
         selection = Selection(as_tuple(signal), loss, as_tuple(by), where, as_tuple(split), nulls)
         choice = MetricChoice(as_tuple(metric), bins, bin_closed)
-        resampling = Resampling(level, resamples, seed, threads)
-        with opened(self.path, "compare", runs, selection, reading) as found:
+        settings = Resampling(level, resamples, seed, threads)
+        with (
+            spread(settings, scheduler) as resampling,
+            opened(self.path, "compare", runs, selection, reading) as found,
+        ):
             # A glob leaves the baseline out of the candidates, but a run may be set against itself.
             arms = found.arms * 2 if len(found.arms) == 1 < len(runs) else found.arms
             findings = compare(
@@ -134,7 +154,7 @@ class SelectivePrediction(StoreBase):
                 intersection=intersection,
                 target_effect=target_effect,
             )
-        return self._finish(findings, output=output, save=save, check=check, runs=found)
+        return self._finish(findings, output=output, plot=plot, save=save, check=check, runs=found)
 
     def ablate(
         self,
@@ -155,7 +175,9 @@ class SelectivePrediction(StoreBase):
         resamples: int = DEFAULT_RESAMPLES,
         seed: int = DEFAULT_SEED,
         threads: int | None = None,
+        scheduler: object = None,
         output: FilePath | None = None,
+        plot: FilePath | None = None,
         save: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
@@ -164,14 +186,18 @@ class SelectivePrediction(StoreBase):
         The baseline is `llm` where the run has it, else "constant", which has no skill.
         """
         from selpred.analysis.ablate import ablate
+        from selpred.analysis.cluster import spread
         from selpred.analysis.registry import MetricChoice
         from selpred.analysis.selection import Resampling, Selection
         from selpred.api.references import opened
 
         selection = Selection(as_tuple(signal), loss, as_tuple(by), where, as_tuple(split), nulls)
         choice = MetricChoice(as_tuple(metric), bins, bin_closed)
-        resampling = Resampling(level, resamples, seed, threads)
-        with opened(self.path, "ablate", [arm], selection, reading) as found:
+        settings = Resampling(level, resamples, seed, threads)
+        with (
+            spread(settings, scheduler) as resampling,
+            opened(self.path, "ablate", [arm], selection, reading) as found,
+        ):
             chosen = found.one(0, "the run of ablate")
             findings = ablate(found.reader, chosen, selection, choice, resampling, baseline)
-        return self._finish(findings, output=output, save=save, runs=found)
+        return self._finish(findings, output=output, plot=plot, save=save, runs=found)

@@ -19,6 +19,8 @@ from selpred.cli.reading_options import reading_options, take_reading
 @options.metric_options
 @options.selection_options
 @options.resampling_options
+@options.scheduler_option
+@options.plot_option
 @options.result_options
 @reading_options
 def command(arm: str, **keywords: Any) -> None:

@@ -23,7 +23,9 @@ from selpred.cli.reading_options import reading_options, take_reading
     help="Say how many independent pairs would show this difference in accuracy.",
 )
 @options.resampling_options
+@options.scheduler_option
 @click.option("--check", is_flag=True, help="Exit 3 if a candidate is significantly worse.")
+@options.plot_option
 @options.result_options
 @reading_options
 def command(runs: tuple[str, ...], **keywords: Any) -> None:

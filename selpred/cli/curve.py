@@ -13,6 +13,8 @@ from selpred.cli.reading_options import reading_options, take_reading
 @options.signal_option
 @options.selection_options
 @options.resampling_options
+@options.scheduler_option
+@options.plot_option
 @options.result_options
 @reading_options
 def command(runs: tuple[str, ...], **keywords: Any) -> None:

@@ -14,6 +14,7 @@ from selpred.cli.reading_options import reading_options, take_reading
 @options.metric_options
 @options.selection_options
 @options.resampling_options
+@options.scheduler_option
 @click.option(
     "--require",
     multiple=True,
@@ -22,6 +23,7 @@ from selpred.cli.reading_options import reading_options, take_reading
     '"accuracy.ci_low>=0.9". Repeatable.',
 )
 @click.option("--check", is_flag=True, help="Act as a gate on the bounds of --require.")
+@options.plot_option
 @options.result_options
 @reading_options
 def command(runs: tuple[str, ...], **keywords: Any) -> None:

@@ -17,8 +17,10 @@ from selpred.render.escaping import for_terminal
 # Each verb is the `command` of the module of its name, which is imported only when needed.
 SECTIONS = {
     "Start": ("demo", "ingest", "runs"),
-    "Analyse": ("evaluate", "curve", "compare", "ablate", "sql"),
-    "Manage": ("derive", "tag", "split", "delete", "migrate"),
+    "Analyse": ("evaluate", "curve", "compare", "ablate", "judge", "report", "sql"),
+    "Decide": ("calibrate", "threshold", "apply"),
+    "Watch": ("gaps", "slices", "drift"),
+    "Manage": ("derive", "tag", "split", "delete", "export", "migrate"),
     "PHQ-8": ("evaluate-artifact",),
 }
 

@@ -31,9 +31,11 @@ def combined(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
 def _checked_output(context: click.Context, option: click.Parameter, path: str | None) -> Any:
     # Before the work, which may be long, and not after it.
     if path is not None and not context.resilient_parsing:
-        from selpred.render.files import check_target
+        from selpred.render import files
 
-        check_target(Path(path))
+        files.check_target(
+            Path(path), files.PICTURES if option.name == "plot" else files.EXTENSIONS
+        )
     return path
 
 
@@ -67,6 +69,13 @@ output_options = combined(
         callback=_checked_output,
         help="Also write a .parquet, .csv, .json or .md file.",
     ),
+)
+plot_option = click.option(
+    "--plot",
+    metavar="FILE",
+    type=click.Path(),
+    callback=_checked_output,
+    help="Also draw it, as a .svg, .png or .pdf file.",
 )
 save_option = click.option("--save", is_flag=True, help="Keep the result in the `results` view.")
 result_options = combined(output_options, save_option, store_option)
@@ -138,9 +147,12 @@ resampling_options = combined(
     seed_option,
     click.option("--threads", type=int, metavar="N", help="Default: one per core."),
 )
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Resample on the Dask cluster at this address."
+)
 
 
-def show(result: Result, format: str, output: str | None = None) -> None:
+def show(result: Result, format: str, *written: str | None) -> None:
     """Print a result's data on standard output, and its notes on standard error."""
     from selpred.render import documents, terminal
 
@@ -150,7 +162,7 @@ def show(result: Result, format: str, output: str | None = None) -> None:
         # As bytes, so that neither the locale nor the platform changes them.
         click.echo(documents.as_text(result, format).encode(), nl=False)
     notes = result.assumptions if format in ("table", "csv") else []
-    terminal.show_notes([*notes, *([f"Wrote {output}."] if output else [])])
+    terminal.show_notes([*notes, *(f"Wrote {path}." for path in written if path)])
 
 
 def run_verb(verb: str, *arguments: Any, db: str | None, format: str, **keywords: Any) -> None:
@@ -160,8 +172,8 @@ def run_verb(verb: str, *arguments: Any, db: str | None, format: str, **keywords
     try:
         result = getattr(Store(db), verb)(*arguments, **keywords)
     except CheckError as failure:
-        show(failure.result, format, keywords.get("output"))
+        show(failure.result, format, keywords.get("output"), keywords.get("plot"))
         raise
-    show(result, format, keywords.get("output"))
+    show(result, format, keywords.get("output"), keywords.get("plot"))
     if keywords.get("check"):
         click.echo("check passed", err=True)

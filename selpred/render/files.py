@@ -13,6 +13,7 @@ from selpred.result import Findings
 
 _TEXT_FORMATS = {".csv": "csv", ".json": "json", ".md": "markdown"}
 EXTENSIONS = (".parquet", *_TEXT_FORMATS)
+PICTURES = (".svg", ".png", ".pdf")
 # The key of a Parquet file's metadata that holds the counts, assumptions and provenance.
 METADATA_KEY = "selpred"
 

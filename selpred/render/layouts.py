@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from selpred.render import estimates, listings
-from selpred.render.tables import Column, Footnotes, Table, cell
+from selpred.render import decisions, estimates, judging, listings, monitoring
+from selpred.render.tables import Column, Footnotes, Layout, Table, cell
 from selpred.result import Findings
 
 # More rows than anyone reads on a screen; files get them all.
 SCREEN_ROWS = 200
-
-Layout = Callable[[Findings, Footnotes], list[Table]]
 
 _BY_VERB: dict[str, Layout] = {
     "evaluate": estimates.metrics,
@@ -19,6 +15,10 @@ _BY_VERB: dict[str, Layout] = {
     "ablate": estimates.differences,
     "curve": listings.curves,
     "runs": listings.runs,
+    "ingest": listings.imports,
+    **decisions.LAYOUTS,
+    **judging.LAYOUTS,
+    **monitoring.LAYOUTS,
 }
 
 

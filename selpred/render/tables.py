@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
+
+from selpred.result import Findings
 
 Row = Mapping[str, Any]
 
@@ -44,6 +46,9 @@ class Footnotes:
 
     def lines(self) -> list[str]:
         return [f"({number}) {note}" for note, number in self.numbers.items()]
+
+
+Layout = Callable[[Findings, Footnotes], list[Table]]
 
 
 def decimals_for(values: Sequence[float | None]) -> int:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from selpred.model import RAW_PREFIX, Run
-from selpred.store import catalog
 from selpred.store.connection import Connection, literal
 
 STORED = "stored"
@@ -30,13 +30,31 @@ class RunColumns:
 
     @classmethod
     def of(cls, connection: Connection, run: Run) -> RunColumns:
-        rows = connection.rows(
-            "SELECT name, name_id, origin FROM _selpred.signal_catalog "
-            "WHERE run_id = ? ORDER BY name",
-            [run.run_id],
-        )
-        signals = {name: Signal(name_id, origin) for name, name_id, origin in rows}
-        return cls(run, signals, catalog.tag_keys(connection, run))
+        return cls.of_all(connection, [run])[0]
+
+    @classmethod
+    def of_all(cls, connection: Connection, runs: Sequence[Run]) -> list[RunColumns]:
+        """Those of many runs, for about the cost of one."""
+        found = {run.run_id: cls(run, {}, []) for run in runs}
+        chosen = f"run_id IN ({', '.join(map(str, found)) or 'NULL'})"
+        for run_id, name, name_id, origin in connection.rows(
+            "SELECT run_id, name, name_id, origin FROM _selpred.signal_catalog "
+            f"WHERE {chosen} ORDER BY name"
+        ):
+            found[run_id].signals[name] = Signal(name_id, origin)
+        for run_id, key in connection.rows(
+            f"SELECT run_id, name FROM _selpred.tag_names WHERE {chosen} UNION "
+            "SELECT run_id, key FROM (SELECT DISTINCT dataset_id, key FROM _selpred.item_tags) "
+            f"JOIN _selpred.runs USING (dataset_id) WHERE {chosen} ORDER BY 2"
+        ):
+            found[run_id].tags.append(key)
+        return list(found.values())
+
+    def spelling(self, name: str) -> str:
+        """The signal or tag that the user means: headers are stored in lower case, with _."""
+        names = [*self.signals, *self.tags]
+        matches = {other for other in names if _folded(other) == _folded(name)}
+        return matches.pop() if name not in names and len(matches) == 1 else name
 
     def signal(self, name: str) -> Signal | None:
         if name in self.signals:
@@ -60,14 +78,11 @@ class RunColumns:
 
     def referred_to(self, name: str) -> tuple[str, bool] | None:
         """For a name in a SQL expression: the SQL for its values, and whether it is a signal."""
+        name = self.spelling(name)
         if signal := self.signal(name):
             return self.signal_values(signal), True
-        if name in self.tags:
-            return self.tag_values(name), False
-        respelled = _ignoring_case(name, [*self.signals, *self.tags])
-        return self.referred_to(respelled) if respelled else None
+        return (self.tag_values(name), False) if name in self.tags else None
 
 
-def _ignoring_case(name: str, names: Iterable[str]) -> str | None:
-    matches = {other for other in names if other.casefold() == name.casefold()}
-    return matches.pop() if len(matches) == 1 else None
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())

@@ -9,7 +9,7 @@ WITH statuses AS (
         count(*) FILTER (status = 'abstained') AS abstained,
         count(*) FILTER (status = 'unscored') AS unscored,
         count(*) FILTER (status = 'error') AS error
-    FROM _selpred.outcome_rows
+    FROM _selpred.outcomes
     GROUP BY run_id
 )
 SELECT

@@ -1,0 +1,27 @@
+-- Private. One row per outcome, with its run's default loss.
+CREATE OR REPLACE VIEW _selpred.outcome_scores AS
+SELECT
+    r.dataset_id,
+    o.run_id,
+    o.row_index,
+    o.item,
+    o.repeat,
+    o.status,
+    o.prediction,
+    o.truth,
+    o.correct,
+    CASE WHEN o.status = 'answered' THEN
+        CASE r.default_loss
+            WHEN 'zero_one' THEN 1 - o.correct
+            WHEN 'abs' THEN o.abs_error
+            WHEN 'abs_norm' THEN o.abs_error / r.score_range
+            ELSE o.loss
+        END
+    END AS loss,
+    o.abs_error,
+    o.abstained,
+    o.time,
+    o.loss AS stated_loss,
+    o.truth_value
+FROM _selpred.outcomes AS o
+JOIN _selpred.runs AS r USING (run_id);
