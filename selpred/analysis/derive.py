@@ -52,9 +52,12 @@ def check_name(name: str) -> None:
 
 
 def install(
-    connection: Connection, definition: derived.Definition, replace: bool
+    connection: Connection, definition: derived.Definition, replace: bool, *, needed: bool = True
 ) -> tuple[pl.DataFrame, list[str]]:
-    """Store a definition and compute it. Returns a row per run that now has it, and notes."""
+    """Store a definition and compute it. Returns a row per run that now has it, and notes.
+
+    If it is `needed`, some stored run must be able to have it.
+    """
     name = definition.name
     earlier = next((d for d in derived.definitions(connection) if d.name == name), definition)
     if earlier != definition and not replace:
@@ -66,7 +69,7 @@ def install(
     runs = catalog.all_runs(connection)
     notes = derived.refresh(connection, runs, builtins=False)
     frame = connection.frame(_VALUES_PER_RUN, [name])
-    if frame.is_empty():
+    if needed and frame.is_empty():
         raise SelpredError(
             f"no stored run can have {quoted(name)}: each either records a signal of that name, "
             "or lacks an input. A signal may read only those defined before it.",

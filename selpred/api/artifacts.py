@@ -28,6 +28,7 @@ class Artifacts(StoreBase):
         mode: str | Sequence[str] | None = None,
         loss: Literal["abs_norm", "abs"] = "abs_norm",
         confidence: Names = "default",
+        calibration: FilePath | None = None,
         coverage_grid: Sequence[float] = DEFAULT_GRID,
         area_coverage: float = 0.5,
         bootstrap_resamples: int = DEFAULT_RESAMPLES,
@@ -53,6 +54,7 @@ class Artifacts(StoreBase):
         with access.throwaway() as scratch:
             runs = {path: _read(scratch, path, n) for n, path in enumerate(dict.fromkeys(paths))}
             chosen = [_pick(path, runs[path], m) for path, m in zip(paths, modes, strict=True)]
+            _add_calibrated(scratch, selection.signal, calibration)
             reader = SampleReader(lambda: nullcontext(scratch))
             samples = [reader.read(Arm(name), selection, pairing.FIELDS) for name, _ in chosen]
         document = {
@@ -65,7 +67,9 @@ class Artifacts(StoreBase):
             from selpred.render.files import replacing
 
             Path(output).parent.mkdir(parents=True, exist_ok=True)
-            with replacing(Path(output), [self.path, *map(Path, paths)]) as partial:
+            with replacing(
+                Path(output), [self.path, *map(Path, [*paths, calibration or self.path])]
+            ) as partial:
                 partial.write_text(json.dumps(document, indent=2, allow_nan=False) + "\n")
         return document
 
@@ -85,6 +89,26 @@ def _variants(confidence: Names) -> tuple[str, ...]:
     sets = {"default": ["llm", "total_evidence"], "all": list(BUILTIN_SIGNALS)}
     names = as_tuple(confidence) or ("default",)
     return as_tuple([signal for name in names for signal in sets.get(name, [name])])
+
+
+def _add_calibrated(scratch: Connection, names: Sequence[str], path: FilePath | None) -> None:
+    """Define the variants that a calibrator file gives, each under the evaluator's name for it."""
+    from selpred.policy import calibrator
+    from selpred.store import catalog, derived
+
+    signals = {"calibrated": None, "verbalized_calibrated": "verbalized"}
+    signals |= {name: name.partition(":")[2] for name in names if name.startswith("calibrated:")}
+    wanted = [name for name in names if name in signals]
+    if not wanted:
+        return
+    if path is None:
+        raise UsageError(f"--confidence {wanted[0]} needs a calibrator.", "Add --calibration FILE.")
+    loaded = calibrator.load(path)
+    for name in wanted:
+        signal = signals[name]
+        chosen = loaded if signal is None else loaded.reading(signal)
+        derived.define(scratch, derived.Definition(name, derived.CALIBRATOR, chosen.as_json()))
+    derived.refresh(scratch, catalog.all_runs(scratch), builtins=False)
 
 
 def _read(scratch: Connection, path: str, position: int) -> dict[str, dict[str, Any]]:

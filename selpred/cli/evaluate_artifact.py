@@ -39,8 +39,10 @@ def _numbers(context: click.Context, option: click.Parameter, text: str) -> list
     "--confidence",
     multiple=True,
     metavar="SIGNAL",
-    help="A built-in signal, `default` (llm and total_evidence) or `all`.",
+    help="A built-in signal, `default` (llm and total_evidence) or `all`; or, with --calibration, "
+    "calibrated, calibrated:SIGNAL or verbalized_calibrated.",
 )
+@click.option("--calibration", type=click.Path(), help="A calibrator file.")
 @click.option(
     "--coverage-grid",
     default=",".join(map(str, DEFAULT_GRID)),

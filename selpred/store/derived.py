@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from selpred.errors import SelpredError, counted, quoted
 from selpred.model import PHQ8_FORMAT, RAW_PREFIX, Run
+from selpred.policy.calibrator import Calibrator
 from selpred.store import expressions
 from selpred.store.builtin_signals import BUILTIN_SIGNALS
 from selpred.store.columns import STORED, RunColumns
@@ -19,6 +20,7 @@ from selpred.store.expressions import Expression
 
 BUILTIN = "builtin"
 FORMULA = "formula"
+CALIBRATOR = "calibrator"
 
 # Unlike least() and greatest(), it keeps a null.
 _CLIP = """
@@ -62,8 +64,20 @@ def undefine(connection: Connection, name: str) -> None:
 
 def inputs_of(connection: Connection, name: str) -> tuple[str, ...] | None:
     """The signals and tags that a built-in or defined signal reads; None if `name` is neither."""
-    bodies = BUILTIN_SIGNALS | {d.name: d.body for d in definitions(connection)}
-    return _formula(connection, bodies[name]).columns if name in bodies else None
+    found = recipe(connection, name)
+    if found is None:
+        return None
+    return found.features if isinstance(found, Calibrator) else found.columns
+
+
+def recipe(connection: Connection, name: str) -> Expression | Calibrator | None:
+    """How a built-in or defined signal is computed; None if `name` is neither."""
+    if name in BUILTIN_SIGNALS:
+        return _formula(connection, BUILTIN_SIGNALS[name])
+    rows = connection.rows(
+        "SELECT name, kind, body FROM _selpred.definitions WHERE name = ?", [name]
+    )
+    return _recipe(connection, Definition(*rows[0])) if rows else None
 
 
 def refresh(connection: Connection, runs: Sequence[Run], *, builtins: bool = True) -> list[str]:
@@ -71,7 +85,7 @@ def refresh(connection: Connection, runs: Sequence[Run], *, builtins: bool = Tru
 
     The built-in ones read only stored signals, so only a new run needs them computed.
     """
-    defined = [(d, _formula(connection, d.body)) for d in definitions(connection)]
+    defined = [(d, _recipe(connection, d)) for d in definitions(connection)]
     notes = []
     for run in runs:
         _forget(connection, run, keep=[STORED] if builtins else [STORED, BUILTIN])
@@ -79,7 +93,12 @@ def refresh(connection: Connection, runs: Sequence[Run], *, builtins: bool = Tru
             _add_builtins(connection, RunColumns.of(connection, run))
         for definition, formula in defined:
             columns = RunColumns.of(connection, run)
-            if definition.name in columns.signals or not _has_inputs(columns, formula):
+            if definition.name in columns.signals:
+                continue
+            if isinstance(formula, Calibrator):
+                notes += _add_calibrated(connection, columns, definition.name, formula)
+                continue
+            if not _has_inputs(columns, formula):
                 continue
             try:
                 check_types(columns, formula)
@@ -126,6 +145,12 @@ def _formula(connection: Connection, body: str) -> Expression:
     return expressions.parse(connection, body, "the formula")
 
 
+def _recipe(connection: Connection, definition: Definition) -> Expression | Calibrator:
+    if definition.kind == CALIBRATOR:
+        return Calibrator.from_json(definition.body, f"the calibrator {quoted(definition.name)}")
+    return _formula(connection, definition.body)
+
+
 def _has_inputs(columns: RunColumns, formula: Expression) -> bool:
     return all(columns.referred_to(name) for name in formula.columns)
 
@@ -155,17 +180,40 @@ def _add_builtins(connection: Connection, columns: RunColumns) -> None:
         _add(connection, columns, BUILTIN, usable)
 
 
+def _add_calibrated(
+    connection: Connection, columns: RunColumns, name: str, calibrator: Calibrator
+) -> list[str]:
+    from selpred.store import calibrated
+
+    if misfits := calibrated.misfits(columns, calibrator):
+        return [
+            f"Run {quoted(columns.run.name)} gets no {name}: {quoted(feature)} is a number in one "
+            "of this run and the training run, and a tag in the other."
+            for feature in misfits
+            if feature in columns.tags or columns.signal(feature)
+        ]
+    name_id = _add_names(connection, columns, CALIBRATOR, [name])
+    calibrated.store_values(connection, columns, calibrator, name_id)
+    return _null_note(connection, columns.run, name)
+
+
+def _add_names(connection: Connection, columns: RunColumns, origin: str, names: list[str]) -> int:
+    """Number new signals of a run, and return the first number."""
+    first_id = max((signal.name_id for signal in columns.signals.values()), default=-1) + 1
+    connection.execute(
+        f"INSERT INTO _selpred.signal_names SELECT {columns.run.run_id}, "
+        f"unnest(range({first_id}, {first_id + len(names)})), unnest(?), ?",
+        [names, origin],
+    )
+    return first_id
+
+
 def _add(
     connection: Connection, columns: RunColumns, origin: str, formulas: Mapping[str, Expression]
 ) -> None:
     """Store each formula's value on the rows that recorded all the signals it reads."""
     run_id = columns.run.run_id
-    first_id = max((signal.name_id for signal in columns.signals.values()), default=-1) + 1
-    connection.execute(
-        "INSERT INTO _selpred.signal_names "
-        f"SELECT {run_id}, unnest(range({first_id}, {first_id + len(formulas)})), unnest(?), ?",
-        [list(formulas), origin],
-    )
+    first_id = _add_names(connection, columns, origin, list(formulas))
     names = list(dict.fromkeys(name for f in formulas.values() for name in f.columns))
     selected, joins, recorded = ['o.row_index AS "#row"'], [], {}
     for position, name in enumerate(names):

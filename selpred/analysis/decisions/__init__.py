@@ -1,0 +1,1 @@
+"""The ship decision: calibrators, certified thresholds, and the policies that carry them."""

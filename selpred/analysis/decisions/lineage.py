@@ -1,0 +1,82 @@
+"""Which calibrators a signal rests on, and which groups trained them."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+
+from selpred.analysis.rows import Mask
+from selpred.errors import quoted
+from selpred.policy import arrays
+from selpred.policy.calibrator import Calibrator
+from selpred.store import derived
+from selpred.store.columns import STORED, RunColumns
+from selpred.store.connection import Connection
+
+_SECONDARY = "secondary:"
+
+_GROUPS_OF_SOURCE = """
+SELECT DISTINCT group_id FROM _selpred.outcome_rows JOIN _selpred.runs USING (run_id)
+WHERE source_run_id = ?
+"""
+
+
+def secondary_parts(name: str) -> tuple[str, str, str]:
+    """The two signals of secondary:A+B:HOW, and how they combine. The name has been checked."""
+    names, _, how = name.removeprefix(_SECONDARY).rpartition(":")
+    first, _, second = names.partition("+")
+    return first, second, how
+
+
+def spelled(columns: RunColumns, name: str) -> str:
+    """The run's name for what a formula calls `name`, which may differ in letter case."""
+    if columns.signal(name) or name in columns.tags:
+        return name
+    others = (*columns.signals, *columns.tags)
+    return next((other for other in others if other.casefold() == name.casefold()), name)
+
+
+def calibrators(connection: Connection, columns: RunColumns, name: str) -> dict[str, Calibrator]:
+    """Those that the signal reads, however indirectly."""
+    found, seen, queue = {}, set(), [name]
+    while queue:
+        name = spelled(columns, queue.pop())
+        if name in seen:
+            continue
+        seen.add(name)
+        signal = columns.signal(name)
+        if signal is None and name.startswith(_SECONDARY):
+            queue += secondary_parts(name)[:2]
+        elif signal and signal.origin not in (STORED, derived.BUILTIN):
+            recipe = derived.recipe(connection, name)
+            if isinstance(recipe, Calibrator):
+                found[name] = recipe
+                queue += recipe.features
+            elif recipe:
+                queue += recipe.columns
+    return found
+
+
+def trained(
+    connection: Connection, fitted: dict[str, Calibrator], rows: pl.DataFrame, notes: list[str]
+) -> Mask:
+    """Which rows, each with its `dataset`, `item` and `group_id`, are of training groups."""
+    mask = np.zeros(rows.height, dtype=bool)
+    for name, calibrator in fitted.items():
+        if calibrator.folds:
+            for dataset in rows["dataset"].unique():
+                in_fold = arrays.fold_of(calibrator.folds, dataset, rows) >= 0
+                mask |= in_fold & (rows["dataset"] == dataset).to_numpy()
+            continue
+        source = str(calibrator.training.get("run_id", ""))
+        groups = connection.frame(_GROUPS_OF_SOURCE, [source])["group_id"]
+        mask |= rows["group_id"].is_in(groups.implode()).to_numpy()
+        if groups.is_empty():
+            notes.append(
+                f"The file of the calibrator {quoted(name)} does not say which groups trained it. "
+                "The guarantee assumes that none of them certifies."
+            )
+    if not mask.any():
+        return mask
+    whole_groups = pl.col("trained").any().over("dataset", "group_id")
+    return rows.with_columns(trained=mask).select(whole_groups).to_series().to_numpy()

@@ -1,0 +1,134 @@
+"""A policy's features, read from a table without truth exactly as ingest would read them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from selpred.errors import InputError, UsageError, listing, quoted, suggestion
+from selpred.ingest import extras, fields, probabilities
+from selpred.ingest.extras import Columns, Extra
+from selpred.ingest.mapping import find_columns, plan_for
+from selpred.ingest.options import IngestOptions
+from selpred.ingest.reading import Reading
+from selpred.ingest.table import Cells, Chunk, Table
+from selpred.ingest.values import Values
+
+PREDICTION = "prediction"
+_FIELDS = tuple(
+    field
+    for field in fields.OUTCOME_FIELDS
+    if field.name in (PREDICTION, "probability", "probabilities")
+)
+
+
+@dataclass(frozen=True)
+class Answers:
+    # A column per feature. NaN marks a signal that a record lacks.
+    features: pl.DataFrame
+    prediction_column: str | None
+    # False where the model has already abstained.
+    answered: pl.Series
+    notes: list[str]
+
+
+def read(table: Table, rows: Chunk, wanted: Mapping[str, str], options: IngestOptions) -> Answers:
+    """`wanted` maps each feature to "signal" or "tag"."""
+    reader = _Reader(table, rows, wanted, options)
+    while True:
+        reader.reading.begin_pass()
+        answers = reader.one_pass()
+        if not reader.reading.stale:
+            return answers
+
+
+class _Reader:
+    def __init__(
+        self, table: Table, rows: Chunk, wanted: Mapping[str, str], options: IngestOptions
+    ) -> None:
+        self.reading = Reading(table, options)
+        self._table, self._rows, self._wanted = table, rows, wanted
+        self._values = Values(self.reading)
+        self._extras: dict[tuple[str, str], Extra] = {}
+        known = fields.names_of(_FIELDS)
+        for name in options.map.keys() - wanted.keys() - known.keys():
+            raise UsageError(
+                f"--map {name}: the policy reads no such feature.",
+                suggestion(name, [PREDICTION, *wanted], "Names"),
+            )
+        mapped = {name: columns for name, columns in options.map.items() if name in known}
+        columns = rows.frame.columns
+        self._fields = plan_for(table.name, columns, replace(options, map=mapped), _FIELDS).fields
+
+    def one_pass(self) -> Answers:
+        given = {name: list(map(self._cells, columns)) for name, columns in self._fields.items()}
+        computed: dict[str, pl.Series] = {}
+        prediction = None
+        if not self._wanted.keys() <= {PREDICTION, *filter(self._column_of, self._wanted)}:
+            if "probability" in given:
+                prediction, _ = probabilities.from_event(self._values, given, {}, computed)
+            elif "probabilities" in given:
+                prediction, _ = probabilities.from_classes(self._values, given, {}, computed)
+        if PREDICTION in given:
+            prediction, _ = self._values.labels(given[PREDICTION][0])
+        if prediction is not None:
+            computed[PREDICTION] = prediction
+        features = {name: self._feature(name, computed) for name in self._wanted}
+        self._values.settle()
+        for extra in self._extras.values():
+            extra.settle()
+            extra.begin_pass()
+        everywhere = pl.repeat(True, self._rows.frame.height, eager=True)
+        return Answers(
+            pl.DataFrame(features),
+            self._fields.get(PREDICTION, [None])[0],
+            everywhere if prediction is None else prediction.is_not_null(),
+            self.reading.notes(),
+        )
+
+    def _cells(self, column: str) -> Cells:
+        return Cells.of(self._table, self._rows, column)
+
+    def _column_of(self, name: str) -> str | None:
+        columns, mapped = self._rows.frame.columns, self.reading.options.map.get(name)
+        if mapped is None:
+            alike = [column for column in columns if fields.folded(column) == name]
+            found = [name] if name in columns else alike
+        else:
+            found = find_columns(mapped, columns)[0]
+        if len(found) > 1 or (mapped and not found):
+            raise InputError(
+                f"{self._table.name} has {len(found)} columns for the feature {quoted(name)}.",
+                f"Name one with --map {name}=COLUMN. Its columns: {listing(columns, 30)}.",
+            )
+        return found[0] if found else None
+
+    def _read(self, column: str, name: str, kind: str | None) -> Columns:
+        extra = self._extras.setdefault((column, name), Extra(self.reading, name, kind))
+        found = Columns()
+        extra.read(self._cells(column), self._rows.absent.get(column), found)
+        return found
+
+    def _feature(self, name: str, computed: dict[str, pl.Series]) -> pl.Series:
+        is_tag = self._wanted[name] == "tag"
+        if name != PREDICTION and (column := self._column_of(name)):
+            found = self._read(column, name, extras.TAG if is_tag else extras.SIGNAL)
+            return (found.tags if is_tag else found.signals)[name]
+        # Log-probabilities, references and samples give signals here as they do at ingest.
+        for cells in self._rows.frame if name not in computed and not is_tag else ():
+            if cells.dtype.is_nested() or _holds_json(cells):
+                signals = self._read(cells.name, fields.folded(cells.name), None).computed
+                computed |= signals | computed
+        if name not in computed:
+            raise InputError(
+                f"{self._table.name} has no column {quoted(name)}, which the policy needs.",
+                f"Add it, or name it with --map {name}=COLUMN. "
+                + suggestion(name, self._rows.frame.columns, "Its columns"),
+            )
+        return computed[name]
+
+
+def _holds_json(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String and cells.str.contains(r"^\s*[\[{]").any()
