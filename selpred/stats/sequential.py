@@ -1,0 +1,97 @@
+"""Anytime-valid tests of calibration, for a whole stream at once and for one step at a time.
+
+Each test bets that a bounded excess X has a positive mean. A new bet starts at every step t with
+the weight 1/(t(t + 1)), so a late change is not held back by a long calibrated past. Where X has
+no positive mean, the e-value ever reaches 1/a with a chance of at most a (Ville's inequality).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from selpred.stats.cells import Floats, Integers
+
+OVERCONFIDENCE, UNDERCONFIDENCE, LOST_CORRELATION = TESTS = (
+    "overconfidence",
+    "underconfidence",
+    "lost_correlation",
+)
+# Shares of the largest stake that can't go bankrupt.
+STAKES = (0.05, 0.1, 0.2, 0.4, 0.8)
+
+
+def alarm_level(classes: int, delta: float) -> float:
+    """The log e-value at which a test fires: all tests of all classes share `delta`."""
+    return math.log(len(TESTS) * classes / delta)
+
+
+def _bounds(tolerance: float) -> tuple[float, float, float]:
+    """How far below 0 each test's excess can fall."""
+    return 1 + tolerance, 1 + tolerance, 1 + tolerance**2
+
+
+def log_e_values(confidence: Floats, correct: Floats, steps: Integers, tolerance: float) -> Floats:
+    """Each test's log e-value after each step, with shape (tests, steps).
+
+    `steps` numbers each claim's step from 0, without gaps. The claims of a step are averaged.
+    """
+    sizes = np.bincount(steps)
+    successes, gaps = np.bincount(steps, correct), np.bincount(steps, confidence - correct)
+    seen = _earlier(sizes) + 2
+    base, bias = (1 + _earlier(successes)) / seen, _earlier(gaps) / seen
+    unbiased = np.clip(confidence - bias[steps], 0, 1)
+    regret = np.bincount(steps, (unbiased - correct) ** 2 - (base[steps] - correct) ** 2)
+    excesses = (gaps / sizes - tolerance, -gaps / sizes - tolerance, regret / sizes - tolerance**2)
+    t = np.arange(1.0, len(sizes) + 1)
+    log_weights = -np.log(t * (t + 1))
+    evidence = np.empty((len(TESTS), len(sizes)))
+    for test, (excess, bound) in enumerate(zip(excesses, _bounds(tolerance), strict=True)):
+        # The recurrence unrolled: each bet's weight, times all the growth since it started.
+        growth = np.log1p(np.outer(STAKES, excess / bound)).cumsum(axis=1)
+        entries = np.tile(log_weights, (len(STAKES), 1))
+        entries[:, 1:] -= growth[:, :-1]
+        wealth = growth + np.logaddexp.accumulate(entries, axis=1)
+        unspent = -np.log(t + 1)
+        top = np.maximum(wealth.max(axis=0), unspent)
+        evidence[test] = top + np.log(np.exp(wealth - top).mean(axis=0) + np.exp(unspent - top))
+    return evidence
+
+
+def _earlier(values: Floats | Integers) -> Floats:
+    return np.concatenate([[0.0], np.cumsum(values, dtype=np.float64)])[:-1]
+
+
+def regret(confidence: float, correct: float, claims: int, successes: float, gaps: float) -> float:
+    """How much worse than the base rate a claim scores, given the totals of earlier steps."""
+    unbiased = min(max(confidence - gaps / (claims + 2), 0.0), 1.0)
+    return (unbiased - correct) ** 2 - ((1 + successes) / (claims + 2) - correct) ** 2
+
+
+def advanced(
+    wealth: Sequence[Sequence[float]], t: int, gap: float, regret: float, tolerance: float
+) -> list[list[float]]:
+    """The log wealth per test and stake after step `t`, from 1, with that mean gap and regret."""
+    weight = -math.log(t * (t + 1))
+    excesses = (gap - tolerance, -gap - tolerance, regret - tolerance**2)
+    return [
+        [
+            (_log_sum(wealth[test][index], weight) if t > 1 else weight)
+            + math.log1p(stake * excess / bound)
+            for index, stake in enumerate(STAKES)
+        ]
+        for test, (excess, bound) in enumerate(zip(excesses, _bounds(tolerance), strict=True))
+    ]
+
+
+def log_e_value(wealth: Sequence[float], t: int) -> float:
+    """One test's log e-value after step `t`, from its log wealth per stake."""
+    top = max(wealth)
+    mean = top + math.log(sum(math.exp(value - top) for value in wealth) / len(wealth))
+    return _log_sum(mean, -math.log(t + 1))
+
+
+def _log_sum(first: float, second: float) -> float:
+    return max(first, second) + math.log1p(math.exp(-abs(first - second)))
