@@ -1,0 +1,1 @@
+"""`drift`: whether stated confidence still holds, for each claim class."""

@@ -1,0 +1,1 @@
+"""`gaps`: the cohorts that need more cases or a better model."""

@@ -1,0 +1,44 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from selpred.cli import options
+from selpred.cli.reading_options import reading_options, take_reading
+
+
+@click.command()
+@click.argument("arm", metavar="RUN")
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="TAG",
+    help="Search this tag, or truth or prediction. Repeatable. Default: every tag.",
+)
+@click.option("--signal", metavar="NAME", help="The stated confidence, for overconfidence.")
+@click.option(
+    "--min-support",
+    default=10,
+    metavar="N",
+    show_default=True,
+    help="Answers that a slice needs in the half that is searched.",
+)
+@options.loss_option
+@options.where_option
+@options.split_option
+@options.resampling_options
+@click.option("--check", is_flag=True, help="Exit 3 if a failing slice is confirmed.")
+@options.result_options
+@reading_options
+def command(arm: str, **keywords: Any) -> None:
+    """Find failing cohorts, and confirm them on held-out groups.
+
+    Tags and pairs of tags are searched for more risk, or more overconfidence, than the rest has.
+
+    \b
+    Example:
+      selpred slices candidate
+      selpred slices predictions.csv --by topic --by language --by truth
+    """
+    options.run_verb("slices", arm, **take_reading(keywords), **keywords)
