@@ -13,6 +13,7 @@ from typing import Any
 from selpred.analysis.samples import SampleReader
 from selpred.analysis.selection import Arm, Selection
 from selpred.errors import SelpredError, UsageError, listing, quoted, suggestion
+from selpred.model import Run
 from selpred.store import access, catalog, copying, reads
 from selpred.store.connection import Connection
 
@@ -47,7 +48,19 @@ class _File:
     signal: str | None = None
 
 
-def matching(pattern: str, names: Sequence[str]) -> list[str]:
+def stored_runs(connection: Connection, patterns: Sequence[str]) -> list[Run]:
+    """The stored runs that names or globs match, by name. Each must match at least one."""
+    stored = {run.name: run for run in catalog.all_runs(connection)}
+    chosen: set[str] = set()
+    for pattern in patterns:
+        if not (names := _matching(pattern, list(stored))):
+            hint = suggestion(pattern, stored, "Runs")
+            raise SelpredError(f"there is no run {quoted(pattern)}.", hint)
+        chosen.update(names)
+    return [run for name, run in stored.items() if name in chosen]
+
+
+def _matching(pattern: str, names: Sequence[str]) -> list[str]:
     """The run of that name, else those that the glob matches."""
     return [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
 
@@ -102,7 +115,7 @@ def _resolve(reference: object, names: Sequence[str], store: Path) -> list[Arm] 
         parts = [name for name in names if name.startswith(f"{text}/")]
         if not parts and (text == "-" or os.path.exists(text)):  # noqa: PTH110 (never raises)
             return _File(text, signal_name)
-        if runs := parts or matching(text, names):
+        if runs := parts or _matching(text, names):
             return [Arm(run, signal_name) for run in runs]
     if not names:
         place = f"{store} has no runs" if store.exists() else f"there is no store at {store}"

@@ -9,11 +9,20 @@ from selpred.api.judging import Judging
 from selpred.api.monitoring import Monitoring
 from selpred.api.reports import Reports
 from selpred.api.selective import SelectivePrediction
+from selpred.api.transfer import Transfer
 from selpred.api.upkeep import Upkeep
 
 
 class Store(
-    Ingestion, SelectivePrediction, Decisions, Judging, Monitoring, Reports, Upkeep, Artifacts
+    Ingestion,
+    SelectivePrediction,
+    Decisions,
+    Judging,
+    Monitoring,
+    Reports,
+    Upkeep,
+    Transfer,
+    Artifacts,
 ):
     """A selpred store. Each command is the method of its name, and each flag a keyword.
 

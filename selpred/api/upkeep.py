@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from selpred.api.base import FilePath, Names, StoreBase, as_tuple
 from selpred.api.result import Result
-from selpred.errors import SelpredError, UsageError, counted, quoted, suggestion
+from selpred.errors import UsageError, counted, quoted
 from selpred.model import DEFAULT_SEED, DEFAULT_SHARES, Run
 from selpred.result import Findings, provenance
 
@@ -21,12 +21,13 @@ class Upkeep(StoreBase):
     def runs(self, run: str | None = None, *, output: FilePath | None = None) -> Result:
         """A row per stored run, or per run that the name or glob `run` matches."""
         from selpred.analysis.inventory import list_runs
+        from selpred.api.references import stored_runs
         from selpred.store import access, catalog
 
         is_new = run is None and not self.path.exists()
         with access.throwaway() if is_new else access.reading(self.path) as connection:
-            names = catalog.run_names(connection)
-            findings = list_runs(connection, names if run is None else _matching(run, names), run)
+            chosen = catalog.all_runs(connection) if run is None else stored_runs(connection, [run])
+            findings = list_runs(connection, [one.name for one in chosen], run)
         if is_new:
             findings = replaced(findings, assumptions=[f"There is no store at {self.path} yet."])
         return self._finish(findings, output=output)
@@ -92,13 +93,12 @@ class Upkeep(StoreBase):
     @contextmanager
     def _changing(self, *patterns: str) -> Iterator[tuple[Connection, list[Run]]]:
         """A transaction on the existing store, and the runs that the names or globs match."""
-        from selpred.store import access, catalog
+        from selpred.api.references import stored_runs
+        from selpred.store import access
 
         access.require(self.path)
         with access.writing(self.path) as connection:
-            stored = {run.name: run for run in catalog.all_runs(connection)}
-            names = {name for pattern in patterns for name in _matching(pattern, list(stored))}
-            yield connection, [stored[name] for name in sorted(names)]
+            yield connection, stored_runs(connection, patterns)
 
     def delete(self, *runs: str, signal: Names = None) -> Result:
         """Remove runs, by name or glob, and signals that you defined. The log of reads stays."""
@@ -146,14 +146,6 @@ class Upkeep(StoreBase):
         state = f"The store is {'now' if applied else 'already'} at version {len(shipped)}."
         counts = {"version": len(shipped), "applied": len(applied)}
         return self._finish(Findings(frame, counts, notes, provenance("migrate", {}), [state]))
-
-
-def _matching(pattern: str, names: list[str]) -> list[str]:
-    from selpred.api.references import matching
-
-    if found := matching(pattern, names):
-        return found
-    raise SelpredError(f"there is no run {quoted(pattern)}.", suggestion(pattern, names, "Runs"))
 
 
 def _tag_values(tags: Mapping[str, object] | Names) -> dict[str, str | None]:

@@ -10,10 +10,10 @@ def instruction_set() -> str | None:
     if os.environ.get("SELPRED_KERNEL", "").lower() == "numpy":
         return None
     try:
-        from selpred.stats._native import instruction_sets
+        from selpred.stats import _native
     except ImportError:
         return None
-    return instruction_sets()[0]
+    return _native.instruction_sets()[0]
 
 
 def is_native() -> bool:

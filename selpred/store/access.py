@@ -31,14 +31,16 @@ class Upgrade:
 
 
 @contextmanager
-def reading(path: Path, *, readable: Sequence[str] = ()) -> Iterator[Connection]:
-    """A read-only connection that reaches no other file but `readable`."""
+def reading(
+    path: Path, *, readable: Sequence[str] = (), writable: Path | None = None
+) -> Iterator[Connection]:
+    """A read-only connection that reaches no other file but those given."""
     require(path)
     with _THREAD_TURN:
         for _ in range(3):
             with closing(_connect(path, read_only=True, queue=True)) as connection:
                 if not migrations.pending(connection) and surface.is_current(connection):
-                    connection.seal(readable)
+                    connection.seal(readable, writable)
                     connection.execute("SET lock_configuration = true")
                     yield connection
                     return
@@ -47,11 +49,12 @@ def reading(path: Path, *, readable: Sequence[str] = ()) -> Iterator[Connection]
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[Connection]:
+def writing(path: Path, *, readable: Sequence[str] = ()) -> Iterator[Connection]:
     """One transaction on the store, which is created if need be. On any error nothing changes."""
     with _THREAD_TURN, _writer_turn(path):
         opening = _updated(path) if path.exists() else _created(path)
         with opening as (connection, _):
+            connection.seal(readable)
             with connection.transaction():
                 yield connection
                 if connection.path == path:
@@ -64,6 +67,7 @@ def throwaway() -> Iterator[Connection]:
     """An empty, writable store in memory."""
     with closing(Connection(None)) as connection:
         _initialize(connection)
+        connection.seal()
         yield connection
 
 
@@ -83,7 +87,6 @@ def require(path: Path) -> None:
 
 
 def _initialize(connection: Connection) -> None:
-    connection.seal()
     migrations.create_ledger(connection)
     for migration in migrations.shipped():
         migrations.apply(connection, migration)
@@ -116,7 +119,6 @@ def _updated(path: Path) -> Iterator[tuple[Connection, Upgrade]]:
     with closing(_connect(path, read_only=False)) as connection:
         pending = migrations.pending(connection)
         backup = migrations.back_up(connection, path, pending[0].version - 1) if pending else None
-        connection.seal()
         for migration in pending:
             migrations.apply(connection, migration)
         if pending or not surface.is_current(connection):

@@ -73,8 +73,10 @@ class Connection:
         mode = "READ_ONLY" if read_only else f"STORAGE_VERSION '{STORAGE_VERSION}'"
         self.execute(f"ATTACH {literal(str(path))} AS {alias} (TYPE duckdb, {mode})")
 
-    def seal(self, readable: Sequence[str] = ()) -> None:
-        """Shut out every other file but `readable`, and the network, for good."""
+    def seal(self, readable: Sequence[str] = (), writable: Path | None = None) -> None:
+        """Shut out the network and all other files but `readable` and the folder `writable`."""
+        if writable is not None:
+            self.execute(f"SET allowed_directories = [{literal(f'{writable}{os.sep}')}]")
         if readable:
             self.execute(f"SET allowed_paths = [{', '.join(map(literal, readable))}]")
         self.execute("SET enable_external_access = false")

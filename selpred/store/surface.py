@@ -20,6 +20,11 @@ def _files() -> tuple[str, ...]:
     return tuple(path.read_text(encoding="utf-8") for path in paths)
 
 
+def public_views() -> list[str]:
+    defined = (match.groups() for text in _files() for match in _DEFINES.finditer(text))
+    return [name[5:] for kind, name in defined if kind == "VIEW" and name.startswith("main.")]
+
+
 def _digest() -> str:
     return hashlib.sha256("\0".join(_files()).encode()).hexdigest()
 

@@ -22,6 +22,7 @@ SELECT
     o.abstained,
     o.time,
     o.loss AS stated_loss,
+    o.prediction_value,
     o.truth_value
 FROM _selpred.outcomes AS o
 JOIN _selpred.runs AS r USING (run_id);

@@ -1,0 +1,178 @@
+"""Merging an attached store into this one. Nothing in either is lost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from selpred.errors import InputError, counted, quoted
+from selpred.store import catalog, derived, items
+from selpred.store.connection import Connection, identifier
+from selpred.store.exporting import stored_columns
+
+ADDED, REPLACED, UNCHANGED = "added", "replaced", "unchanged"
+
+# What a run's own file said, as rows that depend on no id. Groups, splits, labels and derived
+# signals are not part of it: they come from its dataset or the store.
+_CONTENT = """
+SELECT run_id, count(*), sum(digest) FROM (
+    SELECT run_id, hash(item, repeat, prediction, time, loss,
+        CASE WHEN run_id NOT IN (SELECT run_id FROM {db}._selpred.judged_runs)
+        THEN hash(status, truth, correct) END) AS digest
+    FROM {db}._selpred.outcomes
+    UNION ALL
+    SELECT run_id, hash(item, repeat, name, value) FROM {db}._selpred.signal_values
+    JOIN {db}._selpred.signal_names USING (run_id, name_id)
+    JOIN {db}._selpred.outcomes USING (run_id, row_index) WHERE origin = 'stored'
+    UNION ALL
+    SELECT run_id, hash(item, repeat, name, value) FROM {db}._selpred.tag_values
+    JOIN {db}._selpred.tag_names USING (run_id, name_id)
+    JOIN {db}._selpred.outcomes USING (run_id, row_index)
+    UNION ALL
+    SELECT run_id, hash(item, repeat, name, value) FROM {db}._selpred.texts
+    JOIN {db}._selpred.outcomes USING (run_id, row_index)
+    UNION ALL
+    SELECT run_id, hash(item, repeat, mean, sd, draws) FROM {db}._selpred.forecasts
+    JOIN {db}._selpred.outcomes USING (run_id, row_index)
+    UNION ALL
+    SELECT run_id, hash(answers) FROM {db}._selpred.judged_runs
+    UNION ALL
+    SELECT run_id, hash(d.name, default_loss, score_range) FROM {db}._selpred.runs
+    JOIN {db}._selpred.datasets AS d USING (dataset_id)
+) WHERE run_id IN ?::INTEGER[] GROUP BY run_id
+"""
+# The tables whose rows are the same wherever this key is.
+_KEYED = {"results": "result_id", "result_rows": "result_id", "reads": "read_id"}
+_HANDLED = {"datasets", "items", "item_tags", "definitions"}
+
+
+@dataclass
+class Merged:
+    # What became of each incoming run, by name.
+    actions: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Merge:
+    connection: Connection
+    # The attached store, and what to call it in messages.
+    database: str
+    source: str
+    replace: bool
+
+    def run(self) -> Merged:
+        """Merge, in the caller's transaction. A clash is an error unless `replace` settles it."""
+        merged = Merged(self._actions())
+        replaced = [
+            r for r in catalog.all_runs(self.connection) if merged.actions.get(r.name) == REPLACED
+        ]
+        for run in replaced:
+            catalog.delete_run(self.connection, run)
+        self._number([name for name, action in merged.actions.items() if action != UNCHANGED])
+        for table, columns in stored_columns(self.connection, self.database).items():
+            if table not in _HANDLED:
+                self._copy(table, columns)
+        datasets = self.connection.rows("SELECT old_id, new_id FROM _dataset_ids")
+        for old_id, new_id in datasets:
+            self._merge_items(old_id, new_id)
+        for dataset_id in {run.dataset_id for run in replaced}:
+            catalog.release_items(self.connection, dataset_id)
+        self._merge_definitions()
+        merged.notes = derived.refresh(
+            self.connection, catalog.all_runs(self.connection), builtins=False
+        )
+        self.connection.execute("DROP TABLE _dataset_ids; DROP TABLE _run_ids")
+        return merged
+
+    def _actions(self) -> dict[str, str]:
+        runs = self.connection.rows(
+            f"SELECT name, new.run_id, old.run_id FROM {self.database}._selpred.runs AS new "
+            "LEFT JOIN _selpred.runs AS old USING (name) ORDER BY name"
+        )
+        in_both = [(new_id, old_id) for _, new_id, old_id in runs if old_id is not None]
+        incoming = self._content(self.database, [new_id for new_id, _ in in_both])
+        stored = self._content("store", [old_id for _, old_id in in_both])
+        actions = {}
+        for name, new_id, old_id in runs:
+            same = old_id is not None and incoming[new_id] == stored[old_id]
+            actions[name] = ADDED if old_id is None else UNCHANGED if same else REPLACED
+            if actions[name] == REPLACED and not self.replace:
+                raise InputError(
+                    f"{self.source}: the store has a run named {quoted(name)} with other content.",
+                    "Pass --replace to overwrite it, or import into another store.",
+                )
+        return actions
+
+    def _content(self, database: str, run_ids: list[int]) -> dict[int, object]:
+        rows = self.connection.rows(_CONTENT.format(db=database), [run_ids]) if run_ids else []
+        return {run_id: digest for run_id, *digest in rows}
+
+    def _number(self, copied: list[str]) -> None:
+        """Give the incoming datasets, and the runs to be copied, their ids in this store."""
+        self.connection.execute(
+            "INSERT INTO _selpred.datasets SELECT row_number() OVER (ORDER BY dataset_id) + "
+            "(SELECT coalesce(max(dataset_id), -1) FROM _selpred.datasets), name "
+            f"FROM {self.database}._selpred.datasets "
+            "ANTI JOIN _selpred.datasets AS known USING (name);"
+            "CREATE TEMP TABLE _dataset_ids AS SELECT new.dataset_id AS old_id, "
+            f"known.dataset_id AS new_id FROM {self.database}._selpred.datasets AS new "
+            "JOIN _selpred.datasets AS known USING (name)"
+        )
+        self.connection.execute(
+            "CREATE TEMP TABLE _run_ids AS SELECT run_id AS old_id, row_number() OVER "
+            "(ORDER BY run_id) + (SELECT coalesce(max(run_id), -1) FROM _selpred.runs) AS new_id "
+            f"FROM {self.database}._selpred.runs WHERE name IN ?::VARCHAR[]",
+            [copied],
+        )
+
+    def _copy(self, table: str, columns: list[str]) -> None:
+        selected = {column: f"t.{identifier(column)}" for column in columns}
+        source = f"{self.database}._selpred.{table} AS t"
+        for column in ("run_id", "dataset_id"):
+            if column in columns:
+                selected[column] = f"_{column}s.new_id"
+                source += f" JOIN _{column}s ON _{column}s.old_id = t.{column}"
+        rows = f"SELECT {', '.join(selected.values())} FROM {source}"
+        if table in _KEYED:
+            rows += f" ANTI JOIN _selpred.{table} AS known USING ({_KEYED[table]})"
+        elif "run_id" not in columns:
+            rows += f" EXCEPT SELECT {', '.join(map(identifier, columns))} FROM _selpred.{table}"
+        self.connection.execute(f"INSERT INTO _selpred.{table} {rows}")
+
+    def _merge_items(self, old_id: int, new_id: int) -> None:
+        settings, tags = (
+            f"(FROM {self.database}._selpred.{table} WHERE dataset_id = {old_id})"
+            for table in ("items", "item_tags")
+        )
+        try:
+            items.set_items(self.connection, new_id, settings)
+        except items.ItemConflictError as conflict:
+            raise InputError(
+                f"{self.source}: {conflict.cause}",
+                f"{conflict.remedy} Import it into another store.",
+            ) from None
+        clashes = self.connection.rows(
+            f"SELECT item, key, old.value, new.value, count(*) OVER () FROM {tags} AS new "
+            "JOIN _selpred.item_tags AS old USING (item, key) "
+            f"WHERE old.dataset_id = {new_id} AND old.value <> new.value ORDER BY ALL LIMIT 1"
+        )
+        for item, key, ours, theirs, count in () if self.replace else clashes:
+            raise InputError(
+                f"{self.source} would change {counted(count, 'tag')}: {quoted(key)} of item "
+                f"{quoted(item)} is {quoted(ours)} here and {quoted(theirs)} there.",
+                "Pass --replace to take the export's.",
+            )
+        items.set_tags(self.connection, new_id, tags)
+
+    def _merge_definitions(self) -> None:
+        ours = {definition.name: definition for definition in derived.definitions(self.connection)}
+        theirs = (
+            f"SELECT name, kind, body FROM {self.database}._selpred.definitions ORDER BY position"
+        )
+        for definition in (derived.Definition(*row) for row in self.connection.rows(theirs)):
+            if ours.get(definition.name, definition) != definition and not self.replace:
+                raise InputError(
+                    f"{self.source} defines the signal {quoted(definition.name)} in another way.",
+                    "Pass --replace to take the export's, in every run.",
+                )
+            derived.define(self.connection, definition)
