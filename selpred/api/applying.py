@@ -14,11 +14,10 @@ import polars as pl
 
 from selpred.api import unlabelled
 from selpred.api.base import FilePath
-from selpred.errors import InputError, UsageError, counted, quoted
+from selpred.errors import InputError, counted, quoted
 from selpred.ingest import inputs
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.readers.lines import line_blocks
-from selpred.ingest.readers.structured import reader_for
 from selpred.ingest.sources import Source
 from selpred.ingest.table import Chunk, Table
 from selpred.policy import LOW_CONFIDENCE, Policy, arrays, load
@@ -43,8 +42,7 @@ def apply(
     if output is not None:
         files.check_target(Path(output), (*files.EXTENSIONS, ".tsv", ".jsonl"))
     with ExitStack() as stack:
-        opened = _one_input(source, options, stack)
-        table = inputs.as_table(opened, options)
+        opened, table = unlabelled.table_of(source, options, stack)
         rows = table.whole()
         answers = unlabelled.read(table, rows, policy.features, options)
         _check_recorded(table, rows, answers)
@@ -78,7 +76,9 @@ def apply(
         }
         digest = hashlib.sha256(decided.fill_null(float("nan")).to_numpy().tobytes()).hexdigest()
         findings = Findings(
-            _marked(rows.frame, answers.prediction_column, refused),
+            _marked(
+                _as_given(source, opened, table, rows, answers), answers.prediction_column, refused
+            ),
             counts,
             [*answers.notes, *_notes(policy, counts, answers.prediction_column)],
             provenance("apply", parameters, fingerprint=digest),
@@ -98,16 +98,19 @@ def apply(
     return findings
 
 
-def _one_input(source: object, options: IngestOptions, stack: ExitStack) -> inputs.Input:
-    opened, *more = inputs.opened([source], options, stack)
-    if more:
-        raise UsageError(f"apply takes one file, and {source} is several.", "Name one.")
-    if isinstance(opened, Source) and not options.records and reader_for(opened):
-        raise InputError(
-            f"{opened.name} is a run artifact or a harness log, and apply rewrites only tables.",
-            "Give a table with a row per answer, or decide each answer with selpred.policy.load.",
-        )
-    return opened
+def _as_given(
+    source: object, opened: inputs.Input, table: Table, rows: Chunk, answers: unlabelled.Answers
+) -> pl.DataFrame:
+    """Typed rows with their own nesting and types, which the reader flattens."""
+    frame = source
+    if isinstance(opened, Source) and table.format == "parquet":
+        import pyarrow.parquet as parquet
+
+        with opened.open() as file:
+            frame = pl.DataFrame(parquet.read_table(file))
+    if not isinstance(frame, pl.DataFrame) or frame.height != rows.frame.height:
+        return rows.frame
+    return frame if answers.prediction_column in (None, *frame.columns) else rows.frame
 
 
 def _first(table: Table, rows: Chunk, mask: pl.Series) -> str:
@@ -138,7 +141,7 @@ def _marked(frame: pl.DataFrame, prediction: str | None, refused: pl.Series) -> 
 
 def _notes(policy: Policy, counts: dict[str, int], prediction: str | None) -> Iterator[str]:
     if prediction is None:
-        yield f"With no prediction column, only {REASON} is set. Name one with --map prediction=COL."
+        yield f"With no prediction column, only {REASON} is set; see --map prediction=COL."
     for key, remark in (
         ("abstained", "had no prediction, and stayed as they were"),
         ("null_signal", "had a null signal, and were refused"),

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
 from selpred.errors import InputError, UsageError, listing, quoted, suggestion
-from selpred.ingest import extras, fields, probabilities
+from selpred.ingest import extras, fields, inputs, probabilities
 from selpred.ingest.extras import Columns, Extra
 from selpred.ingest.mapping import find_columns, plan_for
 from selpred.ingest.options import IngestOptions
+from selpred.ingest.readers import phq8
+from selpred.ingest.readers.json_columns import as_chunk
+from selpred.ingest.readers.structured import reader_for
 from selpred.ingest.reading import Reading
+from selpred.ingest.sources import Source
 from selpred.ingest.table import Cells, Chunk, Table
 from selpred.ingest.values import Values
+from selpred.model import PHQ8_FORMAT
 
 PREDICTION = "prediction"
 _FIELDS = tuple(
@@ -32,6 +40,50 @@ class Answers:
     # False where the model has already abstained.
     answered: pl.Series
     notes: list[str]
+
+
+def table_of(given: object, options: IngestOptions, stack: ExitStack) -> tuple[inputs.Input, Table]:
+    opened, *more = inputs.opened([given], options, stack)
+    if more:
+        raise UsageError(f"apply takes one file, and {given} is several.", "Name one.")
+    if not isinstance(opened, Source) or options.records or not (reader := reader_for(opened)):
+        return opened, inputs.as_table(opened, options)
+    if reader is not phq8.read:
+        raise InputError(
+            f"{opened.name} is an evaluation harness's log, and apply rewrites only tables.",
+            "Give a table with a row per answer, or decide each answer with selpred.policy.load.",
+        )
+
+    def chunks(table: Table) -> Iterator[Chunk]:
+        try:
+            with opened.open_utf8() as stream:
+                records = list(_phq8_records(json.load(stream)))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise InputError(
+                f"{opened.name} is not a whole PHQ-8 run artifact: {quoted(error)}.",
+                "Check that the run finished, and that the file was copied in full.",
+            ) from None
+        yield as_chunk(table, records, range(1, len(records) + 1))
+
+    return opened, Table(opened.name, opened.stem, PHQ8_FORMAT, chunks, place_unit="answer")
+
+
+def _phq8_records(artifact: Any) -> Iterator[dict[str, Any]]:
+    """A record per mode, participant and question. Ingest's reader would demand the truth."""
+    for experiment in artifact["experiments"]:
+        results = experiment if isinstance(experiment["results"], list) else experiment["results"]
+        for person in results["results"]:
+            predictions, signals = (
+                person.get(k) or {} for k in ("predicted_items", "item_signals")
+            )
+            for question in phq8.QUESTIONS:
+                yield {
+                    "mode": results.get("mode"),
+                    "participant_id": person["participant_id"],
+                    "question": question,
+                    PREDICTION: predictions.get(question),
+                    **(signals.get(question) or {}),
+                }
 
 
 def read(table: Table, rows: Chunk, wanted: Mapping[str, str], options: IngestOptions) -> Answers:

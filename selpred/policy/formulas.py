@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from selpred.policy.documents import number
@@ -35,6 +36,10 @@ def _exp(power: float) -> float:
 
 def _known(values: Sequence[Any]) -> list[Any]:
     return [value for value in values if value is not None]
+
+
+def _connective(decisive: bool, *tests: Any) -> bool | None:
+    return decisive if decisive in tests else None if None in tests else not decisive
 
 
 def _among(value: Any, *choices: Any) -> bool | None:
@@ -75,8 +80,8 @@ _STRICT: dict[str, Callable[..., Any]] = {
 _NULL_AWARE: dict[str, Callable[..., Any]] = {
     "least": lambda *values: min(_known(values), default=None),
     "greatest": lambda *values: max(_known(values), default=None),
-    "and": lambda *tests: False if False in tests else None if None in tests else True,
-    "or": lambda *tests: True if True in tests else None if None in tests else False,
+    "and": partial(_connective, False),
+    "or": partial(_connective, True),
     "is_null": lambda value: value is None,
     "nullif": lambda value, other: None if value == other else value,
     "in": _among,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ LEAST_GROUPS_FOR_T = 30
 
 _GRID_POINTS = 100
 _BETS = np.array([0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95])
+_POWER = 0.8
 # How many times as many groups the planning considers.
 _GROWTHS = 1.05 ** np.arange(240)
 
@@ -201,11 +203,14 @@ def groups_needed(seen: Part, n_groups: int, claim: Claim) -> int | None:
         needed = claim.largest_group * (1 - claim.alpha) / spare if spare > 0 else None
         return None if needed is None else max(math.ceil(needed), n_groups + 1)
     evidence = evidence.smoothed()
+    # Expecting a p-value of delta itself would pass only half the time.
+    normal = NormalDist()
+    aim = normal.cdf(normal.inv_cdf(claim.delta) - normal.inv_cdf(_POWER))
     hopeful = evidence.loss < claim.alpha * evidence.accepted
     # It has just failed with n_groups, so a handful more is no honest answer.
     for groups in np.unique(np.ceil(max(1.25 * n_groups, 1) * _GROWTHS)) if hopeful.any() else ():
         expected = p_values(evidence.scaled(groups / evidence.n_groups), claim)
-        if (expected[hopeful] <= claim.delta).any():
+        if (expected[hopeful] <= aim).any():
             return int(groups)
     return None
 

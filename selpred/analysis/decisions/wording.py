@@ -85,6 +85,10 @@ def conclusions(goal: Goal, rows: Sequence[Row], bound: float) -> list[str]:
         f"{start} {overall['run']}{among}: accept when {overall['signal']} >= {limit}.",
         _promise(goal, best, bound),
     ]
+    if goal.per_cohort:
+        own = [row for row in cohorts if row["threshold"] is not None]
+        limits = (f"{row['threshold']!r} for {reporting.cohort_name(row)}" for row in own)
+        lines.append(f"Thresholds: {listing(limits, 6)}.")
     if overall["verdict"] == FAILS:
         lines.append(_contradiction(goal, overall, bound))
     for verdict, words in (
