@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from selpred.result import Findings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -25,6 +28,14 @@ class Result(Findings):
         from selpred.render import files
 
         files.write(self, Path(path), self._protected)
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
+        """The result as a matplotlib figure, also written to a .svg, .png or .pdf `path`."""
+        from selpred.render.plots import verbs
+
+        if path is None:
+            return verbs.figure_of(self)
+        return verbs.write(self, Path(path), self._protected)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints: rows, counts, assumptions and provenance."""
