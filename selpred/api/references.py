@@ -172,9 +172,18 @@ def _read_files(
         with pipeline.prepare([source], options) as prepared, scratch.transaction():
             summary = pipeline.load(scratch, prepared)
         runs[name] = summary.frame["run"].to_list()
-        notes += summary.assumptions
+        notes += [*map(_columns_note, summary.counts["columns"].values()), *summary.assumptions]
     for match in found:
         if isinstance(match, _File):
             yield [Arm(run, match.signal) for run in runs[key(match.source)]]
         else:
             yield match
+
+
+def _columns_note(roles: Mapping[str, str]) -> str:
+    """Which column became what. A file that is not ingested gets no other summary."""
+    by_role = {
+        role: listing((name for name in sorted(roles) if roles[name] == role), 6)
+        for role in sorted(set(roles.values()))
+    }
+    return f"Columns read: {'; '.join(f'{role}: {names}' for role, names in by_role.items())}."
