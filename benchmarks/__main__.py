@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import importlib
 import os
 import platform
@@ -9,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import selpred
 from selpred.stats.kernel import kernel_description
 
 NAMES = ("kernel", "compare", "ingest", "history", "artifact", "forecasts")
@@ -17,6 +19,8 @@ NAMES = ("kernel", "compare", "ingest", "history", "artifact", "forecasts")
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(NAMES):
         sys.exit(f"No benchmark {', '.join(unknown)}. There are: {', '.join(NAMES)}.")
+    # As pip does on installing, and has done for the peers.
+    compileall.compile_dir(Path(selpred.__file__).parent, quiet=1)
     print(f"{os.cpu_count()} cores, {kernel_description()}, Python {platform.python_version()}\n")
     print("| Work | selpred | Peer | Ratio | Target |\n|---|--:|--:|--:|---|")
     for name in names or NAMES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import io
 import os
@@ -113,4 +114,9 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     # selpred does no large matrix algebra, and idle BLAS threads compete with its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    cli(prog_name="selpred")
+    # Importing makes many objects and no garbage; looking for some takes a fifth of a short call.
+    gc.set_threshold(200_000)
+    try:
+        cli(prog_name="selpred")
+    finally:
+        gc.freeze()
