@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -53,14 +53,14 @@ def stored_runs(connection: Connection, patterns: Sequence[str]) -> list[Run]:
     stored = {run.name: run for run in catalog.all_runs(connection)}
     chosen: set[str] = set()
     for pattern in patterns:
-        if not (names := _matching(pattern, list(stored))):
+        if not (names := _matching(pattern, stored)):
             hint = suggestion(pattern, stored, "Runs")
             raise SelpredError(f"there is no run {quoted(pattern)}.", hint)
         chosen.update(names)
     return [run for name, run in stored.items() if name in chosen]
 
 
-def _matching(pattern: str, names: Sequence[str]) -> list[str]:
+def _matching(pattern: str, names: Collection[str]) -> list[str]:
     """The run of that name, else those that the glob matches."""
     return [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
 
@@ -79,7 +79,8 @@ def opened(
     with ExitStack() as stack:
         reader = SampleReader(lambda: access.reading(path))
         stack.callback(reader.release)
-        names = catalog.run_names(reader.connection) if path.exists() else []
+        known = catalog.all_runs(reader.connection) if path.exists() else []
+        names = {run.name: run.run_id for run in known}
         found = [_resolve(reference, names, path) for reference in references]
         stored = {arm.run for match in found if isinstance(match, list) for arm in match}
         notes: list[str] = []
@@ -87,7 +88,7 @@ def opened(
         if files:
             scratch = stack.enter_context(access.throwaway())
             if path.exists():
-                runs = [reader.columns(name).run for name in sorted(stored)]
+                runs = [run for run in known if run.name in stored]
                 copying.copy_runs(reader.connection, scratch, runs)
                 reader.release()
             found = list(_read_files(scratch, found, reading, notes))
@@ -102,7 +103,7 @@ def opened(
             reads.record(connection, verb, logged, filters)
 
 
-def _resolve(reference: object, names: Sequence[str], store: Path) -> list[Arm] | _File:
+def _resolve(reference: object, names: Mapping[str, int], store: Path) -> list[Arm] | _File:
     if not isinstance(reference, str):
         return _File(reference)
     # A run's name may hold an @ too, so the whole text comes first.
@@ -112,7 +113,8 @@ def _resolve(reference: object, names: Sequence[str], store: Path) -> list[Arm] 
         if text in names:
             return [Arm(text, signal_name)]
     for text, signal_name in readings:
-        parts = [name for name in names if name.startswith(f"{text}/")]
+        # In their file's order, so that the same one is the baseline, stored or not.
+        parts = sorted((n for n in names if n.startswith(f"{text}/")), key=names.__getitem__)
         if not parts and (text == "-" or os.path.exists(text)):  # noqa: PTH110 (never raises)
             return _File(text, signal_name)
         if runs := parts or _matching(text, names):
