@@ -60,9 +60,12 @@ def slices(
     account.used(population)
     metrics = [MetricChoice().get("risk"), *([_OVERCONFIDENCE] if ranker else [])]
     columns = [population.frame[tag_column(key)] for key in selection.by]
+    labels = [column.drop_nulls().unique().sort() for column in columns]
     # Code 0 is for the untagged.
-    labels = [[None, *column.drop_nulls().unique().sort()] for column in columns]
-    codes = [column.rank("dense").fill_null(0).cast(pl.Int32).to_numpy() for column in columns]
+    codes = [
+        (column.cast(pl.Enum(names)).to_physical().cast(pl.Int32) + 1).fill_null(0).to_numpy()
+        for column, names in zip(columns, labels, strict=True)
+    ]
     is_held_out = lots.drawn(population, sample.run, resampling.seed) >= 0.5
     first, second = (
         _Half(Rows(population.frame.filter(part), ranker), [tag[part] for tag in codes])
@@ -77,7 +80,9 @@ def slices(
         tested, holm([row["p_value"] for _, _, row in tested]).tolist(), strict=True
     ):
         if adjusted <= round(1 - resampling.level, 12):
-            named = [(selection.by[tag], labels[tag][code]) for tag, code in chosen]
+            named = [
+                (selection.by[tag], labels[tag][code - 1] if code else None) for tag, code in chosen
+            ]
             row |= {"run": arm.run, "p_adjusted": adjusted, **_labels(named)}
             confirmed.append((metric, chosen, row))
     rows = list(_estimated(confirmed, second, population.n_groups, resampling))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -14,7 +15,7 @@ from selpred.ingest import inputs
 from selpred.ingest.fields import OUTCOME_FIELDS as FIELDS
 from selpred.ingest.fields import folded, names_of
 from selpred.ingest.options import IngestOptions
-from selpred.ingest.table import Cells, Chunk, Table, nulls
+from selpred.ingest.table import Cells, Table, nulls
 from selpred.ingest.text import as_text, where
 
 _STRESS_KEY = ("case_id", "dimension", "level", "rep")
@@ -38,16 +39,20 @@ def reading_for(source: object, reading: Mapping[str, Any]) -> Mapping[str, Any]
     try:
         with ExitStack() as stack:
             table = inputs.as_table(inputs.opened([source], options, stack)[0], options)
-            stack.callback(getattr(chunks := table.chunks(), "close", lambda: None))
-            first = next(chunks, None)
-            if first is None or "type_correct" not in first.frame:
-                return reading
-            return {**reading, **_completed(table, table.whole(), options)}
+            found = completed(table, options)
     except SelpredError:
         return reading  # It may be a log; if not, reading it will say what is wrong.
+    if found is options:
+        return reading
+    return {**reading, "map": found.map, "tag": found.tag, "missing": found.missing}
 
 
-def _completed(table: Table, chunk: Chunk, options: IngestOptions) -> dict[str, Any]:
+def completed(table: Table, options: IngestOptions) -> IngestOptions:
+    """The options, with formex's columns mapped if the table is one of its own."""
+    first = next(table.chunks(), None)
+    if first is None or "type_correct" not in first.frame:
+        return options
+    chunk = table.whole()
     columns = [name for name in chunk.frame.columns if name not in options.drop]
     # The prediction stays a tag: formex scores a missing one as wrong, not as an abstention.
     wanted = {"correct": ["type_correct"], "truth": ["gold_semantic_type"]}
@@ -59,13 +64,14 @@ def _completed(table: Table, chunk: Chunk, options: IngestOptions) -> dict[str, 
             wanted["item"] = key
     fields = names_of(FIELDS)
     stated = {fields[name].name for name in map(folded, options.map) if name in fields}
-    mapping = {f: c for f, c in wanted.items() if f not in stated and set(c) <= set(columns)}
+    mapping = {f: tuple(c) for f, c in wanted.items() if f not in stated and set(c) <= set(columns)}
     tags = [name for name in columns if name in _TAGS or name.startswith(("gold_", "pred_"))]
-    return {
-        "map": {**mapping, **options.map},
-        "tag": [*options.tag, *tags],
-        "missing": options.missing or ["NA"],
-    }
+    return replace(
+        options,
+        map={**mapping, **options.map},
+        tag=(*options.tag, *tags),
+        missing=options.missing or ("NA",),
+    )
 
 
 def read_ontology(source: object) -> pl.DataFrame:

@@ -51,7 +51,7 @@ def search(
     searched = 0
     ranked: list[list[tuple[float, int, Slice]]] = [[] for _ in measures]
     moments = [_moments(values) for values in measures]
-    repeats = len(np.unique(groups)) < len(groups)
+    repeats = _distinct_count(groups) < len(groups)
     for positions, keys, cells in _partitions(tags):
         sizes = np.bincount(cells, minlength=len(keys))
         n_groups = _count_groups(cells, groups, len(keys)) if repeats else sizes
@@ -68,7 +68,7 @@ def search(
     return Search(
         searched,
         [
-            _distinct([chosen for _, _, chosen in sorted(found)[:_MOST_TRIED]], tags, values)
+            _not_overlapping([chosen for _, _, chosen in sorted(found)[:_MOST_TRIED]], tags, values)
             for values, found in zip(measures, ranked, strict=True)
         ],
     )
@@ -88,6 +88,10 @@ def _partitions(tags: Sequence[Integers]) -> Iterator[tuple[tuple[int, ...], Int
         yield (first, second), np.column_stack(np.divmod(keys, widths[second])), cells
 
 
+def _distinct_count(groups: Integers) -> int:
+    return int(np.count_nonzero(np.bincount(groups)))
+
+
 def _count_groups(cells: Integers, groups: Integers, n_cells: int) -> Integers:
     width = int(groups.max()) + 1
     pairs = np.sort(cells.astype(np.int64) * width + groups)
@@ -102,7 +106,9 @@ def _moments(values: Floats) -> tuple[float, float]:
     return mean, math.sqrt(variance) if variance > _ROUNDING * mean**2 else math.inf
 
 
-def _distinct(candidates: Sequence[Slice], tags: Sequence[Integers], values: Floats) -> list[Slice]:
+def _not_overlapping(
+    candidates: Sequence[Slice], tags: Sequence[Integers], values: Floats
+) -> list[Slice]:
     finds: list[Slice] = []
     mean, spread = _moments(values)
     for chosen in candidates:
@@ -124,11 +130,11 @@ def higher_than_rest(values: Floats, inside: Mask, groups: Integers) -> Test:
     """The one-sided test that a slice's mean exceeds that of the other rows; NaN if it has none."""
     from scipy.special import stdtr
 
-    n_inside, n_rest = (len(np.unique(groups[part])) for part in (inside, ~inside))
+    n_inside, n_rest = (_distinct_count(groups[part]) for part in (inside, ~inside))
     if min(n_inside, n_rest) < 2 or math.isinf(_moments(values)[1]):
         return Test(math.nan, "")
-    size, n_groups = int(inside.sum()), len(np.unique(groups))
-    if n_groups == len(groups) and np.isin(values, (0, 1)).all():
+    size, n_groups = int(inside.sum()), _distinct_count(groups)
+    if n_groups == len(groups) and ((values == 0) | (values == 1)).all():
         return Test(_fisher(int(values[inside].sum()), size, int(values.sum()), n_groups), "fisher")
     weights = np.where(inside, 1 / size, -1 / (len(values) - size))
     means = np.where(inside, values[inside].mean(), values[~inside].mean())

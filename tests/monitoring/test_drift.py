@@ -9,6 +9,7 @@ from samples import estimates, printed
 
 import selpred
 from selpred.guard import Monitor
+from selpred.render.monitoring import DOCUMENTS
 
 START = datetime(2024, 1, 1)
 PAST = 300
@@ -237,6 +238,7 @@ def test_times_without_a_zone_are_utc(store):
     [
         ({"confidence": pl.col("confidence") * 5}, {}, "is no probability"),
         ({"time": pl.when(pl.col("id") != "math7").then("time")}, {}, "no time on 1 claim"),
+        ({"loss": "confidence"}, {"drop": "correct"}, "which answers are correct"),
         ({}, {"reference_until": None}, "needs one reference"),
         ({}, {"reference_until": "2020-01-01"}, "no reference claim"),
         ({}, {"reference_until": "2030-01-01"}, "no live claim"),
@@ -284,3 +286,11 @@ def test_the_timeline_of_nba_forecasts_shows_each_season(cli, shared):
     }
     assert (seasons["2016"], seasons["2019"]) == ((0.709, 0.698), (0.708, 0.657))
     assert sum(row["n"] for row in rows) == 8886
+
+
+@pytest.mark.parametrize("timeline", [False, True])
+def test_the_table_for_a_document_has_every_row_and_no_receipt(store, mixed, timeline):
+    result = store.drift(mixed, reference_until=UNTIL, by="topic", timeline=timeline)
+    columns = DOCUMENTS["drift"](result).columns
+    assert {len(column.cells) for column in columns} == {result.frame.height}
+    assert not any("digest" in cell for column in columns for cell in column.cells)

@@ -9,12 +9,19 @@ from statsmodels.stats.proportion import proportion_confint
 
 import selpred
 from selpred.analysis.gaps.rules import Rules, Targets
+from selpred.render.monitoring import DOCUMENTS
 
 WORK, CASES = "needs-detector-work", "needs-cases"
 SOUND = {
-    "support": 5, "match_kind": "mask", "target": 0.85, "wilson_upper": 0.9,
-    "baseline_delta": 0.0, "stress_drop": 0.0, "top_wrong": None,
-    "baseline_p_adjusted": None, "stress_p_adjusted": None,
+    "support": 5,
+    "match_kind": "mask",
+    "target": 0.85,
+    "wilson_upper": 0.9,
+    "baseline_delta": 0.0,
+    "stress_drop": 0.0,
+    "top_wrong": None,
+    "baseline_p_adjusted": None,
+    "stress_p_adjusted": None,
 }
 FAILING = {"wilson_upper": 0.1, "baseline_delta": -0.9, "stress_drop": 0.9}
 
@@ -127,6 +134,8 @@ def test_the_tables_of_formex_are_read_as_they_are(store, formex):
     reasons = [row["reason"].split()[0] for row in (weak, loser, brittle)]
     assert reasons == ["wilson_upper", "baseline_delta", "stress_drop"]
     assert len(result.counts["runs"]) == 3
+    assert DOCUMENTS["gaps"](result).columns[-1].cells[3] == "add at least 3 cases"
+    assert "answered and scored in gold_variant_id=partly." in " ".join(result.assumptions)
 
 
 def test_baseline_p_values_are_mcnemars_adjusted_over_cohorts(store, formex):
@@ -136,6 +145,14 @@ def test_baseline_p_values_are_mcnemars_adjusted_over_cohorts(store, formex):
     assert frame["baseline_p"].to_list() == pytest.approx(raw)
     adjusted = multipletests(raw, method="fdr_bh")[1]
     assert frame["baseline_p_adjusted"].to_list() == pytest.approx(adjusted)
+
+
+def test_a_grid_whose_clean_rows_have_no_level_is_read_too(store, formex):
+    expected = store.gaps("new/results.csv", stress="grid.csv").frame
+    Path("grid.csv").write_text(
+        Path("grid.csv").read_text().replace("(clean),clean,1", "(clean),,")
+    )
+    assert store.gaps("new/results.csv", stress="grid.csv").frame.equals(expected)
 
 
 def test_stored_runs_and_tables_give_the_same_rows_as_files(store, formex):

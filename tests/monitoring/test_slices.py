@@ -66,6 +66,16 @@ def test_row_order_never_matters(store, without):
     assert store.slices(frame).to_dict() == store.slices(frame.reverse()).to_dict()
 
 
+def test_the_untagged_rows_can_be_a_slice(store):
+    frame = tagged(0.3).select(
+        "correct",
+        kind=pl.when((pl.col("topic") != "law") | (pl.col("language") != "fr")).then("topic"),
+    )
+    assert store.slices(frame).frame.select("cohort_value", "where").rows() == [
+        (None, '"kind" IS NULL')
+    ]
+
+
 def test_one_bad_group_is_no_slice(store):
     frame = tagged().with_columns(group=pl.col("id") // 100)
     frame = frame.with_columns(

@@ -9,7 +9,7 @@ import polars as pl
 from selpred.analysis import lots, signals
 from selpred.analysis.drift.settings import MICROSECONDS, Settings
 from selpred.analysis.reporting import Account
-from selpred.analysis.rows import Population, Ranker
+from selpred.analysis.rows import Population, Ranker, Rows
 from selpred.analysis.samples import IS_ANSWERED, Sample, SampleReader, signal_column, tag_column
 from selpred.analysis.selection import Arm, Selection
 from selpred.errors import SelpredError, UsageError, counted, quoted
@@ -100,6 +100,11 @@ def _sample(
         raise SelpredError("drift needs one signal: the stated confidence.", sample.signal_choices)
     if not sample.counts()["answered"]:
         raise SelpredError(f"{run} has no scored answer.", "Drift needs claims and their truths.")
+    if not Rows(sample.frame).knows_correct:
+        raise SelpredError(
+            f"{run} does not say which answers are correct.",
+            "Name the column with --map correct=COLUMN, or give predictions and truths.",
+        )
     (ranker,) = Ranker.all_of(sample)
     if ranker and not ranker.is_probability:
         values = sample.frame.filter(IS_ANSWERED)[signal_column(ranker.name)].to_numpy()
@@ -125,6 +130,8 @@ def _claims(
     population = Population.ordered(answered, sample.run.items_are_rows)
     account.read(sample)
     account.used(population)
+    if sample.loss != "zero_one":
+        account.notes.append("Claims count as right or wrong here, whatever the run's own loss.")
     regimes = [pl.col(tag_column(key)).fill_null(NO_VALUE) for key in settings.regime]
     window = tag_column(settings.window.tag or "")
     no_text = pl.lit(None, pl.String)

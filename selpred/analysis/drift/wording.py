@@ -81,7 +81,9 @@ def conclusions(rows: Sequence[Row]) -> list[str]:
         if names := [_name(row) for row in rows if _gate(row) == gate]:
             sentences.append(f"Withdraw confidence for {listing(names, 6)}: {why}")
     if holding := [row for row in rows if row["verdict"] == HOLDS]:
-        sentences.append(f"No drift found for {listing(map(_name, holding), 6)}.")
+        sentences.append(
+            f"No sign of drift beyond the tolerance for {listing(map(_name, holding), 6)}."
+        )
     if doubtful := [row for row in holding if row["note"]]:
         sentences.append(f"That is weak evidence for {_name(doubtful[0])}: {doubtful[0]['note']}.")
     return sentences

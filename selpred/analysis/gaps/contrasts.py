@@ -87,12 +87,12 @@ def stress_pairs(main: Sample, clean: pl.DataFrame, perturbed: pl.DataFrame) -> 
         *(pl.col("status").alias(f"{side}status") for side in (BASELINE, CANDIDATE)),
         group_id=pl.coalesce("of_case", "item"),
     )
-    return Population.ordered(frame.sort(pl.all()), items_are_rows=False)
+    return Population.ordered(frame, items_are_rows=True)
 
 
-def p_values(pairs: Population | None, key: str, resampling: Resampling) -> dict[str | None, Any]:
+def p_values(pairs: Population, key: str, resampling: Resampling) -> dict[str | None, Any]:
     """Of the paired difference in accuracy, as `compare` tests it."""
-    if pairs is None or pairs.frame.is_empty():
+    if pairs.frame.is_empty():
         return {}
     parts = pairs.frame.partition_by(tag_column(key), as_dict=True, maintain_order=True)
     accuracy = [MetricChoice().get("accuracy")]

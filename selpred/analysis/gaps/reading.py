@@ -111,7 +111,9 @@ def _following(
     tags = list(map(tag_column, by))
     theirs = main.frame.sort("repeat").unique(key, keep="first").select(*key, *tags)
     theirs = theirs.rename({tag: f"run {tag}" for tag in tags}).with_columns(in_run=True)
-    joined = frame.join(theirs, on=key, how="inner" if main.filtered_out else "left")
+    joined = frame.join(
+        theirs, on=key, how="inner" if main.filtered_out else "left", maintain_order="left"
+    )
     lacking = [name for name, tag in zip(by, tags, strict=True) if tag not in frame]
     if lacking and not joined["in_run"].any():
         raise SelpredError(

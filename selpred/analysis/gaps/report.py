@@ -23,7 +23,7 @@ from selpred.analysis.gaps.rules import (
     is_tested,
     worst_first,
 )
-from selpred.analysis.reporting import cohort_name
+from selpred.analysis.reporting import Account, cohort_name
 from selpred.analysis.rows import Population
 from selpred.analysis.samples import IS_ANSWERED, Sample, tag_column
 from selpred.analysis.selection import Resampling, Selection
@@ -64,7 +64,7 @@ def gaps(
         raise UsageError("an ontology lists the cohorts of one tag.", "Give --by once.")
     if ontology is None and rules.targets.by_kind:
         raise UsageError("--target KIND=P needs the cohorts' kinds.", "Add --ontology FILE.")
-    account = reporting.Account()
+    account = Account()
     population = Population.ordered(main.frame, main.run.items_are_rows)
     names = _account_for(account, {"run": main, "baseline": baseline, "stress": stress})
     if ontology is not None:
@@ -76,9 +76,9 @@ def gaps(
         for row in _cohorts(population, key, entries if rules.absent else {}, resampling.level)
     ]
     if baseline is not None:
-        _add_baseline(rows, main, baseline, resampling, account.notes)
+        _add_baseline(rows, main, baseline, resampling, account)
     if stress is not None:
-        _add_stress(rows, main, stress, resampling, account.notes)
+        _add_stress(rows, main, stress, resampling, account)
     for row in rows:
         entry = entries.get(row["cohort_value"], {})
         row["match_kind"] = entry.get("kind")
@@ -106,7 +106,7 @@ def gaps(
     )
 
 
-def _account_for(account: reporting.Account, roles: Mapping[str, Sample | None]) -> dict[str, str]:
+def _account_for(account: Account, roles: Mapping[str, Sample | None]) -> dict[str, str]:
     """Each role's name. Files of different folders may share a stem."""
     names: dict[str, str] = {}
     for role, sample in roles.items():
@@ -114,12 +114,9 @@ def _account_for(account: reporting.Account, roles: Mapping[str, Sample | None])
             name = sample.run.name
             names[role] = f"{name} ({role})" if name in names.values() else name
             account.read(replace(sample, run=replace(sample.run, name=names[role])))
-            content = sample.frame.drop("item", "repeat", "group_id")
-            frame = sample.frame.sort(content.columns)
-            if not sample.run.items_are_rows:
-                frame = frame.sort("group_id", "item", "repeat", maintain_order=True)
-                frame = frame.with_columns(case="item", unit="group_id")
-            account.used(Population(frame, 0))
+            # A stress grid has many rows per case, which only their content puts in order.
+            by_content = sample.run.items_are_rows or role == "stress"
+            account.used(Population.ordered(sample.frame, by_content))
     return names
 
 
@@ -155,30 +152,34 @@ def _cohorts(
 
 
 def _add_baseline(
-    rows: Sequence[Row], main: Sample, baseline: Sample, resampling: Resampling, notes: list[str]
+    rows: Sequence[Row], main: Sample, baseline: Sample, resampling: Resampling, account: Account
 ) -> None:
     for key, same in _by_key(rows).items():
         accuracies = mean_by(baseline.frame.filter(IS_ANSWERED), tag_column(key), "correct")
         for row in same:
             row["baseline_acc"] = accuracies.get(row["cohort_value"])
             row["baseline_delta"] = _minus(row["acc_type"], row["baseline_acc"])
-    _add_p_values(rows, "baseline", contrasts.baseline_pairs(main, baseline, notes), resampling)
+    if pairs := contrasts.baseline_pairs(main, baseline, account.notes):
+        account.used(pairs)
+        _add_p_values(rows, "baseline", pairs, resampling)
 
 
 def _add_stress(
-    rows: Sequence[Row], main: Sample, stress: Sample, resampling: Resampling, notes: list[str]
+    rows: Sequence[Row], main: Sample, stress: Sample, resampling: Resampling, account: Account
 ) -> None:
-    sides = contrasts.stress_sides(main, stress, notes)
+    sides = contrasts.stress_sides(main, stress, account.notes)
     for key, same in _by_key(rows).items():
         clean, perturbed = (mean_by(side, tag_column(key), "correct") for side in sides)
         for row in same:
             value = row["cohort_value"]
             row["stress_drop"] = _minus(clean.get(value), perturbed.get(value))
-    _add_p_values(rows, "stress", contrasts.stress_pairs(main, *sides), resampling)
+    pairs = contrasts.stress_pairs(main, *sides)
+    account.used(pairs)
+    _add_p_values(rows, "stress", pairs, resampling)
 
 
 def _add_p_values(
-    rows: Sequence[Row], test: str, pairs: Population | None, resampling: Resampling
+    rows: Sequence[Row], test: str, pairs: Population, resampling: Resampling
 ) -> None:
     for key, same in _by_key(rows).items():
         p_values = contrasts.p_values(pairs, key, resampling)
@@ -219,6 +220,11 @@ def _assumptions(
     if main.run.default_loss != "zero_one":
         yield "Answers count as right or wrong here, although this run has another loss."
     seen = [row for row in rows if row["support"]]
+    if hollow := [row for row in seen if row["n"] < rules.min_support <= row["support"]]:
+        yield (
+            "Support counts every row, but fewer than --min-support are answered and scored in "
+            f"{listing(map(cohort_name, hollow), 6)}."
+        )
     if ontology and (strays := [row for row in seen if row["cohort_value"] not in ontology]):
         yield f"Not in the ontology: {listing(map(cohort_name, strays), 6)}."
     known = {*KIND_TARGETS, *rules.targets.by_kind, None}
