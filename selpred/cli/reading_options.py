@@ -23,8 +23,9 @@ reading_options = combined(
         "--map",
         "FIELD=COL",
         "Say which column is item, group, repeat, split, time, prediction, truth, correct, loss, "
-        "status, abstained, probability, probabilities, signal or value; any other name makes a "
-        "signal.",
+        "status, abstained, probability, probabilities, signal or value; of forecasts, mean, sd, "
+        "draws or draw; of judges, judge, annotator, label or inclusion_prob. Any other name makes "
+        "a signal.",
         multiple=True,
     ),
     _flag("--tag", "COL", "Take a column as a tag.", multiple=True),
@@ -35,6 +36,13 @@ reading_options = combined(
         "What a grade means: a credit from 0 to 1, abstained, unscored or error.",
         multiple=True,
     ),
+    _flag(
+        "--verdict",
+        "WORD=VALUE",
+        "What a judge's or an annotator's word stands for: PASS, FAIL, UNKNOWN or any value.",
+        multiple=True,
+    ),
+    _flag("--answers", "NAME", "Name the answers judged, so that their judges share labels."),
     _flag("--truth", "FILE", "Take the truth from a second file, by id or row by row."),
     click.option("--keep-text", is_flag=True, help="Store prompts, outputs and other free text."),
     _flag("--missing", "WORD", "A word for no value, in place of NA and its kin.", multiple=True),

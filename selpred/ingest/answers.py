@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 
 from selpred.errors import InputError
 from selpred.ingest import fields
+from selpred.ingest.mapping import Plan
 from selpred.ingest.probabilities import from_classes, from_event
 from selpred.ingest.reading import Reading
 from selpred.ingest.records import FIELDS
-from selpred.ingest.table import Cells, nulls
+from selpred.ingest.table import Cells, Chunk, nulls
 from selpred.ingest.text import (
     EXACT_INTEGERS,
     as_text,
@@ -56,12 +57,19 @@ class Answers:
             )
         return "zero_one" if self._words else "abs"
 
-    def read(self, given: Given, height: int, signals: dict[str, pl.Series]) -> pl.DataFrame:
+    def notes(self) -> Iterator[str]:
+        """What the user should know of the last pass."""
+        return iter(())
+
+    def usable(self, chunk: Chunk, plan: Plan) -> Chunk:
+        """The rows that are outcomes."""
+        return chunk
+
+    def read(self, given: Given, chunk: Chunk, signals: dict[str, pl.Series]) -> pl.DataFrame:
         """The answer fields of a chunk. Signals that they imply are added to `signals`."""
         columns: dict[str, pl.Series] = {}
         # In order of precedence: the first status that is not null holds.
-        statuses = [self._status(cells) for cells in given.get("status", ())]
-        statuses += [self._abstained(cells) for cells in given.get("abstained", ())]
+        statuses = self._stated_statuses(given)
         if "truth" in given:
             columns["truth"], columns["truth_value"] = self._values.labels(given["truth"][0])
         prediction = self._prediction(given, columns, statuses, signals)
@@ -76,7 +84,7 @@ class Answers:
             statuses.append(_status_where(prediction[0].is_null(), "abstained"))
         if "loss" in given:
             columns["loss"] = self._values.numbers(given["loss"][0])
-        score = columns.get("loss", columns.get("correct", nulls(height)))
+        score = columns.get("loss", columns.get("correct", nulls(chunk.frame.height)))
         statuses.append(_status_where(score.is_null(), "unscored"))
         status = pl.select(pl.coalesce(*map(pl.lit, statuses))).to_series().fill_null("answered")
         answered, unanswered = status == "answered", status.is_in(["abstained", "error"])
@@ -93,6 +101,10 @@ class Answers:
                 columns[name] = where(unanswered, None, columns[name])
         self._learn_loss(given, columns, answered)
         return pl.DataFrame({**columns, "status": status})
+
+    def _stated_statuses(self, given: Given) -> list[pl.Series]:
+        statuses = [self._status(cells) for cells in given.get("status", ())]
+        return statuses + [self._abstained(cells) for cells in given.get("abstained", ())]
 
     def _prediction(
         self,

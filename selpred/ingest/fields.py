@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,14 @@ TRUTH = Field(
     ("true_label", "y_true", "target", "outcome", "label", "ground_truth", "gold", "gold_label"),
 )
 
+REPEAT = Field("repeat", ("repeat_index",))
+ANNOTATOR = Field("annotator", ("annotator_id", "rater", "rater_id", "labeler", "worker_id"))
+INCLUSION_PROB = Field("inclusion_prob")
+
 OUTCOME_FIELDS = (
     ITEM,
     GROUP,
-    Field("repeat", ("repeat_index",)),
+    REPEAT,
     SPLIT,
     Field("time", ("timestamp", "date")),
     Field("prediction", ("pred", "pred_label", "y_pred", "predicted", "predicted_label")),
@@ -43,11 +47,32 @@ OUTCOME_FIELDS = (
     # One row per signal: its name and its value. Recognised only as a pair.
     Field("signal", ("signal_name",), automatic=False),
     Field("value", ("signal_value",), automatic=False),
+    # These are recognised only in a table that has none of ANSWER_FIELDS.
+    Field("mean", ("mu",), automatic=False),
+    Field("sd", ("std", "sigma"), automatic=False),
+    Field("draws", composite=True, automatic=False),
+    Field("draw", automatic=False),
+    Field("judge", automatic=False),
+    # And these only beside a judge.
+    Field("labels", automatic=False),
+    Field("tags", automatic=False),
+    replace(ANNOTATOR, automatic=False),
+    replace(INCLUSION_PROB, automatic=False),
 )
 # A table needs one of these to say how its answers fared.
 ANSWER_FIELDS = ("prediction", "correct", "loss", "probability", "probabilities")
+FORECAST_FIELDS = ("mean", "sd", "draws", "draw")
+JUDGE_FIELDS = ("judge", "labels", "tags", "annotator", "inclusion_prob")
 
 TAG_FIELDS = (ITEM, GROUP, SPLIT)
+LABEL_FIELDS = (
+    *TAG_FIELDS,
+    REPEAT,
+    ANNOTATOR,
+    Field("label", ("outcome", "human", "human_label", "truth"), composite=True),
+    Field("time", ("timestamp", "date", "created_at")),
+    INCLUSION_PROB,
+)
 
 # No value, in formats that have no null. Numbers, times and grades take them in any letter case.
 MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "None", "\\N")
@@ -85,6 +110,7 @@ SIGNAL_NAME = re.compile(
 KEY_NAME = re.compile(r"(^|[_.])(id|idx|index|uid|uuid)$|^(seed|fold|epoch|row|year)$")
 SCORE_NAME = re.compile(
     r"(^|\.)(acc|acc_norm|accuracy|exact_match|em|f1|err|error|residual|(abs|absolute|squared)_error)$"
+    r"|(^|\.)(crps|nll|pit)$"
     r"|(^|[_.])(correct|loss|truth|gold|outcome|label|target|y_true)$|^(true|gold)_"
 )
 TEXT_NAME = re.compile(

@@ -13,7 +13,7 @@ import polars as pl
 
 from selpred.errors import InputError, SelpredError, quoted
 from selpred.ingest import item_loading, sameness
-from selpred.ingest.records import FIELDS
+from selpred.ingest.records import DETAILS, FIELDS
 from selpred.ingest.staging import LONG_TABLES, OUTCOME_FIELDS, LongTable, StagedRun
 from selpred.ingest.streams import relation
 from selpred.model import Run
@@ -71,7 +71,7 @@ def load_runs(
         _insert(connection, numbered)
         for dataset_id in {old.dataset_id for old in replaced}:
             catalog.release_items(connection, dataset_id)
-    loaded.notes += derived.refresh(connection, [entry for entry, _ in numbered])
+        loaded.notes += derived.refresh(connection, [entry for entry, _ in numbered])
     return loaded
 
 
@@ -149,6 +149,15 @@ def _insert(connection: Connection, runs: Numbered) -> None:
         _insert_frames(connection, "outcomes", schema, _outcomes(runs, advance))
         for table in LONG_TABLES:
             _insert_long(connection, table, runs, advance)
+        for name, columns in DETAILS.items():
+            if members := [(entry, run) for entry, run in runs if run.info.details == name]:
+                schema = {"run_id": pl.Int32, "row_index": pl.Int32, **columns}
+                frames = (
+                    frame.with_columns(run_id=pl.lit(entry.run_id, pl.Int32))
+                    for entry, run in members
+                    for frame in run.details()
+                )
+                _insert_frames(connection, name, schema, frames)
 
 
 # How many long rows an outcome is worth in the progress bar.

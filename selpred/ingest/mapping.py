@@ -128,9 +128,15 @@ def _guess_fields(source: str, columns: Sequence[str], plan: Plan, known: list[F
 
     candidates = {target.name: named(target) for target in known}
     paired = all(candidates.get(name) or name in plan.fields for name in ("signal", "value"))
+    shape = _shape({*plan.fields}, {name for name, found in candidates.items() if found})
+    if shape and "judge" in candidates:
+        answers = {*fields.ANSWER_FIELDS, "signal", "value"}
+        known = [target for target in known if target.name not in answers]
+        candidates.pop("probabilities", None)
     for target in known:
         found = candidates[target.name]
-        if target.name in plan.fields or not found or not (target.automatic or paired):
+        wanted = target.automatic or target.name in (shape or ("signal", "value") * paired)
+        if target.name in plan.fields or not found or not wanted:
             continue
         # Beside an answer, "probability" is that answer's confidence and not an event's.
         if target.name == "probability" and plan.fields.keys() & {*fields.ANSWER_FIELDS} - {"loss"}:
@@ -149,6 +155,24 @@ def _guess_fields(source: str, columns: Sequence[str], plan: Plan, known: list[F
         matches = {c: m[1] for c, key in free.items() if (m := _CLASS_COLUMN.fullmatch(key))}
         if len(matches) > 1 and len(set(matches.values())) == 1:
             plan.fields["probabilities"] = list(matches)
+
+
+def _shape(stated: set[str], named: set[str]) -> tuple[str, ...]:
+    """The fields of forecasts or of verdicts, if flags or else the columns' names show those."""
+    held = stated | named
+    if "judge" in stated:
+        return fields.JUDGE_FIELDS
+    if stated & {"draws", "draw"}:
+        return tuple(stated)
+    if stated & {"mean", "sd"}:
+        return ("mean", "sd")
+    answers = held & {*fields.ANSWER_FIELDS}
+    # A judge's record may well hold the answer that it judges.
+    bare = answers == {"prediction"} and "truth" not in held and "prediction" not in stated
+    if "judge" in named and (bare or not answers):
+        return fields.JUDGE_FIELDS
+    shapes = () if answers else (("draws",), ("mean", "sd"), ("draw",))
+    return next((shape for shape in shapes if named.issuperset(shape)), ())
 
 
 def class_names(columns: Sequence[str]) -> list[str]:

@@ -28,6 +28,8 @@ class ReadOptions(TypedDict, total=False):
     tag: str | Sequence[str]
     drop: str | Sequence[str]
     grade: Mapping[str, float | str] | str | Sequence[str]
+    verdict: Mapping[str, str | int] | str | Sequence[str]
+    answers: str
     truth: Any
     keep_text: bool
     missing: str | Sequence[str]
@@ -54,6 +56,9 @@ class IngestOptions:
     drop: tuple[str, ...] = ()
     # Words are stripped and in lower case: look them up with `word.strip().lower()`.
     grade: Mapping[str, Grade] = field(default_factory=dict)
+    # A judge's or an annotator's word, keyed likewise, to the value that it stands for.
+    verdict: Mapping[str, str] = field(default_factory=dict)
+    answers: str | None = None
     # A second file or table, which holds the truth.
     truth: Any = None
     keep_text: bool = False
@@ -82,7 +87,7 @@ class IngestOptions:
         for name, check in _CHECKS.items():
             if name in given:
                 given[name] = check(given[name])
-        for name in ("run", "dataset"):
+        for name in ("run", "dataset", "answers"):
             if name in given and not (isinstance(given[name], str) and given[name].strip()):
                 raise UsageError(f"--{name} needs a name.", "Give one, or leave the flag out.")
         return cls(**given)
@@ -144,6 +149,16 @@ def _grades(value: Any) -> dict[str, Grade]:
     return grades
 
 
+def _verdicts(value: Any) -> dict[str, str]:
+    verdicts: dict[str, str] = {}
+    for word, given in _pairs(value, "--verdict", "WORD=VALUE", last=True):
+        if not (meaning := str(given).strip()):
+            raise UsageError(f"--verdict gives {quoted(word)} no value.", "Try UNKNOWN.")
+        if verdicts.setdefault(word.strip().lower(), meaning) != meaning:
+            raise UsageError(f"--verdict gives {quoted(word)} two values.", "Keep one.")
+    return verdicts
+
+
 def _separator(value: str) -> str:
     separator = {"\\t": "\t", "tab": "\t", "space": " "}.get(value, value)
     if len(separator.encode()) != 1 or separator in '"\r\n':
@@ -182,6 +197,7 @@ _CHECKS: dict[str, Any] = {
     "drop": _names,
     "missing": _names,
     "grade": _grades,
+    "verdict": _verdicts,
     "separator": _separator,
     "decimal": _decimal,
     "encoding": _encoding,

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import closing
 
 import polars as pl
 
-from selpred.errors import InputError, UsageError, listing, quoted
-from selpred.ingest import extras, fields
+from selpred.errors import InputError, quoted
+from selpred.ingest import extras, fields, shapes
 from selpred.ingest.answers import Answers
+from selpred.ingest.draw_rows import DrawRows
 from selpred.ingest.extras import Columns, Extra
 from selpred.ingest.fields import folded
+from selpred.ingest.forecasts import Forecasts
 from selpred.ingest.identities import identities
 from selpred.ingest.long_form import widened
 from selpred.ingest.mapping import Plan, plan_for
@@ -22,6 +25,7 @@ from selpred.ingest.runs import Rows, Runs
 from selpred.ingest.table import Cells, Chunk, Table
 from selpred.ingest.text import as_key, as_text, looked_up
 from selpred.ingest.times import SMALLEST_EPOCH, TimeColumn
+from selpred.ingest.verdicts import listed_tags
 
 
 class OutcomeTable:
@@ -33,6 +37,8 @@ class OutcomeTable:
         self._columns: dict[str, None] = {}
         self._plan = Plan()
         self._unfit: set[str] = set()
+        self._text_roles: dict[str, list[str]] = {}
+        self._per_draw: set[str] = set()
         self._extras: dict[tuple[str, str, str | None], Extra] = {}
         self._active: list[tuple[str, Extra]] = []
         self._answers = Answers(self._reading)
@@ -46,19 +52,47 @@ class OutcomeTable:
         self._answers.begin_pass()
         for extra in self._extras.values():
             extra.begin_pass()
-        long_rows, started = [], False
+        long_rows = []
+        with closing(DrawRows(self._table)) as draw_rows:
+            for rows in self._all_rows():
+                if "signal" in self._plan.fields:
+                    long_rows.append(rows)
+                elif self._reading.stale:
+                    continue
+                elif "draw" in self._plan.fields:
+                    draw_rows.add(rows)
+                else:
+                    yield from self._runs.batches(rows)
+            if "draw" in self._plan.fields and not self._reading.stale:
+                yield from self._gathered(draw_rows)
+        if long_rows and not self._reading.stale:
+            yield from self._runs.batches(widened(self._table, long_rows))
+
+    def _all_rows(self) -> Iterator[Rows]:
+        started = False
         for chunk in self._table.chunks():
             if not self._columns.keys() >= set(chunk.frame.columns):
                 self._replan(chunk, started)
-            rows, started = self._rows(chunk), True
-            if "signal" in self._plan.fields:
-                long_rows.append(rows)
-            elif not self._reading.stale:
-                yield from self._runs.batches(rows)
+            usable = self._answers.usable(chunk, self._plan)
+            if usable.frame.height:
+                started = True
+                yield self._rows(usable)
         if not started:
             raise self._table.empty()
-        if long_rows and not self._reading.stale:
-            yield from self._runs.batches(widened(self._table, long_rows))
+
+    def _gathered(self, draw_rows: DrawRows) -> Iterator[Batch]:
+        assert isinstance(self._answers, Forecasts)
+        for rows in draw_rows.gathered():
+            signals = rows.signals.to_dict()
+            scored = self._answers.scored(rows.fields, signals)
+            yield from self._runs.batches(Rows(scored, pl.DataFrame(signals), *rows[2:]))
+        self._per_draw = draw_rows.per_draw
+        if draw_rows.look_numbered:
+            raise InputError(
+                f"{self._table.name}: the column {quoted(self._plan.fields['draw'][0])} only "
+                "numbers each forecast's draws.",
+                "Name the column of their values, with --map draw=COLUMN.",
+            )
 
     def settled(self) -> bool:
         """Whether the last pass read every cell as the whole file shows it should be read."""
@@ -70,8 +104,9 @@ class OutcomeTable:
         if self._reading.stale:
             return False
         loss = self._answers.default_loss(self._plan.fields)
-        notes = [*self._reading.notes(), *self._advice()]
-        self._runs.finish(self._plan, loss, self._described(), notes)
+        notes = [*self._reading.notes(), *self._answers.notes(), *self._advice()]
+        hashed_splits = "answer" in self._text_roles and "split" not in self._plan.fields
+        self._runs.finish(self._plan, loss, self._described(), notes, hashed_splits=hashed_splits)
         return True
 
     def _replan(self, chunk: Chunk, started: bool) -> None:
@@ -85,8 +120,12 @@ class OutcomeTable:
             for later in self._table.chunks():
                 self._learn_columns(later)
             plan = self._planned(chunk)
-        self._reading.stale |= started and plan.fields != self._plan.fields
-        self._plan = plan
+        roles = shapes.text_roles(plan, list(self._columns))
+        same = plan.fields == self._plan.fields and roles.keys() == self._text_roles.keys()
+        self._reading.stale |= started and not same
+        self._plan, self._text_roles = plan, roles
+        if type(self._answers) is not (reader := shapes.reader_of(plan)):
+            self._answers = reader(self._reading)
         wanted: list[tuple[str, str, str | None]] = []
         wanted += [(column, name, extras.SIGNAL) for name, column in plan.signals.items()]
         wanted += [(column, folded(column), extras.TAG) for column in self._tag_columns()]
@@ -111,7 +150,8 @@ class OutcomeTable:
         if unfit:
             self._unfit |= unfit | ({"value"} if "signal" in unfit else set())
             plan = plan_for(name, columns, self._options, unfit=self._unfit)
-        _check_plan(name, plan, columns)
+        shapes.adjust(plan, self._table, chunk)
+        shapes.check_plan(name, plan, columns)
         return plan
 
     def _fits(self, field: str, cells: Cells) -> bool:
@@ -145,7 +185,7 @@ class OutcomeTable:
     def _rows(self, chunk: Chunk) -> Rows:
         given = {
             field: [self._cells(chunk, column) for column in columns]
-            for field, columns in self._plan.fields.items()
+            for field, columns in (self._plan.fields | self._text_roles).items()
         }
         found = Columns()
         for column, extra in self._active:
@@ -155,7 +195,9 @@ class OutcomeTable:
         columns = identities(self._reading, given)
         if "time" in given:
             columns["time"] = self._times.read(given["time"][0])
-        answers = self._answers.read(given, chunk.frame.height, signals)
+        if "tags" in given:
+            found.tags = listed_tags(given["tags"][0]) | found.tags
+        answers = self._answers.read(given, chunk, signals)
         scores = _scores(answers)
         for _, extra in self._active:
             if extra.kind == extras.SIGNAL and extra.name in found.signals:
@@ -173,15 +215,17 @@ class OutcomeTable:
 
     def _described(self) -> dict[str, str]:
         parts: dict[str, list[str]] = {column: [] for column in self._columns}
+        names = {"signal": "signal names", "value": "signal values"}
+        names |= {"truth": "labels"} if "judge" in self._plan.fields else {}
         for field, columns in self._plan.fields.items():
             for column in columns:
-                parts[column].append(
-                    {"signal": "signal names", "value": "signal values"}.get(field, field)
-                )
+                parts[column].append(names.get(field, field))
         for column in self._plan.run_by:
             parts[column].append("run")
         for column, extra in self._active:
-            if not (parts[column] and extra.kind == extras.TAG):
+            if extra.name in self._per_draw:
+                parts[column].append("left out (differs by draw)")
+            elif not (parts[column] and extra.kind == extras.TAG):
                 parts[column].append(extra.describe(column))
         return {
             column: " and ".join(roles) or "left out (--drop)" for column, roles in parts.items()
@@ -189,13 +233,15 @@ class OutcomeTable:
 
     def _advice(self) -> Iterator[str]:
         name, mapped = self._table.name, self._plan.fields
-        if not mapped.keys() & {"truth", "correct", "loss"}:
+        if not mapped.keys() & {"truth", "correct", "loss", "judge"}:
             yield (
                 f"{name} has no truth, so no row is scored. Name its column with "
                 "--map truth=COLUMN or --map correct=COLUMN, or its file with --truth."
             )
         keys = [c for c, e in self._active if e.kind == extras.TAG and e.name.endswith("id")]
-        if "item" not in mapped and keys:
+        if "input" in self._text_roles:
+            yield f"{name} has no id column, so each item is a hash of its input and reference."
+        elif "item" not in mapped and keys:
             yield f"{name} has no id column. Did you mean --map item={keys[0]}?"
         for signal, column in self._plan.signals.items():
             if signal != column and not fields.SIGNAL_NAME.search(signal.lower()):
@@ -209,31 +255,9 @@ def _scores(answers: pl.DataFrame) -> dict[str, pl.Series]:
         scores |= {"correct": answers["correct"], "1 - correct": 1 - answers["correct"]}
     if "loss" in answers:
         scores["the loss"] = answers["loss"]
-    if "truth" in answers and answers["truth_value"].is_not_null().any():
+    if "truth_value" in answers and answers["truth_value"].is_not_null().any():
         truth = answers["truth_value"]
         scores |= {"the truth": truth, "1 - the truth": 1 - truth}
         if "prediction" in answers:
             scores["the absolute error"] = (answers["prediction_value"] - truth).abs()
     return scores
-
-
-def _check_plan(name: str, plan: Plan, columns: list[str]) -> None:
-    mapped = plan.fields.keys()
-    if "probability" in mapped and mapped & {"prediction", "probabilities"}:
-        raise UsageError(
-            f"{name}: an event's probability makes its own prediction, but the table has one too.",
-            f"If it is a confidence, pass --map confidence={plan.fields['probability'][0]}.",
-        )
-    if len(mapped & {"signal", "value"}) == 1 or ("signal" in mapped and "item" not in mapped):
-        raise UsageError(
-            f"{name}: a table with a row per signal needs the signal's name, its value and an id.",
-            "Pass --map signal=COLUMN --map value=COLUMN --map item=COLUMN.",
-        )
-    has_signal = plan.signals or "signal" in mapped
-    has_signal = has_signal or any(fields.SIGNAL_NAME.search(folded(c)) for c in columns)
-    if not mapped & {*fields.ANSWER_FIELDS} and ("truth" in mapped or not has_signal):
-        raise InputError(
-            f"{name} has no column of predictions or grades. It has {listing(columns, 30)}.",
-            "Name one, as with --map prediction=COLUMN --map truth=COLUMN, --map correct=COLUMN, "
-            "--map probability=COLUMN or --map probabilities='p_*'.",
-        )

@@ -26,7 +26,7 @@ from selpred.store.connection import Connection
 # Each pass settles at least one doubt, and few files have any.
 _MAX_PASSES = 6
 # What only a plain table can follow.
-_TABLE_OPTIONS = ("run_by", "map", "truth")
+_TABLE_OPTIONS = ("run_by", "truth", "verdict", "answers")
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ def prepare(sources: Sequence[object], options: IngestOptions) -> Iterator[Prepa
                 for run in staged:
                     run.name = _name(run.info, entry.stem, options.run, len(given) > 1)
                     run.dataset = options.dataset or run.info.dataset or DEFAULT_DATASET
+                    run.answers = _answers(run, options)
                     run.check_keys()
                 runs += staged
         _check_names(runs)
@@ -138,6 +139,17 @@ def _name(info: RunInfo, stem: str, stated: str | None, several_files: bool) -> 
         return info.name
     whole = f"{stated}/{stem}" if stated and several_files else stated or stem
     return whole if info.part is None else f"{whole}/{info.part}"
+
+
+def _answers(run: StagedRun, options: IngestOptions) -> str | None:
+    if run.info.judged:
+        return options.answers or run.name
+    for name in options.given().keys() & {"answers", "verdict"}:
+        raise UsageError(
+            f"--{name} is for a judge's verdicts, and {run.info.source} has none.",
+            "Name their column with --map judge=COLUMN, or pass --kind labels for human labels.",
+        )
+    return None
 
 
 def _check_names(runs: list[StagedRun]) -> None:

@@ -33,6 +33,19 @@ FIELDS = pl.Schema(
     }
 )
 
+FORECAST_LOSS = "crps"
+
+# The store's tables that say more of each outcome of some runs. A batch has them among its fields.
+DETAILS: dict[str, dict[str, Any]] = {
+    "forecasts": {
+        **dict.fromkeys(("n_draws", "dropped_draws", "n_below", "n_equal"), pl.Int32),
+        **dict.fromkeys(("mean", "sd", "crps", "crps_fair", "nll", "pit"), pl.Float64),
+        **dict.fromkeys(("low", "high"), pl.Float64),
+        "draws": pl.List(pl.Float64),
+    },
+    "verdicts": {"is_unknown": pl.Boolean, "answer_digest": pl.String},
+}
+
 # In a batch's signals, null is a recorded null and this marks a row that lacks the key.
 ABSENT = float("nan")
 
@@ -50,11 +63,15 @@ class RunInfo:
     name: str | None = None
     # The dataset, where the format knows it. --dataset overrides it.
     dataset: str | None = None
-    # "zero_one", "abs", "abs_norm", or "loss" for the loss that the file states.
+    # "zero_one", "abs", "abs_norm", "crps", or "loss" for the loss that the file states.
     default_loss: str = "zero_one"
     # The width of the score scale, where the format knows it.
     score_range: float | None = None
     items_are_rows: bool = False
+    # Its predictions are a judge's verdicts.
+    judged: bool = False
+    # The format divides its groups into splits by a hash, where they have none.
+    hashed_splits: bool = False
     place_unit: str = "line"
     # Strict JSON. The store shows model, mode, task, run_id, git_commit, git_dirty and
     # created_at as columns; other keys are kept as they are.
@@ -62,6 +79,13 @@ class RunInfo:
     # For the summary: what each column or key became, such as "truth", "signal" or "left out".
     columns: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def details(self) -> str | None:
+        """Which of DETAILS it fills."""
+        if self.judged:
+            return "verdicts"
+        return "forecasts" if self.default_loss == FORECAST_LOSS else None
 
 
 @dataclass(frozen=True)

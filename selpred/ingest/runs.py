@@ -61,19 +61,30 @@ class Runs:
         for name, index in positions.group_by("run", maintain_order=True).agg("index").iter_rows():
             yield self._batch(name, rows.taking(pl.Series(index, dtype=pl.UInt32)))
 
-    def finish(self, plan: Plan, loss: str, columns: dict[str, str], notes: list[str]) -> None:
+    def finish(
+        self,
+        plan: Plan,
+        loss: str,
+        columns: dict[str, str],
+        notes: list[str],
+        *,
+        hashed_splits: bool,
+    ) -> None:
         """Fill in what only the whole table shows."""
         for name, run in self._runs.items():
             info = run.info
             info.format, info.default_loss = self._table.format, loss
             info.columns, info.notes = columns, notes
+            info.judged, info.hashed_splits = "judge" in plan.fields, hashed_splits
             info.manifest = dict(self._table.manifest)
             for column in map(folded, plan.run_by):
                 if column in _MANIFEST_KEYS and run.first_tags.get(column):
                     info.manifest[_MANIFEST_KEYS[column]] = run.first_tags[column]
             if info.items_are_rows:
                 # Runs pair by row number only where the same truths stand in the same order.
-                if not run.has_truth:
+                if info.judged and self._options.answers:
+                    run.digest = hashlib.sha256(self._options.answers.encode())
+                elif not run.has_truth:
                     run.digest.update(repr((self._options.run or self._table.stem, name)).encode())
                 info.dataset = f"rows-{run.digest.hexdigest()[:12]}"
 

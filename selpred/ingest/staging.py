@@ -47,6 +47,9 @@ class StagedRun:
         self.info = info
         self.name = ""
         self.dataset = ""
+        # Of a judged run: the answers that it judges, and the labels that its records hold.
+        self.answers: str | None = None
+        self.labels: list[pl.DataFrame] = []
         self.rows = 0
         self.statuses: Counter[str] = Counter()
         # The fields that have a value on some row.
@@ -66,11 +69,18 @@ class StagedRun:
         if not height:
             return
         index = pl.int_range(self.rows, self.rows + height, dtype=pl.Int32, eager=True)
-        fields = {c.name: c.cast(FIELDS[c.name]) for c in batch.fields if c.null_count() < height}
+        given = {c.name: c for c in batch.fields if c.null_count() < height}
+        fields = {name: given.pop(name).cast(FIELDS[name]) for name in FIELDS if name in given}
         if "repeat" in fields:
             self.has_repeats |= bool((fields["repeat"] != 0).any())
         fields["repeat"] = fields.get("repeat", index * 0).fill_null(0)
         self.filled.update(fields)
+        if "labels" in given:
+            owners = {name: fields[name] for name in ("item", "repeat")}
+            labelled = pl.DataFrame({**owners, "labels": given.pop("labels")}).drop_nulls()
+            self.labels.append(labelled.explode("labels", empty_as_null=False).unnest("labels"))
+        if batch.fields.schema.keys() - FIELDS.keys():
+            self._spool.add((self._key, "details"), pl.DataFrame({"row_index": index, **given}))
         self.statuses.update(dict(fields["status"].alias("status").value_counts().rows()))
         # Apart from the rest, so that the items can be read without it.
         keys = {name: fields.pop(name) for name in ("place", *ITEM_FIELDS) if name in fields}
@@ -96,6 +106,10 @@ class StagedRun:
     def outcomes(self) -> Iterator[pl.DataFrame]:
         """row_index and those of OUTCOME_FIELDS that each frame has values for."""
         return self._spool.frames((self._key, "outcomes"))
+
+    def details(self) -> Iterator[pl.DataFrame]:
+        """row_index and the columns of the run's table in DETAILS that have values."""
+        return self._spool.frames((self._key, "details"))
 
     def keys(self) -> Iterator[pl.DataFrame]:
         """place, item and repeat, with group and split where there are any."""

@@ -20,7 +20,7 @@ from selpred.ingest.streams import relation
 from selpred.ingest.table import Cells, Table
 from selpred.ingest.text import as_key, as_tag
 from selpred.result import Findings, provenance
-from selpred.store import catalog, items
+from selpred.store import catalog, derived, items
 from selpred.store.connection import Connection
 
 _TAGS = {"item": pl.String, "key": pl.String, "value": pl.String}
@@ -123,7 +123,7 @@ def load_tags(
                 f"{file.table.name}: skipped {counted(len(strangers), 'id')} that no run of the "
                 f"dataset has: {listing(map(quoted, strangers.head(4)), 4)}."
             )
-        changes = _set_items(connection, dataset_id, file.table, known, dry_run)
+        changes = set_items(connection, dataset_id, file.table, known, dry_run)
         for name, changed in (("group", changes.groups), ("split", changes.splits)):
             if name in known:
                 rows.append((dataset, name, known.drop_nulls(name)["item"].n_unique(), changed))
@@ -131,6 +131,8 @@ def load_tags(
             with relation(connection, "_staged", _TAGS, [part]):
                 changed = items.set_tags(connection, dataset_id, "_staged", dry_run=dry_run)
             rows.append((dataset, key, part["value"].count(), changed))
+    if not dry_run:
+        notes += refresh_formulas(connection, dataset_id)
     columns = {file.table.name: file.columns for file in files}
     parameters = {"sources": list(columns), "kind": "tags", **options.given(), "dry_run": dry_run}
     return Findings(
@@ -142,7 +144,13 @@ def load_tags(
     )
 
 
-def _set_items(
+def refresh_formulas(connection: Connection, dataset_id: int) -> list[str]:
+    """Compute the dataset's derived signals again, since a formula may read a tag."""
+    runs = [run for run in catalog.all_runs(connection) if run.dataset_id == dataset_id]
+    return derived.refresh(connection, runs, builtins=False)
+
+
+def set_items(
     connection: Connection, dataset_id: int, table: Table, known: pl.DataFrame, dry_run: bool
 ) -> items.ItemChanges:
     if known.width == 2:

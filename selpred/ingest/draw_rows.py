@@ -1,0 +1,132 @@
+"""A table with a row per draw, in any order, gathered into a row per forecast in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from selpred.errors import InputError, quoted
+from selpred.ingest.records import ABSENT
+from selpred.ingest.runs import Rows
+from selpred.ingest.spool import Spool
+from selpred.ingest.table import Table
+
+_KEYS = ("run", "item", "repeat")
+# Past this many rows, forecasts are dealt by their key into parts that are gathered in turn.
+_ROWS_AT_ONCE = 500_000
+_PARTS = 64
+# In one frame, the columns of each part of `Rows` are told apart by its position.
+_PREFIXES = ("", "1:", "2:", "3:")
+
+
+class DrawRows:
+    """Collects the rows of one pass. Close it afterwards."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._spool = Spool()
+        self._waiting: list[pl.DataFrame] = []
+        self._dealt = False
+        # The signals, tags and texts that have another value for each draw, such as its number.
+        self.per_draw: set[str] = set()
+        # Whether each forecast's draws so far are 0, 1, 2, ... or 1, 2, 3, ...
+        self.look_numbered = True
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def add(self, rows: Rows) -> None:
+        columns = [
+            column.alias(prefix + column.name)
+            for prefix, frame in zip(_PREFIXES, rows, strict=True)
+            for column in frame
+        ]
+        self._waiting.append(pl.DataFrame(columns))
+        if sum(map(len, self._waiting)) > _ROWS_AT_ONCE:
+            self._deal()
+
+    def gathered(self) -> Iterator[Rows]:
+        """One row per run, item and repeat, whose field "draws" takes the place of "draw"."""
+        if self._dealt:
+            self._deal()
+        # All are gathered before any is given out, since only all show which columns to leave out.
+        for part in range(_PARTS) if self._dealt else [None]:
+            if frames := self._waiting if part is None else list(self._spool.frames(part)):
+                self._spool.add(("gathered", part), self._gather(_stacked(frames)))
+        for part in range(_PARTS) if self._dealt else [None]:
+            for frame in self._spool.frames(("gathered", part)):
+                parts: list[list[pl.Series]] = [[] for _ in _PREFIXES]
+                for column in frame:
+                    position, _, name = column.name.partition(":")
+                    if not position.isdigit():
+                        parts[0].append(column)
+                    elif name not in self.per_draw:
+                        parts[int(position)].append(column.alias(name))
+                yield Rows(*map(pl.DataFrame, parts))
+
+    def _deal(self) -> None:
+        if self._waiting:
+            frame = _stacked(self._waiting)
+            part = frame.select(key for key in _KEYS if key in frame).hash_rows() % _PARTS
+            dealt = frame.with_columns(part=part).partition_by(
+                "part", as_dict=True, include_key=False
+            )
+            for (number,), rows in dealt.items():
+                self._spool.add(number, rows)
+        self._waiting, self._dealt = [], True
+
+    def _gather(self, frame: pl.DataFrame) -> pl.DataFrame:
+        keys = [key for key in _KEYS if key in frame]
+        others = [name for name in frame.columns if name not in (*keys, "draw", "place")]
+        values = [pl.col(name).drop_nulls() for name in others]
+        draw = pl.col("draw")
+        gathered = frame.group_by(keys, maintain_order=True).agg(
+            pl.col("place").first(),
+            *(value.first() for value in values),
+            *(value.n_unique().alias(f"#{i}") for i, value in enumerate(values)),
+            draws=draw,
+            n=draw.count(),
+        )
+        for i, name in enumerate(others):
+            varying = gathered.filter(pl.col(f"#{i}") > 1)
+            if varying.is_empty():
+                continue
+            if ":" in name:
+                self.per_draw.add(name.partition(":")[2])
+                varying = varying.filter(pl.col(f"#{i}") < pl.col("n"))
+            if varying.height:
+                raise self._mixed(frame.join(varying.head(1), keys, "semi"), name)
+        draws = pl.col("draws").list
+        self.look_numbered = self.look_numbered and bool(
+            gathered.select(
+                ((pl.col("n") > 2).any())
+                & draws.min().is_in([0.0, 1.0]).all()
+                & (draws.max() - draws.min() + 1 == draws.n_unique()).all()
+                & (draws.n_unique() == pl.col("n")).all()
+            ).item()
+        )
+        return gathered.select(*keys, "place", *others, "draws")
+
+    def _mixed(self, rows: pl.DataFrame, name: str) -> InputError:
+        """The error for the rows of one forecast, which can't all be its own."""
+        rows = rows.drop_nulls(name)
+        shown = {"truth_value": "the outcome"}.get(name) or quoted(name.split(":", 1)[-1])
+        first = rows.row(0, named=True)
+        other = rows.filter(pl.col(name) != first[name]).row(0, named=True)
+        return InputError(
+            f"{self._table.where(other['place'])}: {shown} differs from {self._table.place_unit} "
+            f"{first['place']}, which is also a draw of item {quoted(first['item'])}"
+            + (", but not from every other draw." if ":" in name else "."),
+            "These may be several forecasts, or repeated rows. Tell forecasts apart with --run-by "
+            "COLUMN or --map item=A,B, or leave the column out with --drop.",
+        )
+
+
+def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    signals = {name for frame in frames for name in frame.columns if name.startswith("1:")}
+    filled = [
+        frame.with_columns(pl.lit(ABSENT).alias(name) for name in signals - {*frame.columns})
+        for frame in frames
+    ]
+    return pl.concat(filled, how="diagonal")
