@@ -37,6 +37,8 @@ def for_people(findings: Findings, footnotes: Footnotes) -> list[Table]:
 
 def flat(findings: Findings) -> Table:
     """One table with every row, for a document."""
+    if findings.frame.height and (document := monitoring.DOCUMENTS.get(findings.verb)):
+        return document(findings)
     if findings.verb != "sql" and {"metric", "estimate", "ci_low"} <= {*findings.frame.columns}:
         return estimates.flat(findings)
     return plain(findings)
