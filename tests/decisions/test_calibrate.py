@@ -136,6 +136,8 @@ def test_groups_that_trained_a_calibrator_never_certify_it(store, graded):
 
     trained = store.calibrate("chance", "run", resamples=0).counts["training_groups"]
     assert groups("chance") == groups("confidence") and groups("chance")["fit"] == trained
+    elsewhere = store.threshold(graded(), dataset="other", signal="chance", max_risk=0.25)
+    assert "If they are the same groups" in " ".join(elsewhere.assumptions)
     store.derive("shifted", "CHANCE + 1")
     plain, indirect = (
         groups("confidence", seed=1),
@@ -147,6 +149,18 @@ def test_groups_that_trained_a_calibrator_never_certify_it(store, graded):
     store.ingest(grouped, run="gives_groups_later")
     with pytest.raises(selpred.SelpredError, match="never certify"):
         groups("shifted")
+
+
+def test_changing_a_tag_changes_the_calibrated_signal(store, graded):
+    frame = graded(300)
+    store.ingest(frame, run="run")
+    store.calibrate("chance", "run", feature=["confidence", "topic"], resamples=0)
+    store.ingest(frame.with_columns(topic=pl.lit("law")), run="all_law")
+    expected = values(store, "all_law", "chance")
+    assert (values(store, "run", "chance") != expected).any()
+    frame.select("id", topic=pl.lit("law")).write_csv("tags.csv")
+    store.ingest("tags.csv", kind="tags")
+    assert (values(store, "run", "chance") == expected).all()
 
 
 def test_a_file_carries_a_calibrator_to_another_store_without_ids(store, graded, tmp_path):

@@ -132,6 +132,18 @@ def test_a_per_cohort_policy_refuses_unknown_cohorts(store, graded, key):
     assert applied.counts["uncertified_cohort"] == 2
 
 
+def test_a_policy_can_have_a_threshold_per_predicted_class(store, graded):
+    frame = graded(6000).select(
+        "id", "confidence", correct=pl.col("prediction") == "yes", prediction="topic"
+    )
+    result = store.threshold(
+        frame, max_risk=0.25, by="prediction", per_cohort=True, policy="p.json"
+    )
+    limits = dict(result.frame[1:].select("cohort_value", "threshold").iter_rows())
+    expected = frame["confidence"] >= frame["prediction"].replace_strict(limits)
+    assert (store.apply("p.json", frame).frame["prediction"].is_not_null() == expected).all()
+
+
 def test_damaged_newer_and_foreign_files_are_refused(threshold, cli):
     text = Path("p.json").read_text()
     document = json.loads(text)

@@ -63,10 +63,17 @@ def trained(
     """Which rows, each with its `dataset`, `item` and `group_id`, are of training groups."""
     mask = np.zeros(rows.height, dtype=bool)
     for name, calibrator in fitted.items():
-        if calibrator.folds:
-            for dataset in rows["dataset"].unique():
-                in_fold = arrays.fold_of(calibrator.folds, dataset, rows) >= 0
-                mask |= in_fold & (rows["dataset"] == dataset).to_numpy()
+        if folds := calibrator.folds:
+            same_id = arrays.fold_of(folds, folds.dataset, rows) >= 0
+            datasets = [d for d in rows["dataset"].unique() if arrays.same_groups(d, folds.dataset)]
+            same_dataset = rows["dataset"].is_in(datasets).to_numpy()
+            mask |= same_id & same_dataset
+            if (same_id & ~same_dataset).any():
+                notes.append(
+                    f"Some groups have the ids of those that trained {quoted(name)} but not their "
+                    f"dataset, {quoted(folds.dataset)}. If they are the same groups, the "
+                    "guarantee is void: read them with that --dataset."
+                )
             continue
         source = str(calibrator.training.get("run_id", ""))
         groups = connection.frame(_GROUPS_OF_SOURCE, [source])["group_id"]

@@ -80,7 +80,9 @@ def conclusions(goal: Goal, rows: Sequence[Row], bound: float) -> list[str]:
     n_arms = sum(row["cohort_key"] is None for row in rows)
     limit = "its cohort's threshold" if goal.per_cohort else repr(overall["threshold"])
     among = f", which answers the most of {n_arms} arms" if n_arms > 1 else ""
-    start = "Certified, but in doubt:" if overall["verdict"] == FAILS else "Ship"
+    start = "With care, ship" if any(row["verdict"] == FAILS for row in cohorts) else "Ship"
+    if overall["verdict"] == FAILS:
+        start = "Certified, but in doubt:"
     lines = [
         f"{start} {overall['run']}{among}: accept when {overall['signal']} >= {limit}.",
         _promise(goal, best, bound),
