@@ -14,20 +14,21 @@ if TYPE_CHECKING:
     from selpred.result import Findings
     from selpred.store.connection import Connection
 
-KINDS = ("outcomes", "tags")
+KINDS = ("outcomes", "labels", "tags")
 
 
 class Ingestion(StoreBase):
     def ingest(
         self,
         *sources: object,
-        kind: Literal["outcomes", "tags"] = "outcomes",
+        kind: Literal["outcomes", "labels", "tags"] = "outcomes",
         dry_run: bool = False,
         replace: bool = False,
+        append: bool = False,
         output: FilePath | None = None,
         **reading: Unpack[ReadOptions],
     ) -> Result:
-        """Import runs, or tags for their items: all of the sources, or on any error none.
+        """Import runs, or labels or tags for them: all of the sources, or on any error none.
 
         A source is a file, a folder, "-" for standard input, a polars, pandas or Arrow table, or
         a numpy array. The other keywords are the flags of `selpred ingest`, such as
@@ -36,6 +37,14 @@ class Ingestion(StoreBase):
         """
         if kind not in KINDS:
             raise UsageError(f"there is no kind {quoted(kind)}.", suggestion(kind, KINDS, "Kinds"))
+        if replace and append:
+            raise UsageError("--replace and --append can't go together.", "Give one.")
+        if replace and kind == "labels":
+            raise UsageError(
+                "labels are only ever added, so --replace does not apply.",
+                "Correct a label with one of a later time. Deleting the runs that judge the "
+                "answers removes all their labels.",
+            )
         options = IngestOptions.from_keywords(**reading)
         given = [
             s for entry in sources for s in (entry if isinstance(entry, list | tuple) else [entry])
@@ -46,8 +55,10 @@ class Ingestion(StoreBase):
         try:
             if kind == "tags":
                 findings = self._ingest_tags(given, options, dry_run)
+            elif kind == "labels":
+                findings = self._ingest_labels(given, options, dry_run)
             else:
-                findings = self._ingest_outcomes(given, options, dry_run, replace)
+                findings = self._ingest_outcomes(given, options, dry_run, replace, append)
         except InputError as error:
             raise InputError(error.cause, f"{error.remedy} Nothing was imported.".strip()) from None
         return self._finish(findings, output=output, inputs=spared)
@@ -68,12 +79,30 @@ class Ingestion(StoreBase):
             )
 
     def _ingest_outcomes(
-        self, sources: list[object], options: IngestOptions, dry_run: bool, replace: bool
+        self,
+        sources: list[object],
+        options: IngestOptions,
+        dry_run: bool,
+        replace: bool,
+        append: bool,
     ) -> Findings:
         from selpred.ingest import pipeline
 
         with pipeline.prepare(sources, options) as prepared, self._opened(dry_run) as connection:
-            return pipeline.load(connection, prepared, replace=replace, dry_run=dry_run)
+            return pipeline.load(
+                connection, prepared, replace=replace, append=append, dry_run=dry_run
+            )
+
+    def _ingest_labels(
+        self, sources: list[object], options: IngestOptions, dry_run: bool
+    ) -> Findings:
+        from selpred.ingest import label_files, labelling
+        from selpred.store import access
+
+        access.require(self.path)
+        files = label_files.read_labels(sources, options)
+        with self._opened(dry_run) as connection:
+            return labelling.load_labels(connection, files, options, dry_run=dry_run)
 
     def _ingest_tags(
         self, sources: list[object], options: IngestOptions, dry_run: bool

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from selpred.errors import InputError, quoted
+from selpred.ingest.fields import KEY_NAME, folded
+from selpred.ingest.mapping import Plan
 from selpred.ingest.records import ABSENT
 from selpred.ingest.runs import Rows
 from selpred.ingest.spool import Spool
@@ -31,7 +33,7 @@ class DrawRows:
         # The signals, tags and texts that have another value for each draw, such as its number.
         self.per_draw: set[str] = set()
         # Whether each forecast's draws so far are 0, 1, 2, ... or 1, 2, 3, ...
-        self.look_numbered = True
+        self._numbered = True
 
     def close(self) -> None:
         self._spool.close()
@@ -64,6 +66,17 @@ class DrawRows:
                     elif name not in self.per_draw:
                         parts[int(position)].append(column.alias(name))
                 yield Rows(*map(pl.DataFrame, parts))
+
+    def check_values(self, plan: Plan) -> None:
+        """Once gathered: doubt a column of draws that looks like their numbers."""
+        if not self._numbered:
+            return
+        (column,) = plan.fields["draw"]
+        cause = f"{self._table.name}: the column {quoted(column)} seems to number the draws."
+        remedy = "Name the column of their values, with --map draw=COLUMN."
+        if self.per_draw and ("draw" in plan.guessed or KEY_NAME.search(folded(column))):
+            raise InputError(cause, remedy)
+        self._table.notes["draw"] = f"{cause} If so: {remedy}"
 
     def _deal(self) -> None:
         if self._waiting:
@@ -98,7 +111,7 @@ class DrawRows:
             if varying.height:
                 raise self._mixed(frame.join(varying.head(1), keys, "semi"), name)
         draws = pl.col("draws").list
-        self.look_numbered = self.look_numbered and bool(
+        self._numbered = self._numbered and bool(
             gathered.select(
                 ((pl.col("n") > 2).any())
                 & draws.min().is_in([0.0, 1.0]).all()

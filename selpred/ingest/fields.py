@@ -68,8 +68,9 @@ TAG_FIELDS = (ITEM, GROUP, SPLIT)
 LABEL_FIELDS = (
     *TAG_FIELDS,
     REPEAT,
-    ANNOTATOR,
-    Field("label", ("outcome", "human", "human_label", "truth"), composite=True),
+    replace(ANNOTATOR, composite=True),
+    Field("label", ("outcome",), composite=True),
+    Field("labels"),
     Field("time", ("timestamp", "date", "created_at")),
     INCLUSION_PROB,
 )

@@ -13,7 +13,6 @@ from selpred.errors import InputError, counted
 from selpred.ingest import fields
 from selpred.ingest.answers import Answers, Given
 from selpred.ingest.mapping import Plan
-from selpred.ingest.reading import Reading
 from selpred.ingest.records import FIELDS, FORECAST_LOSS
 from selpred.ingest.table import Cells, Chunk, nulls
 from selpred.ingest.text import as_text, number_text, where

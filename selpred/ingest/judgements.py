@@ -12,12 +12,10 @@ import polars as pl
 from selpred.ingest.fields import folded
 from selpred.ingest.table import Cells, Chunk, Table
 from selpred.ingest.text import as_text, looked_up
-from selpred.ingest.values import FIX_CELL, Values
+from selpred.ingest.values import Values
 
 UNKNOWN = "UNKNOWN"
 USUAL = ("PASS", "FAIL", UNKNOWN)
-# The annotator of a label that names none.
-ANONYMOUS = "human"
 
 LABELS = pl.Schema(
     {  # type: ignore[arg-type]
@@ -40,12 +38,6 @@ def categories(values: Values, cells: Cells) -> pl.Series:
     rest = cells.having(as_text(cells).set(meant.is_not_null(), None))
     text, _ = values.labels(rest)
     return meant.fill_null(looked_up(text, meanings, pl.String)).fill_null(text)
-
-
-def inclusion_probs(values: Values, cells: Cells) -> pl.Series:
-    numbers = values.numbers(cells)
-    cells.refuse((numbers <= 0) | (numbers > 1), "is not above 0 and at most 1", FIX_CELL)
-    return numbers
 
 
 def column_named(columns: Sequence[str], name: str) -> list[str]:

@@ -1,31 +1,33 @@
-"""Writing staged runs to the store, with one INSERT per table."""
+"""Deciding what becomes of each staged run (added, replaced, appended to), and doing it."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Any
 
-import polars as pl
-
-from selpred.errors import InputError, SelpredError, quoted
-from selpred.ingest import item_loading, sameness
-from selpred.ingest.records import DETAILS, FIELDS
-from selpred.ingest.staging import LONG_TABLES, OUTCOME_FIELDS, LongTable, StagedRun
-from selpred.ingest.streams import relation
+from selpred.errors import InputError, SelpredError, counted, quoted
+from selpred.ingest import appending, item_loading, judge_loading, sameness, writing
+from selpred.ingest.appending import Continuation
+from selpred.ingest.staging import StagedRun
 from selpred.model import Run
-from selpred.progress import Advance, progress_bar
 from selpred.store import catalog, derived, items
 from selpred.store.connection import Connection
 
 ADDED, REPLACED, UNCHANGED = "added", "replaced", "unchanged"
+APPENDED, LABELLED = "appended", "labelled"
 
 _MEMORY_LIMIT = "144MB"
 
-Numbered = list[tuple[Run, StagedRun]]
+
+@dataclass(frozen=True)
+class Mode:
+    """What to do with a run whose name the store has."""
+
+    replace: bool = False
+    append: bool = False
+    dry_run: bool = False
 
 
 @dataclass
@@ -33,52 +35,125 @@ class Loaded:
     """What became of each run, by name, and what the user should know."""
 
     actions: dict[str, str] = field(default_factory=dict)
+    # Under --append, the rows that stored runs gained.
+    appended: int = 0
     notes: list[str] = field(default_factory=list)
+    conclusions: list[str] = field(default_factory=list)
 
 
 def load_runs(
-    connection: Connection, runs: Sequence[StagedRun], *, replace: bool, dry_run: bool, large: bool
+    connection: Connection,
+    runs: Sequence[StagedRun],
+    mode: Mode,
+    *,
+    given: Collection[str],
+    large: bool,
 ) -> Loaded:
+    """`given` names the options that the user set; a `large` load bounds its memory."""
     loaded = Loaded()
     stored = {run.name: found for run in runs if (found := catalog.find_run(connection, run.name))}
-    bounded = large and not dry_run and connection.path is not None
-    with _bounded_memory(connection, bounded):
-        for run in runs:
-            old = stored.get(run.name)
-            difference = old and sameness.difference(connection, old, run)
-            if difference and not replace:
-                raise _taken(run, difference)
-            loaded.actions[run.name] = REPLACED if difference else UNCHANGED if old else ADDED
-        datasets = _dataset_ids(connection, runs, dry_run)
+    with _bounded_memory(connection, large and not mode.dry_run and connection.path is not None):
+        runs = [
+            _decided(connection, run, stored.get(run.name), mode, given, loaded) for run in runs
+        ]
+        datasets = _dataset_ids(connection, runs, mode.dry_run)
         for name, dataset_id in datasets.items():
             members = [run for run in runs if run.dataset == name]
-            for run in members:
-                same = loaded.actions[run.name] == UNCHANGED
-                if same and item_loading.would_change(connection, dataset_id, run):
-                    if not replace:
-                        raise _taken(run, "groups or splits")
-                    loaded.actions[run.name] = REPLACED
-            members = [run for run in members if loaded.actions[run.name] != UNCHANGED]
-            loaded.notes += item_loading.set_items(connection, dataset_id, members, dry_run=dry_run)
+            _set_items(connection, dataset_id, members, mode, loaded)
         written = [run for run in runs if loaded.actions[run.name] != UNCHANGED]
-        if dry_run or not written:
-            return loaded
-        first = connection.value("SELECT coalesce(max(run_id) + 1, 0) FROM _selpred.runs")
-        numbered = [(_entry(first + i, datasets[r.dataset], r), r) for i, r in enumerate(written)]
-        replaced = [stored[run.name] for run in written if run.name in stored]
-        for old in replaced:
-            catalog.delete_run(connection, old)
-        _insert(connection, numbered)
-        for dataset_id in {old.dataset_id for old in replaced}:
-            catalog.release_items(connection, dataset_id)
-        loaded.notes += derived.refresh(connection, [entry for entry, _ in numbered])
+        replaced = [stored[run.name] for run in runs if loaded.actions[run.name] == REPLACED]
+        loaded.notes += judge_loading.check_answers(connection, written, replaced, datasets)
+        if written and not mode.dry_run:
+            loaded.notes += _write(connection, written, replaced, datasets)
+    if judged := [run for run in runs if run.answers]:
+        _settle_labels(connection, judged, datasets, mode, loaded)
     return loaded
+
+
+def _decided(
+    connection: Connection,
+    run: StagedRun,
+    old: Run | None,
+    mode: Mode,
+    given: Collection[str],
+    loaded: Loaded,
+) -> StagedRun:
+    """Enter the run's action in `loaded`, and return what is to be written of it."""
+    if old and mode.append:
+        rest = appending.continuation(connection, old, run, given)
+        loaded.actions[run.name] = APPENDED if rest.added else UNCHANGED
+        loaded.appended += rest.added
+        loaded.conclusions.append(
+            f"{quoted(run.name)} gains {counted(rest.added, 'outcome')}, and already had "
+            f"{run.rows - rest.added:,} of those read."
+        )
+        return rest
+    difference = old and sameness.difference(connection, old, run)
+    if difference and not mode.replace:
+        raise _taken(run, difference)
+    loaded.actions[run.name] = REPLACED if difference else UNCHANGED if old else ADDED
+    return run
+
+
+def _set_items(
+    connection: Connection, dataset_id: int, runs: Sequence[StagedRun], mode: Mode, loaded: Loaded
+) -> None:
+    for run in runs:
+        same = loaded.actions[run.name] == UNCHANGED
+        if same and item_loading.would_change(connection, dataset_id, run):
+            if not (mode.replace or mode.append):
+                raise _taken(run, "groups or splits")
+            loaded.actions[run.name] = APPENDED if mode.append else REPLACED
+    changed = [run for run in runs if loaded.actions[run.name] != UNCHANGED]
+    loaded.notes += item_loading.set_items(connection, dataset_id, changed, dry_run=mode.dry_run)
+
+
+def _write(
+    connection: Connection,
+    runs: Sequence[StagedRun],
+    replaced: Sequence[Run],
+    datasets: Mapping[str, int],
+) -> list[str]:
+    first = connection.value("SELECT coalesce(max(run_id) + 1, 0) FROM _selpred.runs")
+    new = [run for run in runs if not isinstance(run, Continuation)]
+    numbered = [(_entry(first + i, datasets[run.dataset], run), run) for i, run in enumerate(new)]
+    for old in replaced:
+        catalog.delete_run(connection, old)
+    if numbered:
+        writing.insert_runs(connection, numbered)
+    numbered += [(run.stored, run) for run in runs if isinstance(run, Continuation)]
+    writing.insert_rows(connection, numbered)
+    for dataset_id in {old.dataset_id for old in replaced}:
+        catalog.release_items(connection, dataset_id)
+    notes = derived.refresh(connection, [entry for entry, _ in numbered])
+    for entry, run in numbered:
+        if run.info.hashed_splits:
+            notes += judge_loading.split_by_hash(connection, entry)
+    return notes
+
+
+def _settle_labels(
+    connection: Connection,
+    runs: Sequence[StagedRun],
+    datasets: Mapping[str, int],
+    mode: Mode,
+    loaded: Loaded,
+) -> None:
+    labelled = judge_loading.settle_labels(connection, runs, datasets, dry_run=mode.dry_run)
+    loaded.notes += labelled.notes
+    loaded.conclusions += labelled.conclusions
+    for run in runs:
+        if loaded.actions[run.name] == UNCHANGED and run.name in labelled.gaining:
+            loaded.actions[run.name] = LABELLED
+        if not mode.dry_run:
+            run.whole().statuses = Counter(judge_loading.stored_statuses(connection, run))
 
 
 def _taken(run: StagedRun, difference: str) -> InputError:
     return InputError(
         f"{run.info.source}: the store has a run named {quoted(run.name)} with other {difference}.",
-        "Pass --replace to overwrite it, or --run NAME to keep both.",
+        "Pass --replace to overwrite it, --append to add new rows to it, or --run NAME to keep "
+        "both.",
     )
 
 
@@ -131,82 +206,3 @@ def _entry(run_id: int, dataset_id: int, run: StagedRun) -> Run:
         score_range=info.score_range,
         items_are_rows=info.items_are_rows,
     )
-
-
-def _insert(connection: Connection, runs: Numbered) -> None:
-    now = datetime.now(UTC).replace(tzinfo=None)
-    entries = [
-        vars(entry) | {"ingested_at": now, "manifest": json.dumps(run.info.manifest)}
-        for entry, run in runs
-    ]
-    frame = pl.DataFrame(entries, schema_overrides={"score_range": pl.Float64}).drop("dataset")
-    _insert_frames(connection, "runs", dict(frame.schema), iter([frame]))
-    cells = sum(run.rows * (_ROW_WEIGHT + sum(map(len, run.names.values()))) for _, run in runs)
-    with progress_bar("Writing", cells) as advance:
-        filled = {name for _, run in runs for name in run.filled} | {"item", "repeat", "status"}
-        schema: dict[str, Any] = {"run_id": pl.Int32, "row_index": pl.Int32}
-        schema |= {name: FIELDS[name] for name in OUTCOME_FIELDS if name in filled}
-        _insert_frames(connection, "outcomes", schema, _outcomes(runs, advance))
-        for table in LONG_TABLES:
-            _insert_long(connection, table, runs, advance)
-        for name, columns in DETAILS.items():
-            if members := [(entry, run) for entry, run in runs if run.info.details == name]:
-                schema = {"run_id": pl.Int32, "row_index": pl.Int32, **columns}
-                frames = (
-                    frame.with_columns(run_id=pl.lit(entry.run_id, pl.Int32))
-                    for entry, run in members
-                    for frame in run.details()
-                )
-                _insert_frames(connection, name, schema, frames)
-
-
-# How many long rows an outcome is worth in the progress bar.
-_ROW_WEIGHT = 4
-
-
-def _outcomes(runs: Numbered, advance: Advance) -> Iterator[pl.DataFrame]:
-    for entry, run in runs:
-        for frame in run.outcomes():
-            advance(_ROW_WEIGHT * frame.height)
-            yield frame.with_columns(run_id=pl.lit(entry.run_id, pl.Int32))
-
-
-def _insert_long(
-    connection: Connection, table: LongTable, runs: Numbered, advance: Advance
-) -> None:
-    names = [
-        (entry.run_id, name_id, name, run)
-        for entry, run in runs
-        for name_id, name in enumerate(sorted(run.names[table]))
-    ]
-    if not names:
-        return
-    keys = {"run_id": pl.Int32, "name_id": pl.Int32, "name": pl.String}
-    if table.names:
-        frame = pl.DataFrame([row[:3] for row in names], schema=keys, orient="row")
-        if table.origin:
-            frame = frame.with_columns(origin=pl.lit(table.origin))
-        _insert_frames(connection, table.names, dict(frame.schema), iter([frame]))
-    del keys["name" if table.names else "name_id"]
-
-    def frames() -> Iterator[pl.DataFrame]:
-        for run_id, name_id, name, run in names:
-            key = (
-                pl.lit(name_id, pl.Int32).alias("name_id")
-                if table.names
-                else pl.lit(name).alias("name")
-            )
-            for frame in run.values(table, name):
-                advance(frame.height)
-                yield frame.with_columns(key, run_id=pl.lit(run_id, pl.Int32))
-
-    _insert_frames(
-        connection, table.values, keys | {"row_index": pl.Int32, "value": table.dtype}, frames()
-    )
-
-
-def _insert_frames(
-    connection: Connection, table: str, schema: Mapping[str, Any], frames: Iterator[pl.DataFrame]
-) -> None:
-    with relation(connection, "_staged", schema, frames):
-        connection.execute(f"INSERT INTO _selpred.{table} BY NAME FROM _staged")

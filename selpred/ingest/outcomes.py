@@ -87,12 +87,7 @@ class OutcomeTable:
             scored = self._answers.scored(rows.fields, signals)
             yield from self._runs.batches(Rows(scored, pl.DataFrame(signals), *rows[2:]))
         self._per_draw = draw_rows.per_draw
-        if draw_rows.look_numbered:
-            raise InputError(
-                f"{self._table.name}: the column {quoted(self._plan.fields['draw'][0])} only "
-                "numbers each forecast's draws.",
-                "Name the column of their values, with --map draw=COLUMN.",
-            )
+        draw_rows.check_values(self._plan)
 
     def settled(self) -> bool:
         """Whether the last pass read every cell as the whole file shows it should be read."""
@@ -150,7 +145,7 @@ class OutcomeTable:
         if unfit:
             self._unfit |= unfit | ({"value"} if "signal" in unfit else set())
             plan = plan_for(name, columns, self._options, unfit=self._unfit)
-        shapes.adjust(plan, self._table, chunk)
+        shapes.adjust(plan, self._table, chunk, columns)
         shapes.check_plan(name, plan, columns)
         return plan
 

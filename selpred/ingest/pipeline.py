@@ -66,13 +66,17 @@ def prepare(sources: Sequence[object], options: IngestOptions) -> Iterator[Prepa
 
 
 def load(
-    connection: Connection, prepared: Prepared, *, replace: bool = False, dry_run: bool = False
+    connection: Connection,
+    prepared: Prepared,
+    *,
+    replace: bool = False,
+    append: bool = False,
+    dry_run: bool = False,
 ) -> Findings:
     """Write the runs, inside the caller's transaction. A dry run only reads the store."""
-    loaded = loading.load_runs(
-        connection, prepared.runs, replace=replace, dry_run=dry_run, large=prepared.large
-    )
-    parameters = prepared.options.given() | {"replace": replace, "dry_run": dry_run}
+    given, mode = prepared.options.given(), loading.Mode(replace, append, dry_run)
+    loaded = loading.load_runs(connection, prepared.runs, mode, given=given, large=prepared.large)
+    parameters = given | vars(mode)
     return summary.findings(prepared.runs, loaded, parameters)
 
 

@@ -1,4 +1,4 @@
-"""Whether a staged run is the one that the store holds, whatever the order of its rows.
+"""Whether staged rows are those that the store holds, whatever their order.
 
 Both sides are digested now, by the same DuckDB, so nothing rests on a hash staying the same.
 """
@@ -6,33 +6,107 @@ Both sides are digested now, by the same DuckDB, so nothing rests on a hash stay
 from __future__ import annotations
 
 import json
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from selpred.ingest.records import FIELDS
+from selpred.ingest.records import DETAILS, FIELDS
 from selpred.ingest.staging import LONG_TABLES, OUTCOME_FIELDS, LongTable, StagedRun
 from selpred.ingest.streams import relation
 from selpred.model import Run
+from selpred.store import labels
 from selpred.store.connection import Connection, identifier
 
-_KEYS = {"row_index": pl.Int32, "item": pl.String, "repeat": pl.Int32}
+_ROW = {"row_index": pl.Int32}
+_KEYS = {**_ROW, "item": pl.String, "repeat": pl.Int32}
+
+
+class _Part(NamedTuple):
+    """One table's share of a run, on both sides. Each side has row_index."""
+
+    noun: str
+    # SQL over the columns of either side.
+    compared: list[str]
+    stored: str
+    schema: dict[str, Any]
+    frames: Iterable[pl.DataFrame]
+    # The staged side is known to have no row.
+    empty: bool = False
 
 
 def difference(connection: Connection, stored: Run, run: StagedRun) -> str | None:
     """What differs first, as a plural noun, or None."""
-    if _outcomes_differ(connection, stored, run):
-        return "outcomes"
-    for table in LONG_TABLES:
-        if _values_differ(connection, stored, run, table):
-            return table.frame
+    outcomes, *others = _parts(stored, run)
+    if _outcomes_differ(connection, run, outcomes):
+        return outcomes.noun
+    for part in others:
+        if _values_differ(connection, stored, run, part):
+            return part.noun
     info = run.info
     sql = "SELECT manifest::VARCHAR FROM _selpred.runs WHERE run_id = ?"
     manifest = json.loads(connection.value(sql, [stored.run_id]))
+    answers = labels.answers_of(connection, stored)
+    if (answers and answers.name) != run.answers:
+        return "--answers"
     old = (stored.dataset, stored.default_loss, stored.score_range, stored.items_are_rows, manifest)
     new = (run.dataset, info.default_loss, info.score_range, info.items_are_rows)
     same = old == (*new, json.loads(json.dumps(info.manifest)))
     return None if same else "details (its dataset, loss or manifest)"
+
+
+def first_conflict(
+    connection: Connection, stored: Run, run: StagedRun, pairs: pl.DataFrame
+) -> tuple[int, str] | None:
+    """Among `pairs` (new_row, old_row), a staged row unlike its stored one, and in what."""
+    with connection.registered("_pairs", pairs.to_arrow()):
+        for part in _parts(stored, run):
+            digest = f"hash({', '.join(part.compared)}) AS digest"
+            with relation(connection, "_staged", part.schema, part.frames):
+                row = connection.value(
+                    f"""SELECT min(new_row) FROM (
+                        SELECT new_row, {digest} FROM _staged JOIN _pairs ON row_index = new_row
+                        UNION ALL
+                        SELECT new_row, {digest} FROM {part.stored}
+                        JOIN _pairs ON row_index = old_row
+                    ) GROUP BY new_row, digest HAVING count(*) = 1 ORDER BY 1 LIMIT 1"""
+                )
+            if row is not None:
+                return row, "values" if part.noun == "outcomes" else part.noun
+    return None
+
+
+def _parts(stored: Run, run: StagedRun) -> Iterator[_Part]:
+    def rows(table: str, condition: str = "true") -> str:
+        return f"(FROM _selpred.{table} WHERE run_id = {stored.run_id} AND {condition})"
+
+    compared = {name: identifier(name) for name in OUTCOME_FIELDS if name != "item"}
+    compared["status"] = "status::VARCHAR"
+    if run.info.judged:
+        # The rest follows from the labels, which the file need not hold.
+        del compared["truth"], compared["correct"]
+        compared["status"] += " = 'error'"
+    schema = _ROW | {name: FIELDS[name] for name in OUTCOME_FIELDS}
+    yield _Part("outcomes", [*compared.values()], rows("outcomes"), schema, run.outcomes())
+    if name := run.info.details:
+        # The draws decide all else of an ensemble, and the mean and sd all else of a Gaussian.
+        kept = {"forecasts": ("draws", "dropped_draws", "mean", "sd")}.get(name, [*DETAILS[name]])
+        schema = _ROW | {column: DETAILS[name][column] for column in kept}
+        yield _Part(name, [*kept], rows(name), schema, run.details())
+    for table in LONG_TABLES:
+        values = table.values
+        if table.names:
+            values += f" JOIN _selpred.{table.names} USING (run_id, name_id)"
+        old = rows(values, f"origin = '{table.origin}'") if table.origin else rows(values)
+        schema = {**_ROW, "name": pl.String, "value": table.dtype}
+        frames = _named_values(run, table)
+        yield _Part(table.frame, ["name", "value"], old, schema, frames, not run.names[table])
+
+
+def _named_values(run: StagedRun, table: LongTable) -> Iterator[pl.DataFrame]:
+    for name in run.names[table]:
+        for frame in run.values(table, name):
+            yield frame.with_columns(name=pl.lit(name))
 
 
 def _digest(connection: Connection, columns: list[str], rows: str) -> tuple[Any, ...]:
@@ -40,40 +114,31 @@ def _digest(connection: Connection, columns: list[str], rows: str) -> tuple[Any,
     return connection.rows(f"SELECT count(*), sum(hash(hash({', '.join(columns)}))) FROM {rows}")[0]
 
 
-def _outcomes_differ(connection: Connection, stored: Run, run: StagedRun) -> bool:
-    columns = ["status::VARCHAR" if f == "status" else identifier(f) for f in OUTCOME_FIELDS]
-    old = _digest(connection, columns, f"_selpred.outcomes WHERE run_id = {stored.run_id}")
+def _outcomes_differ(connection: Connection, run: StagedRun, part: _Part) -> bool:
+    columns = ["item", *part.compared]
+    old = _digest(connection, columns, part.stored)
     if old[0] != run.rows:
         return True
-    with relation(connection, "_staged", {f: FIELDS[f] for f in OUTCOME_FIELDS}, run.outcomes()):
+    with relation(connection, "_staged", part.schema, part.frames):
         return old != _digest(connection, columns, "_staged")
 
 
-def _values_differ(connection: Connection, stored: Run, run: StagedRun, table: LongTable) -> bool:
-    columns = ["key", "name", "value"]
-    values = f"_selpred.{table.values}"
-    if table.names:
-        values += f" JOIN _selpred.{table.names} USING (run_id, name_id)"
-    origin = f"AND origin = '{table.origin}'" if table.origin else ""
+def _values_differ(connection: Connection, stored: Run, run: StagedRun, part: _Part) -> bool:
+    # Hashing before the join keeps long lists of draws out of its table.
+    values = f"SELECT row_index, hash({', '.join(part.compared)}) AS digest FROM"
     keys = "SELECT row_index, hash(item, repeat) AS key FROM"
+    columns = ["key", "digest"]
     old = _digest(
         connection,
         columns,
-        f"(FROM {values} WHERE run_id = {stored.run_id} {origin}) "
+        f"({values} {part.stored}) "
         f"JOIN ({keys} _selpred.outcomes WHERE run_id = {stored.run_id}) USING (row_index)",
     )
-    if not old[0] or not run.names[table]:
-        return bool(old[0] or run.names[table])
-    schema = {"name": pl.String, "row_index": pl.Int32, "value": table.dtype}
-    frames = (
-        frame.with_columns(name=pl.lit(name))
-        for name in run.names[table]
-        for frame in run.values(table, name)
-    )
+    if not old[0] or part.empty:
+        return bool(old[0] or not part.empty)
     with (
-        relation(connection, "_staged", schema, frames),
+        relation(connection, "_staged", part.schema, part.frames),
         relation(connection, "_staged_keys", _KEYS, run.outcomes()),
     ):
-        return old != _digest(
-            connection, columns, f"_staged JOIN ({keys} _staged_keys) USING (row_index)"
-        )
+        joined = f"({values} _staged) JOIN ({keys} _staged_keys) USING (row_index)"
+        return old != _digest(connection, columns, joined)

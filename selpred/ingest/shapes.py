@@ -1,4 +1,4 @@
-"""Which kind of table a plan describes (answers, forecasts or verdicts), and whether it is whole."""
+"""Whether a plan is of answers, forecasts or verdicts, and whether it is whole."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from selpred.ingest.answers import Answers
 from selpred.ingest.fields import folded
 from selpred.ingest.forecasts import Forecasts, holds_lists
 from selpred.ingest.judgements import column_named
+from selpred.ingest.label_cells import ANNOTATOR_COLUMN, BY_ANNOTATOR
 from selpred.ingest.mapping import Plan
 from selpred.ingest.table import Cells, Chunk, Table
 from selpred.ingest.verdicts import Verdicts
@@ -19,8 +20,12 @@ def reader_of(plan: Plan) -> type[Answers]:
     return Forecasts if plan.fields.keys() & {*fields.FORECAST_FIELDS} else Answers
 
 
-def adjust(plan: Plan, table: Table, chunk: Chunk) -> None:
-    """Take a column of `draws` that has one number in a cell for a row per draw."""
+def adjust(plan: Plan, table: Table, chunk: Chunk, columns: list[str]) -> None:
+    """Find what names alone don't show: annotators' columns, and `draws` with one in a cell."""
+    if "judge" in plan.fields:
+        free = (column for column in columns if column not in plan.taken())
+        if named := [column for column in free if ANNOTATOR_COLUMN.fullmatch(folded(column))]:
+            plan.fields[BY_ANNOTATOR] = named
     draws = plan.fields.get("draws", [])
     if len(draws) == 1 and not holds_lists(Cells.of(table, chunk, draws[0])):
         plan.fields["draw"] = plan.fields.pop("draws")
@@ -59,8 +64,8 @@ def check_plan(name: str, plan: Plan, columns: list[str]) -> None:
         raise InputError(
             f"{name} has no column of predictions or grades. It has {listing(columns, 30)}.",
             "Name one, as with --map prediction=COLUMN --map truth=COLUMN, --map correct=COLUMN, "
-            "--map probability=COLUMN or --map probabilities='p_*'; for forecasts --map mean=COLUMN "
-            "--map sd=COLUMN or --map draw=COLUMN; for a judge --map judge=COLUMN.",
+            "--map probability=COLUMN or --map probabilities='p_*'; for forecasts "
+            "--map mean=COLUMN --map sd=COLUMN or --map draw=COLUMN; for a judge --map judge=COLUMN.",
         )
 
 

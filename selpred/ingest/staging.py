@@ -103,6 +103,13 @@ class StagedRun:
                     self._spool.add((self._key, table, column.name), values)
         self.rows += height
 
+    def whole(self) -> StagedRun:
+        """Every row that was read, where this is only the part to be appended."""
+        return self
+
+    def embedded_labels(self) -> list[pl.DataFrame]:
+        return self.labels
+
     def outcomes(self) -> Iterator[pl.DataFrame]:
         """row_index and those of OUTCOME_FIELDS that each frame has values for."""
         return self._spool.frames((self._key, "outcomes"))

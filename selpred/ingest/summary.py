@@ -42,7 +42,10 @@ def findings(runs: Sequence[StagedRun], loaded: Loaded, parameters: dict[str, An
     conclusions = list(column_lines(columns))
     if numbered := [run for run in runs if run.info.items_are_rows]:
         conclusions.append(_row_numbers(numbered, "dataset" in parameters))
-    if unchanged := frame.filter(action=UNCHANGED).height:
+    conclusions += loaded.conclusions
+    if parameters["append"]:
+        totals["appended"] = loaded.appended
+    elif unchanged := frame.filter(action=UNCHANGED).height:
         conclusions.append(f"The store already had {counted(unchanged, 'run')} just as read.")
     if parameters["dry_run"]:
         conclusions.append(DRY_RUN)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -60,7 +60,7 @@ def _read(table: Table, options: IngestOptions) -> TagFile:
     stated = {column: folded(column) for column in plan.tags}
     stated |= {column: key for key, column in plan.signals.items()}
     keys = {column: folded(column) for column in names if column not in columns} | stated
-    parts = [pl.DataFrame(schema={**_TAGS, "place": pl.Int64})]
+    parts = []
     by_key = {key: column for column, key in keys.items()}
     is_long = by_key.keys() in ({"key", "value"}, {"tag", "value"})
     for column, key in keys.items():
@@ -83,16 +83,25 @@ def _read(table: Table, options: IngestOptions) -> TagFile:
             name = name.replace_strict({text: folded(text) for text in name.unique()})
         part = known.select("item", key=name, value=values, place="place")
         parts.append(part.filter(~chunk.absent[column]) if column in chunk.absent else part)
-    tags = pl.concat(parts).unique(["item", "key", "value"], keep="first", maintain_order=True)
+    tags = distinct_tags(table, parts)
+    if tags.is_empty() and known.width == 2:
+        raise InputError(f"{table.name} has no tags.", "Add a column per tag beside the ids.")
+    return TagFile(table, known, tags, columns, reading.notes())
+
+
+def distinct_tags(table: Table, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Frames of item, key, value and place as one, with one row per item and key."""
+    none = pl.DataFrame(schema={**_TAGS, "place": pl.Int64})
+    tags = pl.concat([none, *parts]).unique(
+        ["item", "key", "value"], keep="first", maintain_order=True
+    )
     again = tags.filter(~pl.struct("item", "key").is_first_distinct())
     for item, key, _, place in again.head(1).rows():
         raise InputError(
             f"{table.where(place)}: item {quoted(item)} gets a second value for {quoted(key)}.",
             "Give an item one value per tag, or leave the column out with --drop.",
         )
-    if tags.is_empty() and known.width == 2:
-        raise InputError(f"{table.name} has no tags.", "Add a column per tag beside the ids.")
-    return TagFile(table, known, tags, columns, reading.notes())
+    return tags
 
 
 def load_tags(
@@ -123,14 +132,8 @@ def load_tags(
                 f"{file.table.name}: skipped {counted(len(strangers), 'id')} that no run of the "
                 f"dataset has: {listing(map(quoted, strangers.head(4)), 4)}."
             )
-        changes = set_items(connection, dataset_id, file.table, known, dry_run)
-        for name, changed in (("group", changes.groups), ("split", changes.splits)):
-            if name in known:
-                rows.append((dataset, name, known.drop_nulls(name)["item"].n_unique(), changed))
-        for (key,), part in tags.partition_by("key", as_dict=True).items():
-            with relation(connection, "_staged", _TAGS, [part]):
-                changed = items.set_tags(connection, dataset_id, "_staged", dry_run=dry_run)
-            rows.append((dataset, key, part["value"].count(), changed))
+        matched = replace(file, items=known, tags=tags)
+        rows += [(dataset, *row) for row in apply(connection, dataset_id, matched, dry_run)]
     if not dry_run:
         notes += refresh_formulas(connection, dataset_id)
     columns = {file.table.name: file.columns for file in files}
@@ -150,7 +153,23 @@ def refresh_formulas(connection: Connection, dataset_id: int) -> list[str]:
     return derived.refresh(connection, runs, builtins=False)
 
 
-def set_items(
+def apply(
+    connection: Connection, dataset_id: int, file: TagFile, dry_run: bool
+) -> list[tuple[str, int, int]]:
+    """Set the file's groups, splits and tags; for each, the items it has and those changed."""
+    known, rows = file.items, []
+    changes = _set_items(connection, dataset_id, file.table, known, dry_run)
+    for name, changed in (("group", changes.groups), ("split", changes.splits)):
+        if name in known:
+            rows.append((name, known.drop_nulls(name)["item"].n_unique(), changed))
+    for (key,), part in file.tags.partition_by("key", as_dict=True).items():
+        with relation(connection, "_staged", _TAGS, [part]):
+            changed = items.set_tags(connection, dataset_id, "_staged", dry_run=dry_run)
+        rows.append((key, part["value"].count(), changed))
+    return rows
+
+
+def _set_items(
     connection: Connection, dataset_id: int, table: Table, known: pl.DataFrame, dry_run: bool
 ) -> items.ItemChanges:
     if known.width == 2:

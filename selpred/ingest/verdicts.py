@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import polars as pl
 
-from selpred.errors import InputError, counted, listing, quoted
-from selpred.ingest import fields, judgements
+from selpred.errors import listing
+from selpred.ingest import judgements
 from selpred.ingest.answers import Answers, Given
 from selpred.ingest.fields import folded
-from selpred.ingest.judgements import ANONYMOUS, LABELS, UNKNOWN, USUAL
-from selpred.ingest.readers.json_columns import typed
+from selpred.ingest.judgements import UNKNOWN, USUAL
+from selpred.ingest.label_cells import LabelCells, lists_of
 from selpred.ingest.reading import Reading
 from selpred.ingest.records import FIELDS
-from selpred.ingest.table import Cells, Chunk, nulls
+from selpred.ingest.table import Cells, Chunk
 from selpred.ingest.text import as_text, where
-from selpred.ingest.times import TimeColumn
-
-_LABEL_KEYS = fields.names_of(fields.LABEL_FIELDS)
-_LABEL_FORM = 'Write labels like [{"annotator": "a", "outcome": "PASS"}], or pass --drop labels.'
 
 
 class Verdicts(Answers):
@@ -30,14 +24,14 @@ class Verdicts(Answers):
 
     def __init__(self, reading: Reading) -> None:
         super().__init__(reading)
-        self._times = TimeColumn(reading)
+        self._labels = LabelCells(self._values)
 
     def begin_pass(self) -> None:
         self._counts: Counter[str | None] = Counter()
 
     def settle(self) -> None:
         super().settle()
-        self._times.settle()
+        self._labels.settle()
 
     def default_loss(self, mapped: Mapping[str, object]) -> str:
         return "zero_one"
@@ -67,51 +61,18 @@ class Verdicts(Answers):
             columns["answer_digest"] = judgements.answer_digests(self._reading.table, chunk)
         if "input" in given:
             columns["item"] = judgements.hashed_items(self._reading.table, chunk)
-        labels = [self._embedded(cells) for cells in given.get("labels", ())]
-        labels += [self._beside(given, cells) for cells in given.get("truth", ())]
-        frame = pl.DataFrame(columns)
-        if not labels:
+        # A truth beside a verdict is a person's label, and the row's time is the judge's.
+        roles = {
+            "label" if role == "truth" else role: given[role] for role in given.keys() - {"time"}
+        }
+        frame, labels = pl.DataFrame(columns), self._labels.read(roles)
+        if labels is None:
             return frame
-        by_row = pl.concat(labels, how="diagonal").drop_nulls("label").group_by("row")
+        by_row = labels.group_by("row")
         return (
             frame.with_row_index("row")
             .join(by_row.agg(labels=pl.struct(pl.all())), "row", "left", maintain_order="left")
             .drop("row")
-        )
-
-    def _beside(self, given: Given, cells: Cells) -> pl.DataFrame:
-        """A column of truths beside the verdicts is one person's labels."""
-        columns = {"label": judgements.categories(self._values, cells)}
-        for probs in given.get("inclusion_prob", ()):
-            columns["inclusion_prob"] = judgements.inclusion_probs(self._values, probs)
-        named = [as_text(annotators) for annotators in given.get("annotator", ())]
-        columns["annotator"] = (named or [nulls(len(cells.values))])[0].fill_null(ANONYMOUS)
-        return pl.DataFrame(columns).with_row_index("row")
-
-    def _embedded(self, cells: Cells) -> pl.DataFrame:
-        rows, found = list[int](), {name: list[Any]() for name in list(LABELS)[2:]}
-        for row, entries in enumerate(_lists(cells)):
-            for entry in entries:
-                named = _label_fields(entry)
-                if "label" not in named:
-                    where_ = f"{cells.table.where(cells.places[row])}, column {quoted(cells.name)}"
-                    raise InputError(f"{where_}: {quoted(entry)} has no outcome.", _LABEL_FORM)
-                rows.append(row)
-                for name, values in found.items():
-                    values.append(named.get(name))
-        index = pl.Series(rows, dtype=pl.UInt32)
-        of = {
-            name: Cells(cells.table, f"{cells.name}.{name}", typed(values), cells.places[index])
-            for name, values in found.items()
-        }
-        return pl.DataFrame(
-            {
-                "row": index,
-                "annotator": as_text(of["annotator"]).fill_null(ANONYMOUS),
-                "label": judgements.categories(self._values, of["label"]),
-                "time": self._times.read(of["time"]),
-                "inclusion_prob": judgements.inclusion_probs(self._values, of["inclusion_prob"]),
-            }
         )
 
 
@@ -122,7 +83,9 @@ def listed_tags(cells: Cells) -> dict[str, pl.Series]:
         text = as_text(cells)
         lists = text.str.split("|")
         if text.str.starts_with("[").any():
-            lists = pl.Series([list(map(str, e)) for e in _lists(cells)], dtype=pl.List(pl.String))
+            lists = pl.Series(
+                [list(map(str, e)) for e in lists_of(cells)], dtype=pl.List(pl.String)
+            )
     elif lists.dtype.inner.is_nested():
         cells.refuse(lists.is_not_null(), "is not a list of words", f"Pass --drop {cells.name}.")
     word = pl.element().cast(pl.String).str.strip_chars()
@@ -134,29 +97,3 @@ def listed_tags(cells: Cells) -> dict[str, pl.Series]:
         marked = where(lists.list.contains(name), "true", None)
         tags[folded(name)] = tags.get(folded(name), marked).fill_null(marked)
     return tags
-
-
-def _lists(cells: Cells) -> Iterator[list[Any]]:
-    """Each cell's entries, be it a list or JSON text."""
-    for row, cell in enumerate(cells.values.to_list()):
-        value = cell
-        if isinstance(cell, str):
-            try:
-                value = None if cell.strip().lower() in fields.BLANK_WORDS else json.loads(cell)
-            except (ValueError, RecursionError):
-                value = cell
-        if not isinstance(value, list | None):
-            raise InputError(
-                f"{cells.table.where(cells.places[row])}, column {quoted(cells.name)}: "
-                f"{quoted(cell)} is not a JSON array.",
-                f"Fix the cell, or pass --drop {cells.name}.",
-            )
-        yield value or []
-
-
-def _label_fields(entry: Any) -> dict[str, Any]:
-    named: dict[str, Any] = {}
-    for key, value in entry.items() if isinstance(entry, dict) else ():
-        if (known := _LABEL_KEYS.get(folded(key))) and named.get(known.name) is None:
-            named[known.name] = value
-    return named

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from selpred.model import Run
+from selpred.store import labels
 from selpred.store.connection import Connection
 
 _RUNS = """
@@ -45,7 +46,7 @@ def tables_with(connection: Connection, column: str) -> list[str]:
 
 
 def delete_run(connection: Connection, run: Run) -> None:
-    """Remove a run's own rows. Its items keep their groups, splits and later tags."""
+    """Remove a run's own rows. Its items keep their groups, splits, later tags and labels."""
     for table in tables_with(connection, "run_id"):
         connection.execute(f"DELETE FROM {table} WHERE run_id = ?", [run.run_id])
 
@@ -56,6 +57,7 @@ def release_items(connection: Connection, dataset_id: int) -> None:
         for table in tables_with(connection, "dataset_id"):
             connection.execute(f"DELETE FROM {table} WHERE dataset_id = ?", [dataset_id])
         return
+    labels.release(connection, dataset_id)
     for table in ("_selpred.items", "_selpred.item_tags"):
         connection.execute(
             f"DELETE FROM {table} WHERE dataset_id = $dataset AND item NOT IN ("

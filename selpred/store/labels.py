@@ -1,0 +1,109 @@
+"""Human labels of judged answers, and what they make of the outcomes of each judge."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from selpred.model import Run
+from selpred.store.connection import Connection
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_OF = "dataset_id = $dataset_id AND answers = $name"
+
+
+class Answers(NamedTuple):
+    """The answers that one or more runs judge, and that labels belong to."""
+
+    dataset_id: int
+    name: str
+
+
+def answers_of(connection: Connection, run: Run) -> Answers | None:
+    """None for a run that is no judge's."""
+    name = connection.value(
+        "SELECT answers FROM _selpred.judged_runs WHERE run_id = ?", [run.run_id]
+    )
+    return None if name is None else Answers(run.dataset_id, name)
+
+
+def count(connection: Connection, answers: Answers) -> int:
+    sql = f"SELECT count(*) FROM _selpred.labels WHERE {_OF}"
+    return int(connection.value(sql, answers._asdict()))
+
+
+def stored(connection: Connection, answers: Answers) -> pl.DataFrame:
+    """item, repeat, annotator, label, time and inclusion_prob."""
+    sql = f"SELECT * EXCLUDE (dataset_id, answers) FROM _selpred.labels WHERE {_OF}"
+    return connection.frame(sql, answers._asdict())
+
+
+def verdicts(connection: Connection, answers: Answers) -> pl.DataFrame:
+    """run, item, repeat, prediction and answer_digest of each outcome that judges the answers."""
+    return connection.frame(
+        "SELECT run, a.item, a.repeat, prediction, answer_digest FROM _selpred.judged_answers AS a "
+        "JOIN _selpred.verdicts USING (run_id, row_index) "
+        f"JOIN _selpred.outcomes USING (run_id, row_index) WHERE {_OF}",
+        answers._asdict(),
+    )
+
+
+def add(connection: Connection, answers: Answers, new: pl.DataFrame) -> None:
+    """Store labels that are distinct and not yet there. Call `resolve` afterwards."""
+    with connection.registered("_new_labels", new.to_arrow()):
+        connection.execute(
+            "INSERT INTO _selpred.labels BY NAME "
+            "SELECT $dataset_id AS dataset_id, $name AS answers, * FROM _new_labels",
+            answers._asdict(),
+        )
+
+
+def resolve(connection: Connection, answers: Answers) -> None:
+    """Give the outcomes of each judge of the answers their truth, and so their score."""
+    connection.execute(
+        f"""
+        UPDATE _selpred.outcomes AS o
+        SET truth = l.label,
+            correct = (o.prediction = l.label)::DOUBLE,
+            status = CASE
+                WHEN o.status = 'error' THEN 'error'
+                WHEN o.prediction IS NULL OR l.label IS NULL THEN 'unscored'
+                ELSE 'answered'
+            END
+        FROM (
+            SELECT run_id, row_index, label FROM _selpred.label_resolutions
+            JOIN _selpred.judged_answers USING (dataset_id, answers, item, repeat) WHERE {_OF}
+        ) AS l
+        WHERE o.run_id = l.run_id AND o.row_index = l.row_index AND o.truth IS DISTINCT FROM l.label
+        """,
+        answers._asdict(),
+    )
+
+
+def resolutions(connection: Connection, answers: Answers) -> dict[str, int]:
+    """How many of the labelled answers are resolved, tied and without votes."""
+    sql = f"SELECT resolution, count(*) FROM _selpred.label_resolutions WHERE {_OF} GROUP BY 1"
+    found = dict(connection.rows(sql, answers._asdict()))
+    return {name: found.get(name, 0) for name in ("resolved", "tied", "no votes")}
+
+
+def held_only_by(connection: Connection, runs: Sequence[Run]) -> pl.DataFrame:
+    """dataset_id, answers, item and repeat of each label that would go if these runs did."""
+    return connection.frame(
+        "SELECT dataset_id, answers, item, repeat FROM _selpred.labels ANTI JOIN "
+        "(FROM _selpred.judged_answers WHERE run_id NOT IN ?::INTEGER[]) "
+        "USING (dataset_id, answers, item, repeat) ORDER BY ALL",
+        [[run.run_id for run in runs]],
+    )
+
+
+def release(connection: Connection, dataset_id: int) -> None:
+    """Remove the labels of answers that no run judges, so that no later run takes them over."""
+    connection.execute(
+        "DELETE FROM _selpred.labels AS l WHERE dataset_id = ? AND NOT EXISTS ("
+        "FROM _selpred.judged_answers AS a WHERE a.dataset_id = l.dataset_id "
+        "AND a.answers = l.answers AND a.item = l.item AND a.repeat = l.repeat)",
+        [dataset_id],
+    )
