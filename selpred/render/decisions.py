@@ -8,6 +8,7 @@ from selpred.render import estimates
 from selpred.render.tables import (
     MISSING,
     Column,
+    Document,
     Footnotes,
     Layout,
     Row,
@@ -67,6 +68,15 @@ def thresholds(findings: Findings, footnotes: Footnotes) -> list[Table]:
     return tables
 
 
+def _thresholds_document(findings: Findings) -> Table:
+    rows = findings.frame.to_dicts()
+    arms = Column("arm", [arm_label(row["run"], row["signal"]) for row in rows], label=True)
+    cohorts = Column("cohort", list(map(cohort_label, rows)), label=True)
+    notes = Column("note", [row["note"] or "" for row in rows])
+    unmarked = [row | {"note": None} for row in rows]
+    return Table([arms, cohorts, *_columns(findings, unmarked, Footnotes()), notes])
+
+
 def _columns(
     findings: Findings, rows: Sequence[Row], footnotes: Footnotes, *, pooled: bool = False
 ) -> list[Column]:
@@ -102,3 +112,4 @@ def _threshold(value: float | None) -> str:
 
 
 LAYOUTS: dict[str, Layout] = {"calibrate": calibration, "threshold": thresholds, "apply": applied}
+DOCUMENTS: dict[str, Document] = {"threshold": _thresholds_document}

@@ -20,6 +20,7 @@ _BY_VERB: dict[str, Layout] = {
     **judging.LAYOUTS,
     **monitoring.LAYOUTS,
 }
+_DOCUMENTS = decisions.DOCUMENTS | monitoring.DOCUMENTS
 
 
 def for_people(findings: Findings, footnotes: Footnotes) -> list[Table]:
@@ -37,7 +38,7 @@ def for_people(findings: Findings, footnotes: Footnotes) -> list[Table]:
 
 def flat(findings: Findings) -> Table:
     """One table with every row, for a document."""
-    if findings.frame.height and (document := monitoring.DOCUMENTS.get(findings.verb)):
+    if findings.frame.height and (document := _DOCUMENTS.get(findings.verb)):
         return document(findings)
     if findings.verb != "sql" and {"metric", "estimate", "ci_low"} <= {*findings.frame.columns}:
         return estimates.flat(findings)

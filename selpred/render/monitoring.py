@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime, time
 
 from selpred.render.tables import (
     MISSING,
     Column,
+    Document,
     Footnotes,
     Layout,
     Row,
@@ -179,8 +180,7 @@ def _drift_document(findings: Findings) -> Table:
 
 
 LAYOUTS: dict[str, Layout] = {"gaps": gaps, "slices": slices, "drift": drift}
-# One table with every row, for Markdown: without the receipts, and with rounded numbers.
-DOCUMENTS: dict[str, Callable[[Findings], Table]] = {
+DOCUMENTS: dict[str, Document] = {
     "gaps": _gaps_document,
     "drift": _drift_document,
 }

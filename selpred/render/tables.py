@@ -49,6 +49,8 @@ class Footnotes:
 
 
 Layout = Callable[[Findings, Footnotes], list[Table]]
+# One table with every row, for Markdown.
+Document = Callable[[Findings], Table]
 
 
 def decimals_for(values: Sequence[float | None]) -> int:
