@@ -9,18 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from selpred.analysis import differences, filters, pairing, reporting, verdicts
+from selpred.analysis import (
+    differences,
+    filters,
+    forecasts,
+    kinds,
+    pairing,
+    planning,
+    reporting,
+    verdicts,
+)
 from selpred.analysis.differences import Difference
 from selpred.analysis.estimation import Job, estimate
+from selpred.analysis.judges import comparing, passing
 from selpred.analysis.metric import Metric
 from selpred.analysis.pairing import BASELINE, CANDIDATE
-from selpred.analysis.registry import AREAS, MetricChoice, common_area
+from selpred.analysis.registry import AREAS, JUDGE_RATE, MetricChoice, common_area
 from selpred.analysis.rows import Cohort, Population, Ranker, Rows
 from selpred.analysis.samples import Sample, SampleReader
 from selpred.analysis.selection import Arm, Resampling, Selection, check_share
 from selpred.errors import SelpredError, UsageError, quoted
 from selpred.result import Findings
-from selpred.stats.paired import holm, pairs_needed
+from selpred.stats.paired import holm
 
 Row = dict[str, Any]
 
@@ -34,6 +44,7 @@ def compare(
     *,
     intersection: bool = False,
     target_effect: float | None = None,
+    pass_: Sequence[str] = (),
 ) -> Findings:
     if len(arms) < 2:
         raise UsageError(
@@ -42,10 +53,12 @@ def compare(
         )
     if target_effect is not None:
         check_share("--target-effect", target_effect, example=0.02)
-    comparison = _Comparison(selection, choice, resampling, intersection)
-    baseline = _read(reader, arms[0], selection, arms[1:])
+    selective = kinds.is_selective(arms, selection)
+    judges = comparing.plan(reader, arms, choice, pass_, selective=selective)
+    comparison = _Comparison(selection, choice, resampling, intersection, selective, judges)
+    baseline = comparison.read(reader, arms[0], arms[1:])
     for arm in arms[1:]:
-        candidate = _read(reader, arm, selection, arms[:1])
+        candidate = comparison.read(reader, arm, arms[:1])
         reader.release()
         comparison.add(baseline, candidate)
     comparison.correct_for_multiplicity()
@@ -53,7 +66,9 @@ def compare(
     counts: dict[str, Any] = {"comparisons": comparison.counts}
     conclusions = verdicts.of_comparison(rows) + reporting.directions(comparison.metrics.values())
     if target_effect is not None:
-        conclusions += comparison.plan(target_effect)
+        conclusions += planning.plan(comparison.counts, target_effect, resampling.level)
+    elif judges is not None:
+        account.notes += planning.withheld(comparison.counts)
     parameters = {
         "runs": list(map(str, arms)),
         **selection.parameters(),
@@ -61,6 +76,7 @@ def compare(
         **resampling.parameters(),
         "intersection": intersection,
         "target_effect": target_effect,
+        "pass_": judges.passes if judges else [],
     }
     return account.findings(
         "compare",
@@ -73,50 +89,94 @@ def compare(
     )
 
 
-def _read(reader: SampleReader, arm: Arm, selection: Selection, others: Sequence[Arm]) -> Sample:
-    """Read an arm. It may lack a cohort's tag if the arms that it is paired with have it."""
-    own = reader.columns(arm.run)
-    by = [
-        key
-        for key in selection.by
-        if filters.has_cohorts(own, key)
-        or not all(filters.has_cohorts(reader.columns(other.run), key) for other in others)
-    ]
-    return reader.read(arm, replace(selection, by=tuple(by)), pairing.FIELDS)
-
-
 class _Comparison:
     """The rows of one call, which are corrected for multiplicity together."""
 
     def __init__(
-        self, selection: Selection, choice: MetricChoice, resampling: Resampling, intersection: bool
+        self,
+        selection: Selection,
+        choice: MetricChoice,
+        resampling: Resampling,
+        intersection: bool,
+        selective: bool,
+        judges: comparing.Plan | None,
     ) -> None:
         self._selection, self._choice, self._resampling = selection, choice, resampling
-        self._intersection = intersection
+        self._intersection, self._selective, self._judges = intersection, selective, judges
+        self._needs_signals = judges is None or judges.needs_signals
         self.account = reporting.Account()
         self.rows: list[Row] = []
         self.metrics: dict[str, Metric] = {}
         self.counts: list[dict[str, Any]] = []
 
+    def read(self, reader: SampleReader, arm: Arm, others: Sequence[Arm]) -> Sample:
+        """Read an arm. It may lack a cohort's tag if the arms that it is paired with have it."""
+        own = reader.columns(arm.run)
+        by = [
+            key
+            for key in self._selection.by
+            if filters.has_cohorts(own, key)
+            or not all(filters.has_cohorts(reader.columns(other.run), key) for other in others)
+        ]
+        selection = replace(self._selection, by=tuple(by))
+        fields = [*pairing.FIELDS, *(["prediction"] if self._judges else [])]
+        sample = reader.read(arm, selection, fields, with_signals=self._needs_signals)
+        return kinds.with_own_columns(reader, sample, self._choice)
+
     def add(self, baseline: Sample, candidate: Sample) -> None:
-        pairs = pairing.pair(baseline, candidate, intersection=self._intersection)
         for sample in (baseline, candidate):
             self.account.read(sample)
-            if not sample.signals:
+            if self._needs_signals and not sample.signals:
                 self.account.notes.append(sample.signal_choices)
-        self.account.used(pairs.population)
-        self.account.notes += pairs.notes
-        self.counts.append(
-            {"baseline": baseline.run.name, "run": candidate.run.name, **pairs.counts}
-        )
-        self.rows += self._rows(baseline, candidate, pairs.population)
+        self.counts.append({"baseline": baseline.run.name, "run": candidate.run.name})
+        if self._judges is None:
+            self._add_pairs(baseline, candidate, self._choice)
+        else:
+            self._add_judges(baseline, candidate, self._judges)
 
-    def _rows(self, baseline: Sample, candidate: Sample, pairs: Population) -> Iterator[Row]:
+    def _add_judges(self, baseline: Sample, candidate: Sample, plan: comparing.Plan) -> None:
+        notes = self.account.notes
+        notes += plan.notes
+        if plan.passes:
+            old, new = (passing.by_verdict(sample, plan.passes) for sample in (baseline, candidate))
+            self._add_pairs(old, new, MetricChoice((JUDGE_RATE.name,)))
+            notes.append(comparing.CAVEAT)
+            if baseline.answers == candidate.answers:
+                notes.append(comparing.SAME_ANSWERS)
+        if plan.labelled is not None:
+            n_pairs = self._add_pairs(baseline, candidate, plan.labelled, allow_empty=True)
+            self.counts[-1]["labelled_pairs"] = n_pairs
+            if not n_pairs:
+                notes.append(comparing.without_labels(baseline, candidate, plan))
+
+    def _add_pairs(
+        self, baseline: Sample, candidate: Sample, choice: MetricChoice, allow_empty: bool = False
+    ) -> int:
+        """Add the rows of these metrics, and say how many pairs they rest on."""
+        pairs = pairing.pair(
+            baseline, candidate, intersection=self._intersection, allow_empty=allow_empty
+        )
+        population = pairs.population
+        if population.n_groups:
+            self.account.used(population)
+            self.account.notes += pairs.notes
+            self.counts[-1] |= {k: n for k, n in pairs.counts.items() if k not in self.counts[-1]}
+            if baseline.is_forecast or candidate.is_forecast:
+                by_row = baseline.run.items_are_rows and candidate.run.items_are_rows
+                population = forecasts.with_jitter(population, by_row, self._resampling.seed)
+            self.rows += self._rows(baseline, candidate, population, choice)
+        return population.frame.height
+
+    def _rows(
+        self, baseline: Sample, candidate: Sample, pairs: Population, choice: MetricChoice
+    ) -> Iterator[Row]:
         cohorts = list(pairs.cohorts(self._selection.by))
         choices = (candidate if baseline.signals else baseline).signal_choices
         cells: list[tuple[Cohort, Job, Job]] = []
         for rankers in _matched_signals(baseline, candidate):
-            chosen = self._choice.for_arms(_sides(cohorts[0], *rankers), choices)
+            chosen = choice.for_arms(
+                _sides(cohorts[0], *rankers), choices, selective=self._selective
+            )
             for cohort in cohorts:
                 before, after = _sides(cohort, *rankers)
                 metrics = list(chosen)
@@ -138,14 +198,9 @@ class _Comparison:
                     **difference.columns(self._resampling),
                 }
                 _note_coverage(row, first.rows, second.rows)
-                if cohort.key is None and row["metric"] == "accuracy":
-                    self._count_discordant(difference)
+                if cohort.key is None:
+                    planning.count_discordant(self.counts[-1], difference)
                 yield row
-
-    def _count_discordant(self, accuracy: Difference) -> None:
-        if discordant := accuracy.discordant():
-            lost, gained = discordant
-            self.counts[-1] |= {"lost": lost, "gained": gained, "answered": accuracy.baseline.n}
 
     def correct_for_multiplicity(self) -> None:
         most_tests = 0
@@ -171,29 +226,6 @@ class _Comparison:
                 f"With {resamples:,} resamples no bootstrap p-value can be small enough for a "
                 f"verdict. Pass --resamples {5 * needed} or more."
             )
-
-    def plan(self, effect: float) -> list[str]:
-        """How many pairs would show a difference in accuracy of `effect`, with 80% power."""
-        sentences = []
-        for counts in self.counts:
-            start = f"Planning for {counts['run']}:"
-            counts["pairs_needed"] = None
-            if "lost" not in counts:
-                sentences.append(
-                    f"{start} withheld, as is McNemar's test. Both need accuracy on independent "
-                    "right/wrong pairs: one row per group, answered by both runs."
-                )
-                continue
-            share = (counts["lost"] + counts["gained"]) / counts["answered"]
-            needed = counts["pairs_needed"] = pairs_needed(share, effect, self._resampling.level)
-            sentences.append(
-                f"{start} about {needed:,} pairs would show a difference of {effect:g} in accuracy "
-                "with 80% power (approximate)."
-                if needed
-                else f"{start} unavailable, because the runs disagree on only {share:.3g} of the "
-                f"pairs, less than the effect of {effect:g}."
-            )
-        return sentences
 
 
 def _matched_signals(

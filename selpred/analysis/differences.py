@@ -86,7 +86,8 @@ class Difference:
             spread = uncertainty.of_replicates(replicates, self.n_groups, level, scale)
             p_value = float(np.maximum(bootstrap_p_value(replicates, scale), self.least_p()))
         elif resampling.resamples and not math.isnan(self.value):
-            spread = uncertainty.Uncertainty(notes=[uncertainty.ONE_GROUP])
+            why = uncertainty.NOT_RESAMPLED if self.metric.direct else uncertainty.ONE_GROUP
+            spread = uncertainty.Uncertainty(notes=[why])
         methods = [uncertainty.BOOTSTRAP] if replicates is not None else []
         if (discordant := self.discordant()) is not None:
             p_value = mcnemar(*discordant)
@@ -106,8 +107,9 @@ class Difference:
 
 
 def verdict(metric: Metric, row: dict[str, Any], resampling: Resampling) -> str | None:
-    """None where the metric has no better direction, or the user asked for no test."""
-    if metric.better == NEITHER or (row["p_adjusted"] is None and not resampling.resamples):
+    """None where the metric has no better direction or no test, or the user asked for none."""
+    untested = row["p_adjusted"] is None and not resampling.resamples
+    if metric.better == NEITHER or metric.direct or untested:
         return None
     # Rounded, because 1 - 0.95 is not 0.05 in floating point.
     if row["p_adjusted"] is None or row["p_adjusted"] > round(1 - resampling.level, 12):

@@ -32,6 +32,7 @@ class Estimate:
     """One metric on one job's rows."""
 
     metric: Metric
+    rows: Rows
     # The rows that it rests on.
     among: Mask
     n: int
@@ -138,6 +139,7 @@ class _Plan:
             for estimate in self._computed
             if resample
             and estimate.n_groups > 1
+            and estimate.metric.direct is None
             and (resample_proportions or estimate.trials is None)
         ]
         resampled = [term for e in self._with_replicates for term in e.metric.terms]
@@ -149,7 +151,10 @@ class _Plan:
         in_resamples = self.resampled.values(replicates)
         for estimate in self._computed:
             metric = estimate.metric
-            estimate.value = float(_combine(metric, at_point)[0])
+            if metric.direct is not None:
+                estimate.value = metric.direct.value(self._rows)
+            else:
+                estimate.value = float(_combine(metric, at_point)[0])
             if math.isnan(estimate.value):
                 answered = self._rows.answered.any()
                 estimate.notes.append(metric.undefined if answered else "no answered rows")
@@ -173,7 +178,7 @@ def _describe(metric: Metric, rows: Rows) -> Estimate:
     among = rows.answered if reason else metric.among(rows)
     n = int(np.count_nonzero(among))
     groups = rows.groups if n == len(among) else rows.groups[among]
-    estimate = Estimate(metric, among, n, count_groups(groups))
+    estimate = Estimate(metric, rows, among, n, count_groups(groups))
     if reason:
         estimate.notes.append(reason)
     elif not n:

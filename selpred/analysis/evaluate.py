@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import polars as pl
 
-from selpred.analysis import details, reporting, uncertainty
+from selpred.analysis import details, forecasts, kinds, reporting, uncertainty
 from selpred.analysis.bounds import Bound
 from selpred.analysis.estimation import Job, estimate
 from selpred.analysis.metric import Metric
@@ -30,29 +31,40 @@ def evaluate(
     require: Sequence[str] = (),
 ) -> Findings:
     bounds = [Bound.parse(text) for text in require]
-    bounded = MetricChoice(tuple(b.metric for b in bounds), choice.bins, choice.bin_closed)
+    bounded = replace(choice, metric=tuple(bound.metric for bound in bounds))
+    choices = [choice, *([bounded] if bounds else [])]
+    selective = kinds.is_selective(arms, selection)
 
     def samples() -> Iterator[Sample]:
         for arm in arms:
-            sample = reader.read(arm, selection)
+            sample = kinds.with_own_columns(reader, reader.read(arm, selection), choice)
             if resampling.resamples:
                 reader.release()
             yield sample
 
     def evaluated(sample: Sample) -> _Evaluated:
-        return _evaluate(sample, selection.by, [choice, *([bounded] if bounds else [])], resampling)
+        return _evaluate(sample, selection.by, choices, resampling, selective)
 
     if len(arms) > 1:
         reader.expect({arm.run for arm in arms})
     account = reporting.Account()
     rows: list[dict[str, Any]] = []
     reported: list[Metric] = []
+    shortfalls: list[forecasts.Shortfall] = []
     with progress_bar("Evaluating", len(arms)) as advance:
         for part in side_by_side(evaluated, samples(), min(len(arms), _runs_at_once(resampling))):
             account.include(part.account)
             rows += part.rows
             reported += part.metrics
+            shortfalls += part.shortfalls
             advance(1)
+    counts: dict[str, Any] = {}
+    conclusions = reporting.directions(reported)
+    if shortfalls:
+        found = counts["under_covered"] = forecasts.under_covered(shortfalls, resampling.level)
+        conclusions.insert(0, forecasts.coverage_in_words(found, len(arms), choice.interval))
+        account.notes.append(forecasts.testing_note(len(shortfalls)))
+    conclusions = forecasts.calibration_in_words(rows) + conclusions
     has_wilson = any(row["method"] == uncertainty.WILSON for row in rows)
     exact = "Wilson's for proportions of independent rows" if has_wilson else ""
     account.notes.append(reporting.resampling_note(resampling, exact=exact))
@@ -68,7 +80,8 @@ def evaluate(
         pl.DataFrame(rows, reporting.ESTIMATES),
         parameters,
         seed=resampling.seed,
-        conclusions=reporting.directions(reported),
+        counts=counts,
+        conclusions=conclusions,
         failures=[breach for bound in bounds for breach in bound.breaches(rows)],
     )
 
@@ -80,14 +93,20 @@ def _runs_at_once(resampling: Resampling) -> int:
     return 1 if resampling.resamples else min(resampling.threads or os.cpu_count() or 1, 8)
 
 
-class _Evaluated(NamedTuple):
-    rows: list[dict[str, Any]]
+@dataclass
+class _Evaluated:
     metrics: list[Metric]
     account: reporting.Account
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    shortfalls: list[forecasts.Shortfall] = field(default_factory=list)
 
 
 def _evaluate(
-    sample: Sample, by: Sequence[str], choices: Sequence[MetricChoice], resampling: Resampling
+    sample: Sample,
+    by: Sequence[str],
+    choices: Sequence[MetricChoice],
+    resampling: Resampling,
+    selective: bool,
 ) -> _Evaluated:
     population = Population.of(sample)
     account = reporting.Account()
@@ -95,16 +114,29 @@ def _evaluate(
     account.used(population)
     if not sample.signals:
         account.notes.append(sample.signal_choices)
+    if sample.is_forecast:
+        population = forecasts.with_jitter(population, sample.run.items_are_rows, resampling.seed)
+        account.attach("pit", forecasts.histogram(Rows(population.frame)), run=sample.run.name)
     plans = []
     for ranker in Ranker.all_of(sample):
         whole = [Rows(population.frame, ranker)]
-        chosen = (m for choice in choices for m in choice.for_arms(whole, sample.signal_choices))
+        chosen = (
+            metric
+            for choice in choices
+            for metric in choice.for_arms(whole, sample.signal_choices, selective=selective)
+        )
         plans.append((ranker, list({metric.name: metric for metric in chosen}.values())))
         if ranker and ranker.is_probability and whole[0].knows_correct:
             bins = details.reliability(whole[0], choices[0].bins, choices[0].closed)
             account.attach("reliability", bins, run=sample.run.name, signal=ranker.name)
-    rows = list(_rows(sample, population, plans, by, resampling))
-    return _Evaluated(rows, [metric for _, metrics in plans for metric in metrics], account)
+    found = _Evaluated([metric for _, metrics in plans for metric in metrics], account)
+    for row, rows in _rows(sample, population, plans, by, resampling):
+        found.rows.append(row)
+        # Coverage is the same under every signal, and is one test.
+        is_tested = row["metric"] == forecasts.COVERAGE and rows.ranker == plans[0][0]
+        if is_tested and row["estimate"] is not None:
+            found.shortfalls.append(forecasts.Shortfall.of(row, rows, choices[0].interval))
+    return found
 
 
 def _rows(
@@ -113,7 +145,7 @@ def _rows(
     plans: Sequence[tuple[Ranker | None, list[Metric]]],
     by: Sequence[str],
     resampling: Resampling,
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[tuple[dict[str, Any], Rows]]:
     cohorts = list(population.cohorts(by))
     jobs = [Job(Rows(c.frame, ranker), metrics) for ranker, metrics in plans for c in cohorts]
     results = estimate(
@@ -126,7 +158,7 @@ def _rows(
     for job, cohort, estimates in zip(jobs, cohorts * len(plans), results, strict=True):
         for found in estimates:
             spread = uncertainty.of_estimate(found, resampling)
-            yield {
+            row = {
                 "run": sample.run.name,
                 "signal": job.rows.ranker and job.rows.ranker.name,
                 "metric": found.metric.name,
@@ -137,3 +169,4 @@ def _rows(
                 "n_groups": found.n_groups,
                 "note": reporting.joined([*found.notes, *spread.notes]),
             }
+            yield row, job.rows

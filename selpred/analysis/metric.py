@@ -9,6 +9,7 @@ import numpy as np
 
 from selpred.analysis.rows import Mask, Rows
 from selpred.stats.cells import Floats, Integers
+from selpred.stats.intervals import Interval
 from selpred.stats.tasks import Reading
 
 HIGHER, LOWER, NEITHER = 1, -1, 0
@@ -23,6 +24,16 @@ class Total:
     # With bins there is a total per bin, along the last axis.
     bins: Callable[[Rows], Integers] | None = field(default=None, compare=False)
     n_bins: int = 1
+
+
+@dataclass(frozen=True)
+class Direct:
+    """A statistic that neither totals nor the curve give. It is computed once, never resampled."""
+
+    value: Callable[[Rows], float]
+    # From the rows, the value and the level; `method` names it.
+    interval: Callable[[Rows, float, float], Interval] | None = None
+    method: str | None = None
 
 
 Term = Total | Reading
@@ -46,6 +57,10 @@ def needs_correct(rows: Rows) -> str | None:
     return None if rows.knows_correct else "the run does not say which answers are correct"
 
 
+def needs_verdicts(rows: Rows) -> str | None:
+    return None if rows.has("judged") else "the run holds no judge's verdicts"
+
+
 def needs_probability(rows: Rows) -> str | None:
     return None if rows.ranker and rows.ranker.is_probability else "the signal is not within [0, 1]"
 
@@ -65,6 +80,8 @@ class Metric:
     # Why it can be undefined although there are answered rows.
     undefined: str = "undefined on these rows"
     caveat: Callable[[Rows], str | None] = lambda rows: None
+    # In place of terms.
+    direct: Direct | None = None
 
 
 def count_of(among: Callable[[Rows], Mask]) -> Total:

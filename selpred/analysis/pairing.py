@@ -30,7 +30,10 @@ class Pairs:
 def pair(
     baseline: Sample, candidate: Sample, *, intersection: bool, allow_empty: bool = False
 ) -> Pairs:
-    """The outcomes that both runs scored. Leaving any out needs `intersection`."""
+    """The outcomes that both runs scored. Leaving any out needs `intersection`.
+
+    Judges are expected to leave different rows unscored, so that alone is only noted.
+    """
     _check_comparable(baseline, candidate)
     left = _prefixed(baseline.frame, BASELINE)
     right = _prefixed(candidate.frame.drop("group_id"), CANDIDATE)
@@ -38,7 +41,10 @@ def pair(
         both = left.hstack(right.drop(_KEY))
     else:
         both = left.join(right, on=_KEY, maintain_order="left")
-    _check_truths(baseline, candidate, both)
+    are_judges = baseline.answers is not None and candidate.answers is not None
+    # A label grades an answer, so those of different answers to an item may differ.
+    if not are_judges:
+        _check_truths(baseline, candidate, both)
     status = [pl.col(f"{side}status") for side in (BASELINE, CANDIDATE)]
     scored = [column.is_in(["answered", "abstained"]) for column in status]
     failed = (status[0] == "error") | (status[1] == "error")
@@ -57,7 +63,9 @@ def pair(
             f"{_both(baseline, candidate)} share no scored row ({left_out or 'none is scored'}).",
             "Items pair by their id, as text, and their repeat. Check --map item= at ingest.",
         )
-    if left_out and not intersection and baseline.run.name != candidate.run.name:
+    unexpected = counts | {"unscored_on_one_side": 0} if are_judges else counts
+    is_refused = _left_out(baseline, candidate, unexpected) and not intersection
+    if is_refused and baseline.run.name != candidate.run.name:
         raise SelpredError(
             f"{_both(baseline, candidate)} do not cover the same rows: {left_out}.",
             f"Pass --intersection to compare the {counted(pairs.height, 'row')} they share.",

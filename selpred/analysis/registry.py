@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from selpred.analysis import forecast_metrics
 from selpred.analysis.metric import (
     HIGHER,
     LOWER,
@@ -21,9 +22,10 @@ from selpred.analysis.metric import (
     needs_correct,
     needs_probability,
     needs_signal,
+    needs_verdicts,
 )
 from selpred.analysis.rows import Rows
-from selpred.analysis.selection import check_choice, check_count
+from selpred.analysis.selection import check_choice, check_count, check_share
 from selpred.errors import SelpredError, UsageError, counted, quoted, suggestion
 from selpred.model import DEFAULT_BINS
 from selpred.stats.cells import Floats
@@ -33,6 +35,8 @@ from selpred.stats.tasks import Reading
 ALL = "all"
 AREAS = ("aurc", "augrc")
 _DEFAULTS = ("coverage", "accuracy", "risk", *AREAS, "auroc", "ece")
+# A forecast's report holds these only where the user chose a signal or a loss.
+_SELECTIVE = ("risk", *AREAS)
 _WITH_PARAMETER = ("aurc@T", "augrc@T", "risk@T", "coverage@A")
 _PROBABILITY = (needs_signal, needs_probability, needs_correct)
 # A stated certainty that is wrong has an infinite log loss; this is scikit-learn's floor too.
@@ -117,8 +121,28 @@ _METRICS = {
         _ece(DEFAULT_BINS, "left"),
         mean("brier", LOWER, _brier, requires=_PROBABILITY),
         mean("log_loss", LOWER, _log_loss, requires=_PROBABILITY, caveat=_certain_but_wrong),
+        *forecast_metrics.METRICS,
+        mean(
+            "agreement",
+            HIGHER,
+            lambda rows: rows.correct,
+            requires=(needs_verdicts,),
+            is_share=True,
+        ),
     )
 }
+
+# It rests on every known verdict, labelled or not, so `compare` gives it rows of its own.
+JUDGE_RATE = mean(
+    "judge_rate",
+    HIGHER,
+    lambda rows: rows.column("passed"),
+    requires=(
+        needs_verdicts,
+        lambda rows: None if rows.has("passed") else "`selpred judge` and `compare` give it",
+    ),
+    is_share=True,
+)
 
 
 def names() -> list[str]:
@@ -159,6 +183,14 @@ def _with_parameter(name: str) -> Metric:
     )
 
 
+def _defaults(arms: Sequence[Rows], selective: bool) -> Sequence[str]:
+    if any(map(forecast_metrics.needs_forecasts, arms)):
+        return _DEFAULTS
+    abstains = not all(rows.answered.all() for rows in arms)
+    report = [metric.name for metric in forecast_metrics.METRICS]
+    return [*report, *(["coverage"] if abstains else ()), *(_SELECTIVE if selective else ())]
+
+
 @dataclass(frozen=True)
 class MetricChoice:
     """The user's `--metric` flags, and the settings that metrics read."""
@@ -166,10 +198,13 @@ class MetricChoice:
     metric: tuple[str, ...] = ()
     bins: int = DEFAULT_BINS
     bin_closed: str = "left"
+    # The level of a forecast's central interval.
+    interval: float = forecast_metrics.DEFAULT_INTERVAL
 
     def __post_init__(self) -> None:
         check_count("--bins", self.bins, least=1, most=1000)
         check_choice("--bin-closed", self.bin_closed, ["left", "right"])
+        check_share("--interval", self.interval, example=0.9)
         for name in self.metric:
             if name != ALL:
                 self.get(name)
@@ -181,22 +216,31 @@ class MetricChoice:
     def get(self, name: str) -> Metric:
         if name == "ece":
             return _ece(self.bins, self.closed)
+        if name == JUDGE_RATE.name:
+            return JUDGE_RATE
         if name in _METRICS:
             return _METRICS[name]
         if "@" in name and name.partition("@")[0] in (*AREAS, "risk", "coverage"):
             return _with_parameter(name)
         raise UsageError(
             f"there is no metric {quoted(name)}.",
-            suggestion(name, [*_METRICS, *_WITH_PARAMETER], "Metrics"),
+            suggestion(name, [*_METRICS, JUDGE_RATE.name, *_WITH_PARAMETER], "Metrics"),
         )
 
-    def for_arms(self, arms: Sequence[Rows], signal_choices: str) -> list[Metric]:
-        """The metrics that were named; with none named, the defaults that suit all the arms."""
+    def for_arms(
+        self, arms: Sequence[Rows], signal_choices: str, *, selective: bool = False
+    ) -> list[Metric]:
+        """The metrics that were named; with none named, the defaults that suit all the arms.
+
+        `selective` says that the user chose a signal or a loss.
+        """
         named = [self.get(name) for name in self.metric if name != ALL]
         for metric in named:
             if needs_signal in metric.requires and not all(rows.ranker for rows in arms):
                 raise SelpredError(f"the metric {metric.name} needs a signal.", signal_choices)
-        implied = names() if ALL in self.metric else () if self.metric else _DEFAULTS
+        implied = (
+            names() if ALL in self.metric else () if self.metric else _defaults(arms, selective)
+        )
         suitable = [
             metric
             for metric in map(self.get, implied)
@@ -205,4 +249,4 @@ class MetricChoice:
         return list({metric.name: metric for metric in [*suitable, *named]}.values())
 
     def parameters(self) -> dict[str, Any]:
-        return vars(self) | {"metric": list(self.metric)}
+        return vars(self) | {"metric": list(self.metric), "interval": float(self.interval)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import polars as pl
@@ -13,7 +13,7 @@ from selpred.analysis.metric import HIGHER, LOWER, Metric
 from selpred.analysis.rows import Population
 from selpred.analysis.samples import Sample
 from selpred.analysis.selection import Resampling
-from selpred.errors import listing
+from selpred.errors import counted, listing, quoted
 from selpred.model import STATUSES
 from selpred.result import Findings, provenance
 
@@ -67,6 +67,7 @@ class Account:
 
     def __init__(self) -> None:
         self._runs: dict[str, dict[str, int]] = {}
+        self._forecasts: dict[str, dict[str, int]] = {}
         self._losses: dict[str, None] = {}
         self._splits: dict[str, None] = {}
         self._digest = hashlib.sha256()
@@ -75,6 +76,8 @@ class Account:
 
     def read(self, sample: Sample) -> None:
         self._runs[sample.run.name] = sample.counts()
+        if sample.forecast_counts is not None:
+            self._forecasts[sample.run.name] = sample.forecast_counts
         self._losses[sample.loss] = None
         self._splits |= dict.fromkeys(sample.splits())
         self.notes += sample.notes
@@ -89,6 +92,7 @@ class Account:
     def include(self, other: Account) -> None:
         """Add what was read and used elsewhere, such as on another thread."""
         self._runs |= other._runs
+        self._forecasts |= other._forecasts
         self._losses |= other._losses
         self._splits |= other._splits
         self._digest.update(other._digest.digest())
@@ -110,15 +114,27 @@ class Account:
         keys = (*STATUSES, "rows", "filtered_out")
         totals = {key: sum(run[key] for run in self._runs.values()) for key in keys}
         fingerprint = self._digest.hexdigest()
+        forecasts = {"forecasts": self._forecasts} if self._forecasts else {}
+        notes = [self._what_was_read(totals), *self._degenerate_forecasts(), *self.notes]
         return Findings(
             frame,
-            counts={**totals, "runs": self._runs, **(counts or {})},
-            assumptions=list(dict.fromkeys([self._what_was_read(totals), *self.notes])),
+            counts={**totals, "runs": self._runs, **forecasts, **(counts or {})},
+            assumptions=list(dict.fromkeys(notes)),
             provenance=provenance(verb, parameters, seed=seed, fingerprint=fingerprint),
             conclusions=list(conclusions),
             failures=list(failures),
             _details=self._details,
         )
+
+    def _degenerate_forecasts(self) -> Iterator[str]:
+        """One sentence per kind, however many runs there are."""
+        for key, noun, text in (
+            ("no_spread", "forecast", "with no spread, so no nll; crps is the absolute error"),
+            ("dropped_draws", "missing draw", "dropped"),
+        ):
+            if runs := [quoted(run) for run, found in self._forecasts.items() if found[key]]:
+                total = sum(found[key] for found in self._forecasts.values())
+                yield f"In {listing(runs, 3)}: {counted(total, noun)} {text}."
 
     def _what_was_read(self, totals: Mapping[str, int]) -> str:
         statuses = ", ".join(f"{totals[status]:,} {status}" for status in STATUSES)

@@ -124,6 +124,9 @@ class Rows:
     side: str = ""
     rival: str | None = None
 
+    def has(self, name: str) -> bool:
+        return self.side + name in self.frame.columns
+
     def column(self, name: str) -> Floats:
         """A numeric column, with NaN for null."""
         return self.frame[self.side + name].cast(pl.Float64).to_numpy()

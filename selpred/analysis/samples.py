@@ -11,9 +11,10 @@ import polars as pl
 
 from selpred.analysis import filters, signals
 from selpred.analysis.identities import ID_FIELDS, Identities
-from selpred.analysis.selection import LOSSES, Arm, Selection
+from selpred.analysis.selection import FORECAST_LOSS, LOSSES, Arm, Selection
 from selpred.errors import SelpredError, counted, listing, quoted, suggestion
 from selpred.model import SPLITS, STATUSES, Run
+from selpred.stats.cells import Integers
 from selpred.store import catalog
 from selpred.store.columns import RunColumns
 from selpred.store.connection import Connection
@@ -21,6 +22,8 @@ from selpred.store.connection import Connection
 IS_ANSWERED = pl.col("status") == "answered"
 # The rows that a metric may rest on.
 IS_SCORED = pl.col("status").is_in(["answered", "abstained"])
+# The signal that every run of forecasts has.
+_WIDTH = "neg_width"
 
 
 def signal_column(name: str) -> str:
@@ -53,6 +56,16 @@ class Sample:
     notes: tuple[str, ...]
     # What to tell the user if a signal is needed and there is none.
     signal_choices: str
+    # Each row's row_index in the store, for the frame as it was read.
+    stored_at: Integers | None = None
+    # For a judge's run, the name of the answers that it judges.
+    answers: str | None = None
+    # For forecasts whose scores were added: how many are degenerate, and how many not held out.
+    forecast_counts: dict[str, int] | None = None
+
+    @property
+    def is_forecast(self) -> bool:
+        return self.run.default_loss == FORECAST_LOSS
 
     def counts(self) -> dict[str, int]:
         by_status = dict(self.frame["status"].value_counts().iter_rows())
@@ -74,6 +87,7 @@ class SampleReader:
         self._connection: Connection | None = None
         self._columns: dict[str, RunColumns] = {}
         self._identities = Identities()
+        self._judged: dict[int, str] | None = None
         self.test_runs: dict[str, None] = {}
 
     @property
@@ -85,7 +99,7 @@ class SampleReader:
     def release(self) -> None:
         """Let writers in. Call it before long work; the next read connects again."""
         self._connection = None
-        self._columns, self._identities = {}, Identities()
+        self._columns, self._identities, self._judged = {}, Identities(), None
         self._open.close()
 
     def expect(self, names: Collection[str]) -> None:
@@ -102,13 +116,34 @@ class SampleReader:
             raise SelpredError(f"there is no run {quoted(name)}.", suggestion(name, known, "Runs"))
         return self._columns.setdefault(name, RunColumns.of(self.connection, run))
 
-    def read(self, arm: Arm, selection: Selection, fields: Sequence[str] = ()) -> Sample:
+    def answers(self, run: Run) -> str | None:
+        """The name of the answers that a run judges, or None if it is no judge's."""
+        if self._judged is None:
+            self._judged = dict(
+                self.connection.rows("SELECT run_id, answers FROM _selpred.judged_runs")
+            )
+        return self._judged.get(run.run_id)
+
+    def read(
+        self,
+        arm: Arm,
+        selection: Selection,
+        fields: Sequence[str] = (),
+        *,
+        with_signals: bool = True,
+    ) -> Sample:
         """Read an arm. `fields` names further columns of `_selpred.outcome_rows`."""
         if arm.signal is not None:
             selection = replace(selection, signal=(arm.signal,))
         columns = self.columns(arm.run)
         run, notes = columns.run, list[str]()
         loss = selection.loss or run.default_loss
+        if loss == FORECAST_LOSS != run.default_loss:
+            raise SelpredError(
+                f"{signals.described(run)} holds no forecasts, so it has no {loss}.",
+                "Forecasts come as mean and sd, or as draws. This run's own loss is "
+                f"{quoted(run.default_loss)}.",
+            )
         scale = self._score_range(run, notes) if loss == "abs_norm" else None
         divisor = f"CAST('{scale!r}' AS DOUBLE)" if scale else "NULL"
         loss_sql = f"CASE WHEN status = 'answered' THEN {LOSSES[loss].format(range=divisor)} END"
@@ -130,7 +165,10 @@ class SampleReader:
                 f"`selpred runs {run.name}` shows its splits and tags.",
             )
         _check_loss(run, frame, loss)
-        values = self._signals(columns, frame, selection, n_rows, notes)
+        values = self._signals(columns, frame, selection, n_rows, notes) if with_signals else {}
+        if (answers := self.answers(run)) is not None:
+            notes += self._judge_notes(run, answers)
+        stored_at = frame["row_index"].to_numpy()
         if frame["split"].count() and (frame["split"] == "test").any():
             self.test_runs[run.name] = None
         frame = frame.drop("row_index").with_columns(
@@ -146,7 +184,25 @@ class SampleReader:
             filtered_out=n_rows - frame.height,
             notes=tuple(notes),
             signal_choices=signals.choices(columns),
+            stored_at=stored_at,
+            answers=answers,
         )
+
+    def _judge_notes(self, run: Run, answers: str) -> list[str]:
+        notes = [
+            "A judge's verdict is correct where it equals the resolved human label, and unscored "
+            "where either is unknown."
+        ]
+        if self.connection.value(
+            "SELECT min(inclusion_prob) < max(coalesce(inclusion_prob, 1)) FROM _selpred.labels "
+            "WHERE dataset_id = ? AND answers = ?",
+            [run.dataset_id, answers],
+        ):
+            notes.append(
+                f"The labels of {quoted(run.name)} were sampled unevenly, and figures that rest on "
+                "them describe the labelled rows alone. Only `selpred judge` weights them."
+            )
+        return notes
 
     def _outcomes(self, run: Run, loss_sql: str, fields: Sequence[str]) -> pl.DataFrame:
         """All of the run's rows, in order of group, item and repeat."""
@@ -183,7 +239,9 @@ class SampleReader:
         """The values of the chosen signals. `all` skips those that can't be used, and says so."""
         named = [name for name in selection.signal if name != signals.ALL]
         if not selection.signal:
-            named = [name] if (name := signals.default(columns)) else []
+            by_width = columns.run.default_loss == FORECAST_LOSS and _WIDTH in columns.signals
+            default = _WIDTH if by_width else signals.default(columns)
+            named = [default] if default else []
         optional, skipped = [], []
         if signals.ALL in selection.signal:
             optional = signals.offered(columns)

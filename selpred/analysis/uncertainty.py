@@ -14,8 +14,11 @@ from selpred.stats.intervals import Interval, percentile_interval, wilson
 BOOTSTRAP = "group bootstrap"
 WILSON = "wilson"
 ONE_GROUP = "no interval from fewer than 2 groups"
+NOT_RESAMPLED = "no interval: resampling would bias this diagnostic"
 
-_FEW_GROUPS = 20
+FEW_GROUPS = 20
+RUNS_NARROW = f"fewer than {FEW_GROUPS} groups: the interval runs narrow"
+
 _NOTABLE_DROPS = 0.05
 
 
@@ -36,6 +39,11 @@ def of_estimate(estimate: Estimate, resampling: Resampling) -> Uncertainty:
         return Uncertainty()
     if estimate.n_groups < 2:
         return Uncertainty(notes=[ONE_GROUP])
+    if (direct := estimate.metric.direct) is not None:
+        if direct.interval is None:
+            return Uncertainty(notes=[NOT_RESAMPLED])
+        interval = direct.interval(estimate.rows, estimate.value, resampling.level)
+        return Uncertainty(interval, direct.method)
     if estimate.trials is not None:
         return Uncertainty(wilson(estimate.trials.sum(), estimate.n, resampling.level), WILSON)
     assert estimate.replicates is not None
@@ -55,8 +63,8 @@ def of_replicates(replicates: Floats, n_groups: int, level: float, scale: float 
         if dropped < len(replicates):
             notes.append("no interval: every resample gives the same value")
         return Uncertainty(notes=notes)
-    if n_groups < _FEW_GROUPS:
-        notes.append(f"fewer than {_FEW_GROUPS} groups: the interval runs narrow")
+    if n_groups < FEW_GROUPS:
+        notes.append(RUNS_NARROW)
     if len(replicates) * (1 - level) < 10:
         notes.append("few resamples for this level: the interval is rough")
     return Uncertainty(interval, BOOTSTRAP, notes)

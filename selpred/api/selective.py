@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal, Unpack
 
 from selpred.api.base import FilePath, Names, StoreBase, as_tuple
+from selpred.api.judging import Verdicts, as_verdicts
 from selpred.api.result import Result
 from selpred.errors import UsageError
 from selpred.model import DEFAULT_BINS, DEFAULT_LEVEL, DEFAULT_RESAMPLES, DEFAULT_SEED
@@ -30,6 +31,7 @@ class SelectivePrediction(StoreBase):
         nulls: Literal["error", "last"] = "error",
         bins: int = DEFAULT_BINS,
         bin_closed: Literal["left", "right"] = "left",
+        interval: float = 0.9,
         level: float = DEFAULT_LEVEL,
         resamples: int = DEFAULT_RESAMPLES,
         seed: int = DEFAULT_SEED,
@@ -55,7 +57,7 @@ class SelectivePrediction(StoreBase):
         if check and not require:
             raise UsageError("--check has no bound to check.", 'Add --require "augrc<=0.05".')
         selection = Selection(as_tuple(signal), loss, as_tuple(by), where, as_tuple(split), nulls)
-        choice = MetricChoice(as_tuple(metric), bins, bin_closed)
+        choice = MetricChoice(as_tuple(metric), bins, bin_closed, interval)
         settings = Resampling(level, resamples, seed, threads)
         with (
             spread(settings, scheduler) as resampling,
@@ -113,8 +115,10 @@ class SelectivePrediction(StoreBase):
         nulls: Literal["error", "last"] = "error",
         intersection: bool = False,
         target_effect: float | None = None,
+        pass_: Verdicts = None,
         bins: int = DEFAULT_BINS,
         bin_closed: Literal["left", "right"] = "left",
+        interval: float = 0.9,
         level: float = DEFAULT_LEVEL,
         resamples: int = DEFAULT_RESAMPLES,
         seed: int = DEFAULT_SEED,
@@ -128,7 +132,8 @@ class SelectivePrediction(StoreBase):
     ) -> Result:
         """Each later run minus the first, on paired rows, with a verdict.
 
-        With `check`, raises `CheckError` if a candidate is significantly worse.
+        With `check`, raises `CheckError` if a candidate is significantly worse. For judged runs,
+        `pass_` is the flag --pass.
         """
         from selpred.analysis.cluster import spread
         from selpred.analysis.compare import compare
@@ -137,7 +142,7 @@ class SelectivePrediction(StoreBase):
         from selpred.api.references import opened
 
         selection = Selection(as_tuple(signal), loss, as_tuple(by), where, as_tuple(split), nulls)
-        choice = MetricChoice(as_tuple(metric), bins, bin_closed)
+        choice = MetricChoice(as_tuple(metric), bins, bin_closed, interval)
         settings = Resampling(level, resamples, seed, threads)
         with (
             spread(settings, scheduler) as resampling,
@@ -153,6 +158,7 @@ class SelectivePrediction(StoreBase):
                 resampling,
                 intersection=intersection,
                 target_effect=target_effect,
+                pass_=as_verdicts(pass_),
             )
         return self._finish(findings, output=output, plot=plot, save=save, check=check, runs=found)
 

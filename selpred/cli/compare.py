@@ -5,6 +5,8 @@ from typing import Any
 import click
 
 from selpred.cli import options
+from selpred.cli.evaluate import interval_option
+from selpred.cli.judge import pass_option
 from selpred.cli.reading_options import reading_options, take_reading
 
 
@@ -12,6 +14,8 @@ from selpred.cli.reading_options import reading_options, take_reading
 @click.argument("runs", metavar="BASE CANDIDATE...", nargs=-1, required=True)
 @options.signal_option
 @options.metric_options
+@interval_option
+@pass_option
 @options.selection_options
 @click.option(
     "--intersection", is_flag=True, help="Leave out rows that one run lacks or failed on."
@@ -20,7 +24,7 @@ from selpred.cli.reading_options import reading_options, take_reading
     "--target-effect",
     type=float,
     metavar="D",
-    help="Say how many independent pairs would show this difference in accuracy.",
+    help="Say how many independent pairs would show this difference in accuracy or judge_rate.",
 )
 @options.resampling_options
 @options.scheduler_option
@@ -31,7 +35,8 @@ from selpred.cli.reading_options import reading_options, take_reading
 def command(runs: tuple[str, ...], **keywords: Any) -> None:
     """Each candidate minus the baseline, on paired rows, with a verdict.
 
-    An arm is a run, a glob, a file, or RUN@SIGNAL.
+    An arm is a run, a glob, a file, or RUN@SIGNAL. Forecasts are compared by their scores, and
+    judged runs by the judge's pass rate and its agreement with human labels.
 
     \b
     Example:

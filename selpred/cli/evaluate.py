@@ -7,11 +7,20 @@ import click
 from selpred.cli import options
 from selpred.cli.reading_options import reading_options, take_reading
 
+interval_option = click.option(
+    "--interval",
+    default=0.9,
+    metavar="P",
+    show_default=True,
+    help="The central interval of forecasts, for interval_coverage and sharpness.",
+)
+
 
 @click.command()
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True)
 @options.signal_option
 @options.metric_options
+@interval_option
 @options.selection_options
 @options.resampling_options
 @options.scheduler_option
@@ -35,5 +44,6 @@ def command(runs: tuple[str, ...], **keywords: Any) -> None:
     Example:
       selpred evaluate predictions.csv
       selpred evaluate 'gpt-*' --signal confidence --metric augrc --by topic
+      selpred evaluate forecasts.csv --interval 0.5 --by region
     """
     options.run_verb("evaluate", *runs, **take_reading(keywords), **keywords)

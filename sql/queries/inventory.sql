@@ -1,4 +1,5 @@
 -- One row per run in $names, with its signals, tags and splits, and how often its test rows were read.
+-- The last three columns decide which analyses it supports.
 WITH chosen AS (
     SELECT run_id, dataset_id, name AS run FROM _selpred.runs WHERE name IN $names::VARCHAR[]
 ),
@@ -6,12 +7,19 @@ sizes AS (
     SELECT
         run_id,
         count(DISTINCT group_id) AS n_groups,
-        list_sort(list(DISTINCT split) FILTER (split IS NOT NULL)) AS splits
+        list_sort(list(DISTINCT split) FILTER (split IS NOT NULL)) AS splits,
+        bool_and(correct IS NOT NULL) FILTER (status = 'answered') AS knows_correct
     FROM _selpred.outcome_rows SEMI JOIN chosen USING (run_id)
     GROUP BY run_id
 ),
 signal_names AS (
     SELECT run_id, list(name ORDER BY name) AS signals FROM _selpred.signal_catalog GROUP BY run_id
+),
+probabilities AS (
+    SELECT run_id
+    FROM _selpred.signal_values SEMI JOIN chosen USING (run_id)
+    GROUP BY run_id, name_id
+    HAVING min(value) >= 0 AND max(value) <= 1
 ),
 tag_keys AS (
     SELECT run_id, list(name ORDER BY name) AS tags
@@ -32,7 +40,10 @@ SELECT
     coalesce(splits, []) AS splits,
     coalesce(signals, []) AS signals,
     coalesce(tags, []) AS tags,
-    coalesce(test_reads, 0) AS test_reads
+    coalesce(test_reads, 0) AS test_reads,
+    run_id IN (SELECT run_id FROM _selpred.judged_runs) AS is_judged,
+    coalesce(knows_correct, false) AS knows_correct,
+    run_id IN (FROM probabilities) AS has_probability
 FROM chosen
 JOIN main.runs AS r USING (run)
 LEFT JOIN sizes USING (run_id)

@@ -33,7 +33,10 @@ class Simulated:
             Run(0, name, 0, "simulated", name, "table", "zero_one", None, False), {}, []
         )
 
-    def read(self, arm, selection, fields=()):
+    def answers(self, run):
+        return None
+
+    def read(self, arm, selection, fields=(), with_signals=True):
         wrong, signals = self._runs[arm.run]
         frame = self._ids.with_columns(
             *(pl.lit(None, str).alias(field) for field in fields),

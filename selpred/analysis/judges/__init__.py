@@ -1,0 +1,1 @@
+"""LLM judges: their verdicts set against human labels."""

@@ -1,0 +1,117 @@
+"""Tables of a judge's rates, of its annotators' agreement, and of what was counted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from selpred.render import estimates
+from selpred.render.tables import Column, Footnotes, Layout, Row, Table, cohort_label, with_interval
+from selpred.result import Findings
+
+_MOST_PAIRS = 15
+_HEADINGS = {
+    "rows": "rows",
+    "groups": "groups",
+    "verdicts": "verdict known",
+    "judge_unknown": "verdict UNKNOWN",
+    "judge_missing": "verdict missing",
+    "labels_resolved": "label resolved",
+    "labels_tied": "label tied",
+    "labels_unresolved": "label unresolved",
+    "labels_missing": "label missing",
+    "pairs": "verdict and label",
+}
+_SHORT_HEADINGS = {
+    "rows": "rows",
+    "judge_unknown": "UNKNOWN",
+    "judge_missing": "no verdict",
+    "labels_tied": "tied",
+    "labels_unresolved": "unresolved",
+    "labels_missing": "no label",
+    "pairs": "both",
+}
+
+
+def judge(findings: Findings, footnotes: Footnotes) -> list[Table]:
+    frame, tables = findings.frame, []
+    between_people = pl.col("metric") == "annotator_kappa"
+    own = frame.filter(~between_people)
+    if not findings.provenance["parameters"]["pass_"]:
+        # The conclusion says once why they are missing.
+        own = own.filter(pl.col("note").ne_missing("needs --pass"))
+    for (name,), run in own.partition_by("run", as_dict=True, maintain_order=True).items():
+        overall = run.filter(pl.col("cohort_key").is_null())
+        tables += estimates.metrics(replace(findings, frame=overall), footnotes)
+        if run.height > overall.height:
+            tables += _cohorts(replace(findings, frame=run), footnotes, str(name))
+    if pairs := frame.filter(between_people).to_dicts():
+        tables.append(_annotators(pairs, footnotes))
+    counted = findings.counts["denominators"]
+    tables.append(_overall_counts([row for row in counted if row["cohort_key"] is None]))
+    if cohorts := [row for row in counted if row["cohort_key"] is not None]:
+        tables.append(_cohort_counts(cohorts))
+    return tables + _labels(findings.counts["labels"])
+
+
+def _cohorts(findings: Findings, footnotes: Footnotes, run: str) -> list[Table]:
+    """A line per cohort. Each figure has its own n, so the counts stand in a table apart."""
+    return [
+        Table([column for column in table.columns if column.heading != "n"], f"{run}, by cohort")
+        for table in estimates.metrics(findings, footnotes)
+    ]
+
+
+def _annotators(rows: Sequence[Row], footnotes: Footnotes) -> Table:
+    # Judges of the same answers have the same annotators, who need showing once.
+    distinct = list({(r["cohort_value"], r["estimate"], r["n"]): r for r in rows}.values())
+    shown = sorted(distinct, key=lambda row: -row["n"])[:_MOST_PAIRS]
+    columns = [
+        Column("annotators", [row["cohort_value"] for row in shown], label=True),
+        Column("annotator_kappa", [with_interval(row, 4) for row in shown]),
+        Column("n", [f"{row['n']:,}" for row in shown], numeric=True),
+    ]
+    if len({row["run"] for row in shown}) > 1:
+        columns.insert(0, Column("run", [row["run"] for row in shown], label=True))
+    if any(marks := [footnotes.marks(row["note"]) for row in shown]):
+        columns.append(Column("", marks))
+    title = f"The {len(shown)} of {len(distinct):,} pairs that share most; -o FILE writes them all"
+    return Table(columns, title if len(shown) < len(distinct) else "")
+
+
+def _overall_counts(rows: Sequence[Row]) -> Table:
+    several = len({row["run"] for row in rows}) > 1
+    columns = [Column("counted", list(_HEADINGS.values()), label=True)]
+    for row in rows:
+        heading = f"{row['run'] if several else ''} {row['split'] or 'no split'}".strip()
+        columns.append(Column(heading, [f"{row[key]:,}" for key in _HEADINGS], numeric=True))
+    return Table(columns)
+
+
+def _cohort_counts(rows: Sequence[Row]) -> Table:
+    """Kinds that no cohort has give way where space is short."""
+    columns = [
+        Column("cohort", [cohort_label(row) for row in rows], label=True),
+        Column("split", [row["split"] or "none" for row in rows], label=True),
+    ]
+    if len({row["run"] for row in rows}) > 1:
+        columns.insert(0, Column("run", [row["run"] for row in rows], label=True))
+    for key, heading in _SHORT_HEADINGS.items():
+        unused = not any(row[key] for row in rows)
+        columns.append(Column(heading, [f"{r[key]:,}" for r in rows], True, optional=unused))
+    return Table(columns)
+
+
+def _labels(by_run: dict[str, dict[str, int]]) -> list[Table]:
+    if not (labels := sorted({label for counts in by_run.values() for label in counts})):
+        return []
+    columns = [Column("resolved label", labels, label=True)]
+    for run, counts in by_run.items():
+        cells = [f"{counts.get(label, 0):,}" for label in labels]
+        columns.append(Column(run if len(by_run) > 1 else "n", cells, numeric=True))
+    return [Table(columns)]
+
+
+LAYOUTS: dict[str, Layout] = {"judge": judge}
