@@ -20,7 +20,14 @@ from selpred.result import Findings
 SELECTIVE, GENERALIZED = "selective_risk", "generalized_risk"
 
 _MEANINGS = {SELECTIVE: "mean loss of accepted answers", GENERALIZED: "accepted loss per question"}
-_DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1.2)), (0, (8, 2)), (0, (1, 1)))
+_DASHES = (
+    "-",
+    (0, (5, 1.5)),
+    (0, (5, 1.5, 1, 1.5)),
+    (0, (2.5, 1.2)),
+    (0, (8, 2)),
+    (0, (3, 1, 1, 1, 1, 1)),
+)
 _DOTS = (0, (1, 2))
 # About one to a pixel.
 _STRETCHES = 400
@@ -125,8 +132,8 @@ def _draw(
         known = line.points.drop_nulls("ci_low")
         if risk == SELECTIVE and known.height:
             known = _from_zero(known)
-            ends = (known[name].to_numpy() for name in ("coverage", "ci_low", "ci_high"))
-            axes.fill_between(*ends, color=colour, alpha=0.15, linewidth=0)
+            coverage, low, high = known["coverage", "ci_low", "ci_high"].to_numpy().T
+            axes.fill_between(coverage, low, high, color=colour, alpha=0.15, linewidth=0)
             legend[band] = Patch(color=GREY, alpha=0.2, linewidth=0)
         if line.oracle:
             best = ([row[name] for row in line.oracle] for name in ("coverage", risk))

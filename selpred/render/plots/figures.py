@@ -13,6 +13,7 @@ from functools import cache
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib import font_manager
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
@@ -40,6 +41,7 @@ _STYLE = {
     "lines.markersize": 4.5,
     "legend.frameon": False,
     "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
     "savefig.dpi": 160,
     # Text stays text, so it can be searched, and the viewer's fonts draw any script.
     "svg.fonttype": "none",
@@ -148,8 +150,14 @@ def _add_legend(figure: Figure, legend: Legend, width: float) -> float:
     """Add it below the panels, and give the height that it takes."""
     if not legend:
         return 0.0
-    sizes = [0.55 + 0.066 * len(label) for label in legend]
-    across = len(legend) if sum(sizes) <= width else max(1, int(width / max(sizes)))
+    # Each entry's width in inches, roughly. A legend fills its columns one after the other.
+    sizes = [0.42 + 0.064 * len(label) for label in legend]
+    fitting = (
+        across
+        for across in range(len(sizes), 1, -1)
+        if sum(column.max() for column in np.array_split(sizes, across)) <= width
+    )
+    across = next(fitting, 1)
     # The labels go in afterwards, or one that starts with an underscore would be dropped.
     drawn = figure.legend(
         list(legend.values()), ["-"] * len(legend), loc="outside lower center", ncols=across

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from selpred.render.monitoring import _slice_label as slice_name
 from selpred.render.plots import panels
 from selpred.render.plots.panels import BLUE, GREY, INK, RED, Legend, Panel
 from selpred.render.tables import Row, arm_label, cohort_label, grouped
@@ -19,14 +18,13 @@ MOST_LINES = 40
 
 _GOOD, _BAD, _OPEN = (BLUE, "o", BLUE), (RED, "s", RED), (GREY, "o", "white")
 # The colour, marker and fill of each verdict. Any other is undecided.
-_LOOKS = {
+_LOOKS: dict[str | None, tuple[str, str, str]] = {
     **dict.fromkeys((None, "better", "holds", "certified", "ok"), _GOOD),
-    **dict.fromkeys(("worse", "fails", "needs detector work"), _BAD),
+    **dict.fromkeys(("worse", "fails", "needs-detector-work"), _BAD),
 }
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(NamedTuple):
     label: str
     value: float | None
     low: float | None = None
@@ -34,8 +32,6 @@ class Mark:
     verdict: str | None = None
     # What this one line is held against, such as its target.
     against: float | None = None
-    # In place of a value that is missing.
-    excuse: str = "not estimable"
 
     @classmethod
     def of(cls, label: str, row: Row) -> Mark:
@@ -84,7 +80,8 @@ def _draw(
     for y, mark in enumerate(marks):
         if mark.value is None:
             place = axes.get_yaxis_transform()
-            axes.text(0.03, y, mark.excuse, va="center", color=GREY, size=7, transform=place)
+            why = mark.verdict if mark.verdict not in (None, "inconclusive") else "not estimable"
+            axes.text(0.03, y, str(why), va="center", color=GREY, size=7, transform=place)
     if against := {y: mark.against for y, mark in enumerate(marks) if mark.against is not None}:
         (ticks,) = axes.plot(list(against.values()), list(against), "|", color=INK, markersize=9)
         legend[reference_name] = ticks
@@ -175,24 +172,31 @@ def of_differences(findings: Findings) -> list[Panel]:
 
 def of_gaps(findings: Findings) -> list[Panel]:
     rows = findings.frame.to_dicts()
-    ends = ("acc_type", "wilson_lower", "wilson_upper")
     marks = [
-        Mark(cohort_label(r), *(r[end] for end in ends), r["bucket"], r["target"], r["bucket"])
-        for r in rows
+        Mark(cohort_label(row), row["acc_type"], row["wilson_lower"], row["wilson_upper"])._replace(
+            verdict=row["bucket"], against=row["target"]
+        )
+        for row in rows
     ]
     title = f"Accuracy of {panels.brief(rows[0]['run'])}, worst first"
     axis = f"accuracy, {panels.interval_name(findings)}"
     return [forest(title, marks, axis, reference_name="target")]
 
 
+def slice_name(row: Row) -> str:
+    """A pair of tags as a=x, b=y."""
+    keys, values = (str(row[name]).split(" & ") for name in ("cohort_key", "cohort_value"))
+    if len(keys) == len(values) == 2:
+        return ", ".join(map("{}={}".format, keys, values))
+    return cohort_label(row)
+
+
 def of_slices(findings: Findings) -> list[Panel]:
     drawn = []
     for (metric,), rows in grouped(findings.frame.to_dicts(), "metric").items():
         marks = [
-            Mark(
-                slice_name(r), r["estimate"], r["ci_low"], r["ci_high"], "fails", r["rest_estimate"]
-            )
-            for r in rows
+            Mark.of(slice_name(row), row)._replace(verdict="fails", against=row["rest_estimate"])
+            for row in rows
         ]
         title = f"Slices with high {metric}"
         drawn.append(forest(title, marks, _axis(findings, rows, metric), reference_name="the rest"))
@@ -203,9 +207,8 @@ def of_thresholds(findings: Findings, rows: Sequence[Row]) -> Panel:
     """The held-out risk of some rows of `threshold`, against the limit."""
     parameters = findings.provenance["parameters"]
     measure = "generalized_risk" if parameters["guarantee"] == "expected" else "risk"
-    ends = (measure, f"{measure}_low", f"{measure}_high")
     marks = [
-        Mark(label, *(row[end] for end in ends), row["verdict"], None, row["verdict"])
+        Mark(label, row[measure], row[f"{measure}_low"], row[f"{measure}_high"], row["verdict"])
         for label, row in zip(_labels(rows), rows, strict=True)
     ]
     name, limit = measure.replace("_", " "), parameters["max_risk"]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os.path
 import re
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from selpred.render.escaping import for_terminal
@@ -83,7 +83,8 @@ def shortened(names: Sequence[str], limit: int = 2 * _LINE - 8) -> list[str]:
     """
     texts = [_NOT_TEXT.sub("\ufffd", for_terminal(name)) for name in names]
     long = [text for text in texts if len(text) > limit]
-    shared = len(os.path.commonprefix(long)) - 4 if len(set(long)) > 1 else 0
+    differences = (at for at, letters in enumerate(zip_longest(*long)) if len(set(letters)) > 1)
+    shared = next(differences, 0) - 4
     seen: Counter[str] = Counter()
     short = []
     for text in texts:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import matplotlib.dates
 import numpy as np
 import polars as pl
-from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
@@ -16,6 +16,9 @@ from selpred.render.plots import panels
 from selpred.render.plots.panels import BLUE, INK, ORANGE, PALE, RED, Legend, Panel
 from selpred.render.tables import arm_label, cohort_label
 from selpred.result import Findings
+
+# The module has no type annotations.
+dates: Any = matplotlib.dates
 
 _MOST_WINDOWS = 600
 _MOST_MARKERS = 40

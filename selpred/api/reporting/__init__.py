@@ -1,0 +1,1 @@
+"""How `Store.report` composes the other verbs into a page."""

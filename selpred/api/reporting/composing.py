@@ -1,0 +1,161 @@
+"""From an overview of the runs to the page, and to the rows of the report's result."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from selpred._version import __version__
+from selpred.analysis.overview import ANSWERS, FORECASTS, VERDICTS, Overview, Profile
+from selpred.analysis.reporting import ESTIMATES, resampling_note
+from selpred.analysis.selection import Resampling
+from selpred.api.base import StoreBase
+from selpred.api.reporting import failures, sections, wording
+from selpred.api.reporting.calls import Calls
+from selpred.api.reporting.ranking import rank
+from selpred.errors import counted, listing
+from selpred.model import STATUSES
+from selpred.render.report.page import Page, Part
+from selpred.render.tables import Column, Table
+from selpred.result import Findings
+
+ROWS = ESTIMATES | pl.Schema(dict.fromkeys(("dataset", "standing"), pl.String))
+
+_NOUNS = {ANSWERS: "run", FORECASTS: "forecaster", VERDICTS: "judge"}
+
+
+def compose(
+    store: StoreBase,
+    db: str | None,
+    found: Overview,
+    whole: Part,
+    shared: Mapping[str, Any],
+    parameters: dict[str, Any],
+) -> tuple[Findings, Page]:
+    """`shared` goes to every verb; `parameters` are all of the report's own."""
+    parts, frames, digest = [], [ROWS.to_frame()], hashlib.sha256()
+    for family in found.families:
+        calls = Calls(store, db, shared, Part(_title(family, len(found.families) > 1)))
+        frames += _report_on(calls, family, parameters["max_risk"])
+        _name_the_unused(calls.part, family)
+        parts.append(calls.part)
+        for result in calls.results:
+            digest.update(str(result.provenance["fingerprint"]).encode())
+    whole.left_out |= {f"Run {run}": cause for run, cause in found.unread.items()}
+    whole.assume("Throughout", resampling_note(Resampling(shared["level"], shared["resamples"])))
+    if len(parts) > 1:
+        whole.assume(
+            "Pairing",
+            "Runs are set against each other only if they are of one dataset, kind and loss, and "
+            "share most of their items and those items' truths.",
+        )
+    omissions = [(what, why) for part in (whole, *parts) for what, why in part.left_out.items()]
+    found.account.notes += [f"Left out: {what}: {why}" for what, why in omissions]
+    findings = found.account.findings(
+        "report",
+        pl.concat(frames),
+        parameters,
+        seed=shared["seed"],
+        conclusions=[line for part in parts for line in _conclusions(part, len(parts) > 1)],
+    )
+    findings.provenance["fingerprint"] = digest.hexdigest()
+    profiles = [profile for family in found.families for profile in family]
+    colophon = f"selpred {__version__}, seed {shared['seed']}, inputs {digest.hexdigest()[:16]}"
+    title = parts[0].title if len(parts) == 1 else counted(len(profiles), "run")
+    scope = _scope(findings, shared)
+    page = Page(f"selpred report: {title}", scope, parts, _counts(profiles), whole, colophon)
+    return findings, page
+
+
+def _title(family: Sequence[Profile], is_one_of_several: bool) -> str:
+    names = [profile.run for profile in family]
+    runs = " and ".join(names) if len(names) < 3 else counted(len(names), _NOUNS[family[0].kind])
+    return f"{runs}, on dataset {family[0].dataset}" if is_one_of_several else runs
+
+
+def _report_on(
+    calls: Calls, profiles: Sequence[Profile], max_risk: float | None
+) -> list[pl.DataFrame]:
+    """Fill in a part, and give its leaderboard if there is one."""
+    part, kind = calls.part, profiles[0].kind
+    ranking = rank(calls, profiles)
+    if ranking is None:
+        part.headline = "Nothing can be said: see what is left out."
+        return []
+    family = sections.Family(calls, {profile.run: profile for profile in profiles}, ranking)
+    part.headline = wording.headline(ranking)
+    part.say("Why", *wording.evidence(ranking, calls.shared["level"]))
+    board = sections.leaderboard(family)
+    sections.paired_tests(family)
+    if board is not None and kind == FORECASTS:
+        sections.pit(family, board)
+    sections.risk_coverage(family)
+    if kind != FORECASTS:
+        sections.signals(family)
+        if board is not None:
+            sections.reliability(family, board)
+    failures.cohorts(family)
+    if kind != FORECASTS:
+        failures.threshold(family, max_risk)
+        failures.drift(family)
+    # Where it fails comes before all else but the reason for the headline.
+    first = [topic for topic in ("Why", failures.WHERE) if topic in part.findings]
+    part.findings = {topic: part.findings[topic] for topic in (*first, *part.findings)}
+    if board is None:
+        return []
+    standing = pl.Series(
+        [ranking.standings.get(run) for run in board.frame["run"]], dtype=pl.String
+    )
+    rows = board.frame.with_columns(dataset=pl.lit(profiles[0].dataset), standing=standing)
+    return [rows.select(ROWS.names())]
+
+
+def _name_the_unused(part: Part, family: Sequence[Profile]) -> None:
+    """One entry for all the signals or tags, and all the runs, that have the same reasons."""
+    reasons: dict[tuple[str, str], dict[str, list[str]]] = {}
+    for profile in family:
+        for column, why in profile.unused.items():
+            reasons.setdefault(column, {}).setdefault(why, []).append(profile.run)
+    entries: dict[tuple[str, str], list[str]] = {}
+    for (kind, name), runs in reasons.items():
+        places = (
+            why if len(names) == len(family) else f"{why}, in {_few(names)}"
+            for why, names in runs.items()
+        )
+        entries.setdefault((kind, "; ".join(places)), []).append(name)
+    for (kind, why), names in entries.items():
+        remedy = " --signal NAME ranks the nulls last." if "% of the answers" in why else ""
+        part.left_out[f"{kind.title()}{'s' * (len(names) > 1)} {listing(names)}"] = (
+            f"{why}.{remedy}"
+        )
+
+
+def _few(runs: Sequence[str]) -> str:
+    return " and ".join(runs) if len(runs) < 3 else counted(len(runs), "run")
+
+
+def _conclusions(part: Part, is_one_of_several: bool) -> list[str]:
+    topics = [f"{topic}: {' '.join(lines)}" for topic, lines in part.findings.items()]
+    return [*([f"{part.title}:"] if is_one_of_several else []), part.headline, *topics]
+
+
+def _scope(findings: Findings, shared: Mapping[str, Any]) -> str:
+    filters = [f"where {shared['where']}"] if shared["where"] else []
+    filters += [f"of the split {listing(shared['split'])}"] if shared["split"] else []
+    rows = " ".join([counted(findings.counts["rows"], "row"), *filters])
+    intervals = f"Figures in brackets are {shared['level'] * 100:g}% intervals."
+    return f"From {rows}. {intervals if shared['resamples'] else 'No intervals were asked for.'}"
+
+
+def _counts(profiles: Sequence[Profile]) -> Table:
+    names = ["rows", "groups", *STATUSES]
+    names += ["filtered_out"] if any(p.counts["filtered_out"] for p in profiles) else []
+    numbers = [
+        Column(name.replace("_", " "), [f"{p.counts[name]:,}" for p in profiles], numeric=True)
+        for name in names
+    ]
+    texts = [Column(name, [getattr(p, name) for p in profiles]) for name in ("dataset", "loss")]
+    return Table([Column("run", [p.run for p in profiles], label=True), *numbers, *texts])

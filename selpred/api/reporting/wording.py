@@ -1,0 +1,176 @@
+"""A report's findings, in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from selpred.analysis.differences import BETTER
+from selpred.analysis.selection import Arm
+from selpred.api.reporting.ranking import Ranking
+from selpred.errors import counted, listing
+from selpred.render.plots.forests import slice_name
+from selpred.render.tables import Row, cohort_label, grouped
+from selpred.result import Findings
+
+_MEANINGS = {
+    "augrc": "the loss that gets through per question, averaged over all thresholds",
+    "risk": "the mean loss of its answers",
+    "crps": "how far a forecast's distribution lies from the outcome",
+    "agreement": "the share of verdicts that match the human label",
+}
+_MOST_NAMED = 4
+# Only an interval that ends below this shows that a signal is of little use, and not just untested.
+_WEAK_AUROC = 0.62
+# A confirmed gap that is smaller is in its table, but is no headline.
+_NOTABLE_OVERCONFIDENCE = 0.05
+
+
+def meaning(metric: str) -> str:
+    name, _, stop = metric.partition("@")
+    reach = f" up to {float(stop):.0%} coverage, which every run reaches" if stop else ""
+    way = "higher" if name == "agreement" else "lower"
+    return f"{_MEANINGS[name]}{reach}; {way} is better"
+
+
+def amount(risk: float, is_share: bool) -> str:
+    """A risk, as a percentage where it is a share of answers.
+
+    >>> amount(0.0512, True), amount(0.5, True), amount(19703.06, False), amount(0.0512, False)
+    ('5.1%', '50%', '19,703', '0.0512')
+    """
+    if is_share:
+        return f"{risk:.{1 if risk < 0.0995 or 0.9 < risk < 1 else 0}%}"
+    return f"{risk:,.0f}" if abs(risk) >= 1000 else f"{risk:.3g}"
+
+
+def _and(names: Sequence[str], word: str = "and") -> str:
+    if not 1 < len(names) <= _MOST_NAMED:
+        return listing(names, _MOST_NAMED)
+    return f"{', '.join(names[:-1])} {word} {names[-1]}"
+
+
+def _with_signal(arm: Arm) -> str:
+    return f"{arm.run}, with {arm.signal} as its signal" if arm.signal else arm.run
+
+
+def headline(ranking: Ranking) -> str:
+    leader, contenders = ranking.leader, ranking.contenders
+    rivals = list(dict.fromkeys(arm.run for arm in contenders if arm.run != leader.run))
+    if len(ranking.arms) == 1:
+        return f"{_with_signal(leader)}."
+    if not any(row["p_adjusted"] is not None for row in ranking.differences.values()):
+        return f"No winner can be named: {leader} leads, but that could not be tested."
+    if rivals:
+        return f"No clear winner: {leader.run} leads, but {_and(rivals, 'or')} may be as good."
+    if not contenders:
+        return f"Prefer {_with_signal(leader)}."
+    signals = _and([str(arm.signal) for arm in (leader, *contenders)], "or")
+    start = f"Prefer {leader.run}. Its" if len(ranking.by_run) > 1 else f"For {leader.run}, the"
+    return f"{start} best signal is not clear: {signals}."
+
+
+def evidence(ranking: Ranking, level: float) -> list[str]:
+    """Why the headline says what it says."""
+    tested = {arm: row for arm, row in ranking.differences.items() if row["estimate"] is not None}
+    if not tested:
+        return []
+    runner_up = next((arm for arm in tested if arm.run != ranking.leader.run), next(iter(tested)))
+    row = tested[runner_up]
+    own, other = (amount(row[f"{side}_estimate"], False) for side in ("baseline", "candidate"))
+    name = runner_up.run if runner_up.signal == ranking.leader.signal else str(runner_up)
+    shared = f", on the {counted(row['n'], 'row')} that both have" if ranking.intersection else ""
+    sentences = [
+        f"{ranking.leader.run} has {ranking.metric} {own}, against {other} for {name}{shared}. "
+        f"The {ranking.metric} is {meaning(ranking.metric)}."
+    ]
+    if row["p_adjusted"] is None:
+        return sentences
+    others, open_ = len(ranking.arms) - 1, len(ranking.contenders)
+    if others == 1:
+        outcome = "cannot tell them apart" if open_ else "shows that this is not chance"
+        return [*sentences, f"A paired test {outcome}, at {level * 100:g}% confidence."]
+    choices = f"{others:,} other {'choices of run and signal' if ranking.leader.signal else 'runs'}"
+    beaten = (
+        "all" if not open_ else "none of the" if open_ == others else f"{others - open_} of the"
+    )
+    sentences.append(f"It beats {beaten} {choices} in paired tests that allow for the search.")
+    if open_:
+        sentences[-1] += (
+            f" With {level * 100:g}% confidence, the best is among "
+            f"{listing([ranking.leader, *ranking.contenders], 8)}."
+        )
+    return sentences
+
+
+def gain_from_refusing(curve: pl.DataFrame, is_share: bool) -> list[str]:
+    """What the point nearest to half of one curve offers."""
+    if curve.height < 2:
+        return []
+    whole = curve.row(-1, named=True)
+    distance = (pl.col("coverage") - whole["coverage"] / 2).abs()
+    half = curve.head(-1).sort(distance, maintain_order=True).row(0, named=True)
+    before, after = (amount(row["selective_risk"], is_share) for row in (whole, half))
+    start = f"It is wrong on {before} of its answers" if is_share else f"Its mean loss is {before}"
+    share = amount(half["coverage"], True)
+    return [
+        f"{start}, and {'on ' * is_share}{after} if it answers only the {share} it is surest of."
+    ]
+
+
+def lack_of_skill(ablation: Findings, arm: Arm) -> list[str]:
+    own = ablation.frame.filter(signal=arm.signal, metric="augrc")
+    if own["verdict"][0] in (None, BETTER):
+        return []
+    return [f"{arm.signal} does not clearly rank its errors better than chance would."]
+
+
+def honesty(bins: Sequence[Row], ece: float, signal: str) -> str:
+    n = sum(row["n"] for row in bins)
+    stated, right = (
+        sum(row[key] * row["n"] for row in bins) / n for key in ("confidence", "accuracy")
+    )
+    return (
+        f"Read as a probability, {signal} claims {stated:.0%} on average where {right:.0%} are "
+        f"right, and a typical claim is off by {ece * 100:.0f} points (ece)."
+    )
+
+
+def failing_slices(slices: Findings, is_share: bool) -> list[str]:
+    by_metric = grouped(slices.frame.to_dicts(), "metric")
+    sentences = []
+    if rows := by_metric.get(("risk",)):
+        places = [
+            f"{amount(row['estimate'], is_share)} on {slice_name(row)} "
+            f"({amount(row['rest_estimate'], is_share)} elsewhere)"
+            for row in rows
+        ]
+        sentences.append(f"Its {'error rate' if is_share else 'mean loss'} is {_and(places)}.")
+    gaps = by_metric.get(("overconfidence",), [])
+    if rows := [row for row in gaps if row["estimate"] >= _NOTABLE_OVERCONFIDENCE]:
+        places = [f"{row['estimate'] * 100:.0f} points on {slice_name(row)}" for row in rows]
+        sentences.append(f"It overstates its chance of being right by {_and(places)}.")
+    return sentences
+
+
+def blind_cohorts(cohorts: Findings) -> list[str]:
+    """Where a signal that works overall is clearly weak."""
+    rows = cohorts.frame.filter(metric="auroc").drop_nulls("ci_low").to_dicts()
+    if not rows or rows[0]["cohort_key"] is not None:
+        return []
+    places = [
+        f"{cohort_label(row)} (auroc {row['estimate']:.2f})"
+        for row in rows[1:]
+        if row["ci_high"] < min(_WEAK_AUROC, rows[0]["ci_low"])
+    ]
+    start = f"Its {rows[0]['signal']} is of little or no use on"
+    return [f"{start} {_and(places)}."] if places else []
+
+
+def lost_cohorts(comparison: Findings) -> list[str]:
+    lost = comparison.frame.filter(verdict=BETTER).drop_nulls("cohort_key").to_dicts()
+    return [
+        f"On {cohort_label(rows[0])} it is beaten by {_and([row['run'] for row in rows])}."
+        for rows in list(grouped(lost, "cohort_key", "cohort_value").values())[:_MOST_NAMED]
+    ]

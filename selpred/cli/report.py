@@ -1,0 +1,64 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from selpred.cli import options
+from selpred.cli.reading_options import reading_options, take_reading
+
+
+@click.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=click.Path(),
+    help="Write the page as .html, or its leaderboard as .parquet, .csv, .json or .md.",
+)
+@click.option(
+    "--signal",
+    multiple=True,
+    metavar="NAME",
+    help="Try only this signal. Repeatable. Default: all.",
+)
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="TAG",
+    help="Look only at this tag's cohorts. Repeatable. Default: every tag that is no id.",
+)
+@click.option(
+    "--max-risk",
+    type=float,
+    metavar="R",
+    help="The risk to certify a threshold for. Default: 0.05, for answers that are right or wrong.",
+)
+@options.loss_option
+@options.where_option
+@options.split_option
+@options.resampling_options
+@options.format_option
+@options.save_option
+@options.store_option
+@reading_options
+def command(runs: tuple[str, ...], db: str | None, format: str, **keywords: Any) -> None:
+    """One page: which run to prefer, where it fails, and the evidence.
+
+    The page is a single HTML file that works offline. It holds every analysis that the data
+    supports, and the commands that reproduce them.
+
+    \b
+    Example:
+      selpred report baseline candidate -o report.html
+      selpred report '*' --max-risk 0.1 -o report.html
+    """
+    from selpred.api.reports import in_words
+    from selpred.api.store import Store
+    from selpred.render import terminal
+
+    result = Store(db).report(*runs, **take_reading(keywords), **keywords)
+    options.show(in_words(result) if format == "table" else result, format, keywords["output"])
+    if keywords["output"] is None:
+        terminal.show_notes(["-o report.html writes the page, with its pictures and tables."])
