@@ -74,7 +74,7 @@ def _chances(every: pl.DataFrame) -> Iterator[str]:
             "holds."
         )
     if 0 < (lacking := int((stated == 0).sum())) < len(stated):
-        yield f"inclusion_prob is missing for {counted(lacking, 'labelled answer')}, but not for all."
+        yield f"Only some labelled answers have an inclusion_prob: it is missing for {lacking:,}."
 
 
 def _vocabulary(given: pl.Series, verdicts: pl.Series) -> Iterator[str]:

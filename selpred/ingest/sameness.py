@@ -18,7 +18,7 @@ from selpred.model import Run
 from selpred.store import labels
 from selpred.store.connection import Connection, identifier
 
-_ROW = {"row_index": pl.Int32}
+_ROW: dict[str, Any] = {"row_index": pl.Int32}
 _KEYS = {**_ROW, "item": pl.String, "repeat": pl.Int32}
 
 

@@ -65,7 +65,8 @@ def check_plan(name: str, plan: Plan, columns: list[str]) -> None:
             f"{name} has no column of predictions or grades. It has {listing(columns, 30)}.",
             "Name one, as with --map prediction=COLUMN --map truth=COLUMN, --map correct=COLUMN, "
             "--map probability=COLUMN or --map probabilities='p_*'; for forecasts "
-            "--map mean=COLUMN --map sd=COLUMN or --map draw=COLUMN; for a judge --map judge=COLUMN.",
+            "--map mean=COLUMN --map sd=COLUMN or --map draw=COLUMN; for a judge "
+            "--map judge=COLUMN.",
         )
 
 

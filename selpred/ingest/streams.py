@@ -14,6 +14,8 @@ from selpred.store.connection import Connection
 # DuckDB's row group. From batches of another size its threads leave row groups part full, and
 # the next checkpoint writes the whole table again to merge them.
 _BATCH_ROWS = 122_880
+# Rows that hold lists go a vector at a time, since a row group of them may be any size.
+_LIST_BATCH_ROWS = 2048
 
 
 @contextmanager
@@ -61,6 +63,7 @@ def _as_arrow(frame: pl.DataFrame) -> pa.Table:
 
 
 def _gathered(frames: Iterable[pl.DataFrame], schema: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
+    size = _LIST_BATCH_ROWS if any(t == pl.List for t in schema.values()) else _BATCH_ROWS
     waiting, rows = [], 0
     for frame in frames:
         columns = {
@@ -71,10 +74,10 @@ def _gathered(frames: Iterable[pl.DataFrame], schema: Mapping[str, Any]) -> Iter
         }
         waiting.append(pl.DataFrame(columns))
         rows += frame.height
-        if rows >= _BATCH_ROWS:
-            whole, rows = pl.concat(waiting), rows % _BATCH_ROWS
+        if rows >= size:
+            whole, rows = pl.concat(waiting), rows % size
             end = whole.height - rows
-            yield from (part.rechunk() for part in whole.head(end).iter_slices(_BATCH_ROWS))
+            yield from (part.rechunk() for part in whole.head(end).iter_slices(size))
             waiting = [whole.slice(end)]
     if rows:
         yield pl.concat(waiting, rechunk=True)

@@ -7,7 +7,10 @@ array of draws, with the number of draws of each record.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +22,11 @@ from selpred.stats.cells import Floats, Integers
 STORED_LEVEL = 0.9
 
 # Draws scored at once: few enough to stay in the processor's cache through every pass.
-_BLOCK_DRAWS = 1 << 15
+_BLOCK_DRAWS = 1 << 16
+_DRAWS_PER_THREAD = 1 << 20
+
+# Records of one size: their rows, the positions of their draws, and that size.
+_Block = tuple[Any, Any, int]
 
 
 class Scores(NamedTuple):
@@ -75,32 +82,38 @@ def ensemble_scores(draws: Floats, sizes: Integers, outcome: Floats) -> Ensemble
     (array([2.]), array([1.]))
     """
     ordered = np.empty(len(draws))
-    mean, squares, distance, spread = np.full((4, len(sizes)), np.nan)
+    middle, total, squares, spread, distance, low, high = np.full((7, len(sizes)), np.nan)
     below, at_most = np.zeros((2, len(sizes)), np.int64)
-    with np.errstate(all="ignore"):
-        for rows, cells, size in _blocks(sizes):
-            block = np.sort(draws[cells].reshape(-1, size))
-            ordered[cells] = block.reshape(-1)
-            # Sums are of differences, so that a large common offset costs no precision.
-            middle = block[:, size // 2]
-            work = block - middle[:, None]
-            shift = np.einsum("ij->i", work) / size
-            mean[rows] = middle + shift
-            squares[rows] = np.einsum("ij,ij->i", work, work) - size * shift * shift
-            spread[rows] = np.einsum("ij,j->i", work, np.arange(1.0 - size, size, 2))
+
+    @np.errstate(all="ignore")
+    def score(blocks: list[_Block]) -> None:
+        scratch = np.empty(max(_BLOCK_DRAWS, sizes.max(initial=0)))
+        for rows, cells, size in blocks:
+            if isinstance(cells, slice):
+                ordered[cells] = draws[cells]
+                (block := ordered[cells].reshape(-1, size)).sort()
+            else:
+                ordered[cells] = block = np.sort(draws[cells])
+            work, ones = scratch[: block.size].reshape(block.shape), np.ones(size)
+            low[rows], high[rows] = _interval(block, STORED_LEVEL)
+            # Sums are of differences, so that a large common offset costs no precision. Unlike a
+            # matrix product, vecdot gives a record the same bits wherever it stands.
+            middle[rows] = block[:, size // 2]
+            np.subtract(block, middle[rows, None], out=work)
+            total[rows], squares[rows] = np.vecdot(work, ones), np.vecdot(work, work)
+            spread[rows] = np.vecdot(work, np.arange(1.0 - size, size, 2))
             np.subtract(block, outcome[rows, None], out=work)
-            below[rows], at_most[rows] = _leading(work < 0), _leading(work <= 0)
-            distance[rows] = np.einsum("ij->i", np.abs(work, out=work)) / size
-        sd = np.sqrt(squares / (sizes - 1))
-        scores = Scores(
-            mean,
-            sd,
-            distance - spread / sizes / sizes,
-            np.maximum(distance - spread / sizes / (sizes - 1), 0),
-            _nll(outcome - mean, sd),
-            np.where(np.isnan(distance), np.nan, at_most / sizes),
-            *ensemble_central_interval(ordered, sizes, STORED_LEVEL),
-        )
+            below[rows], at_most[rows] = _ranks(work)
+            distance[rows] = np.vecdot(np.abs(work, out=work), ones) / size
+
+    _in_threads(score, _blocks(sizes), len(draws))
+    with np.errstate(all="ignore"):
+        mean = middle + total / sizes
+        sd = np.sqrt((squares - total * total / sizes) / (sizes - 1))
+        crps = distance - spread / sizes / sizes
+        fair = np.maximum(distance - spread / sizes / (sizes - 1), 0)
+        pit = np.where(np.isnan(outcome), np.nan, at_most / sizes)
+        scores = Scores(mean, sd, crps, fair, _nll(outcome - mean, sd), pit, low, high)
     return EnsembleScores(scores, below, at_most - below, ordered)
 
 
@@ -112,16 +125,19 @@ def ensemble_central_interval(
     >>> ensemble_central_interval(np.arange(11.0), np.array([11]), 0.9)
     (array([0.5]), array([9.5]))
     """
-    ends = np.full((2, len(sizes)), np.nan)
-    held = sizes > 0
-    starts, last = (np.cumsum(sizes) - sizes)[held], sizes[held] - 1
-    for end, share in zip(ends, _tails(level), strict=True):
+    low, high = np.full((2, len(sizes)), np.nan)
+    for rows, cells, size in _blocks(sizes):
+        low[rows], high[rows] = _interval(ordered[cells].reshape(-1, size), level)
+    return low, high
+
+
+def _interval(block: Floats, level: float) -> Iterator[Floats]:
+    last = block.shape[1] - 1
+    for share in _tails(level):
         # Rounding puts an end that falls on a draw exactly there, where an outcome may be too.
-        position = np.round(share * last, 12)
-        index = position.astype(np.int64)
-        lower, upper = ordered[starts + index], ordered[starts + np.minimum(index + 1, last)]
-        end[held] = lower + (position - index) * (upper - lower)
-    return ends[0], ends[1]
+        index, fraction = divmod(round(share * last, 12), 1)
+        lower, upper = block[:, int(index)], block[:, min(int(index) + 1, last)]
+        yield lower + fraction * (upper - lower)
 
 
 def _tails(level: float) -> tuple[float, float]:
@@ -132,13 +148,29 @@ def _nll(error: Floats, sd: Floats) -> Floats:
     return np.where(sd > 0, np.log(sd) + (math.log(2 * math.pi) + (error / sd) ** 2) / 2, np.nan)
 
 
+def _ranks(errors: Floats) -> tuple[Integers, Integers]:
+    """How many of each ascending row are below 0, and how many at or below it."""
+    below = _leading(errors < 0)
+    following = errors[np.arange(len(errors)), np.minimum(below, errors.shape[1] - 1)]
+    return below, below if following.all() else _leading(errors <= 0)
+
+
 def _leading(marks: NDArray[np.bool_]) -> Integers:
     """How many of each row are marked, given that the marks come first."""
-    return np.where(marks[:, -1], marks.shape[1], marks.argmin(axis=1))
+    counts: Integers = np.where(marks[:, -1], marks.shape[1], marks.argmin(axis=1))
+    return counts
 
 
-def _blocks(sizes: Integers) -> Iterator[tuple[Any, Any, int]]:
-    """Records of one size at a time: their rows, the positions of their draws, and that size."""
+def _in_threads(work: Callable[[list[_Block]], None], blocks: Iterator[_Block], draws: int) -> None:
+    """numpy lets go of the interpreter within each pass. No result depends on the division."""
+    threads = min(os.cpu_count() or 1, 4, draws // _DRAWS_PER_THREAD + 1)
+    with ThreadPoolExecutor(threads) as pool:
+        while turn := list(islice(blocks, 64 * threads)):
+            step = -(-len(turn) // threads)
+            list(pool.map(work, (turn[i : i + step] for i in range(0, len(turn), step))))
+
+
+def _blocks(sizes: Integers) -> Iterator[_Block]:
     starts = np.cumsum(sizes) - sizes
     order = np.argsort(sizes, kind="stable")
     for alike in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
@@ -150,4 +182,4 @@ def _blocks(sizes: Integers) -> Iterator[tuple[Any, Any, int]]:
             if last - first + 1 == len(rows):
                 yield slice(first, last + 1), slice(starts[first], starts[last] + size), size
             else:
-                yield rows, (starts[rows, None] + np.arange(size)).reshape(-1), size
+                yield rows, starts[rows, None] + np.arange(size), size

@@ -132,3 +132,11 @@ def test_promptfoos_own_files_agree_and_reconcile(shared, scorer):
         assert first.info.manifest["reconciliation"]["verdict"] in ("equal", "explained")
         fields = [run.fields.drop("place").sort("item", "repeat") for run in (first, second)]
         assert fields[0].equals(fields[1])
+
+
+def test_map_reaches_a_log_through_the_store(store, tmp_path):
+    path = written(tmp_path / "r.json", export([result(0), result(1, "fail")]))
+    store.ingest(path, map="group=subject")
+    assert store.sql("SELECT DISTINCT group_id FROM outcomes").frame.item() == "law"
+    with pytest.raises(UsageError, match="--map truth does not apply"):
+        store.ingest(path, map="truth=subject")

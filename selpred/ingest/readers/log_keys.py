@@ -55,7 +55,9 @@ _SEEN_THE_TRUTH = (Origin.SAMPLE, Origin.SCORER, Origin.DOCUMENT)
 _GROUP_NAMES = ("group", "group_id")
 _MOST_COHORTS = 2_000
 # Fields of tables that a log settles for itself.
-_FIXED_FIELDS = {*FIELDS, "probability", "mean", "sd", "draws", "draw", "label"} - {"group"}
+_FIXED_FIELDS = {*FIELDS, "probability", "mean", "sd", "draws", "draw", "label", "judge"} - {
+    "group"
+}
 
 
 @dataclass
