@@ -17,6 +17,8 @@ from selpred.stats.survey import Design
 DEFAULT_INTERVAL = STORED_LEVEL
 # The column of uniform numbers that spread an ensemble's ranks; both arms of a pair share it.
 JITTER = "jitter"
+# Among this many rows, it is remarkable if one score outweighs all the rest.
+_MANY_ROWS = 20
 
 
 def needs_forecasts(rows: Rows) -> str | None:
@@ -54,8 +56,13 @@ def _partial_score(name: str, lacking: str) -> Metric:
         return np.asarray(known & ~(rows.rival_answered & rival_lacks))
 
     def caveat(rows: Rows) -> str | None:
-        is_whole = np.array_equal(scored(rows), rows.answered)
-        return None if is_whole else f"leaves out forecasts with {lacking}"
+        kept = scored(rows)
+        sizes, notes = np.abs(rows.column(name)[kept]), []
+        if not np.array_equal(kept, rows.answered):
+            notes.append(f"leaves out forecasts with {lacking}")
+        if len(sizes) >= _MANY_ROWS and sizes.max() > sizes.sum() / 2:
+            notes.append("one forecast makes up most of it")
+        return "; ".join(notes) or None
 
     # Counts are shared by the name of their function.
     scored.__name__ = f"rows_with_{name}"

@@ -163,13 +163,10 @@ def coverage_in_words(found: Sequence[Row], n_runs: int, interval: float) -> str
     intervals = f"{interval * 100:g}% intervals"
     if not found:
         return f"No clear sign that the {intervals} cover too few outcomes."
-
-    def place(row: Row) -> str:
-        cohort = reporting.cohort_name(row) if row["cohort_key"] else "overall"
-        run = f"{row['run']} " if n_runs > 1 else ""
-        return f"{run}{cohort} ({row[COVERAGE]:.0%}, not {row['expected']:.0%})"
-
-    places = listing(map(place, found), 8)
+    shares = (
+        f"{_place(r, n_runs > 1)} ({r[COVERAGE]:.0%}, not {r['expected']:.0%})" for r in found
+    )
+    places = listing(shares, 8)
     return f"Under-covered, with too few outcomes inside the {intervals}: {places}."
 
 
@@ -179,14 +176,17 @@ def testing_note(n_tests: int) -> str:
 
 
 def calibration_in_words(rows: Sequence[Row]) -> list[str]:
-    """What the overall PITs say, where `pit_ks` has an interval."""
-    ends = {
-        row["run"]: row["ci_low"]
-        for row in rows
-        if row["metric"] == "pit_ks" and row["cohort_key"] is None and row["ci_low"] is not None
-    }
-    if skewed := [run for run, low in ends.items() if low > 0]:
-        runs = f" of {listing(skewed, 8)} (each tested alone)" if len(ends) > 1 else ""
-        return [f"Miscalibrated: the PITs{runs} are not uniform."]
+    """What the PITs say: they are not uniform where the interval of `pit_ks` leaves out 0."""
+    tested = [row for row in rows if row["metric"] == "pit_ks" and row["ci_low"] is not None]
+    several = len({row["run"] for row in tested}) > 1
+    if places := dict.fromkeys(_place(row, several) for row in tested if row["ci_low"] > 0):
+        alone = " (each tested alone)" if len(tested) > 1 else ""
+        return [f"PITs are not uniform{alone}: {listing(places, 8)}."]
     sentence = "The PITs could be uniform. A useless forecast can be calibrated too: go by crps."
-    return [sentence] if ends else []
+    return [sentence] if tested else []
+
+
+def _place(row: Row, with_run: bool) -> str:
+    if row["cohort_key"] is None:
+        return str(row["run"]) if with_run else "overall"
+    return f"{row['run']} {reporting.cohort_name(row)}" if with_run else reporting.cohort_name(row)

@@ -33,7 +33,7 @@ def known(value: float) -> float | None:
 
 
 def joined(notes: Iterable[str]) -> str | None:
-    return "; ".join(dict.fromkeys(notes)) or None
+    return "; ".join(dict.fromkeys(part for note in notes for part in note.split("; "))) or None
 
 
 def cohort_name(row: Mapping[str, Any]) -> str:

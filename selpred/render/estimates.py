@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from selpred.render.tables import (
     MISSING,
@@ -25,6 +27,19 @@ _LABELS: dict[str, Callable[[Row], str]] = {
     "signal": lambda row: row["signal"] or MISSING,
     "cohort": cohort_label,
 }
+
+# From here on a number is shown by its exponent, as a log score can be astronomical.
+_HUGE = 1e12
+_RANKING_METRIC = re.compile(r"e?aurc|e?augrc|.*@")
+
+
+def _rows(findings: Findings) -> list[dict[str, Any]]:
+    """The rows, without a forecast's default signal where nothing was ranked by it."""
+    rows = findings.frame.to_dicts()
+    by_width = "forecasts" in findings.counts and all(row["signal"] == "neg_width" for row in rows)
+    if by_width and not any(_RANKING_METRIC.match(row["metric"]) for row in rows):
+        return [row | {"signal": None, "baseline_signal": None} for row in rows]
+    return rows
 
 
 def _interval_heading(findings: Findings, name: str) -> str:
@@ -51,7 +66,18 @@ def _estimate_cells(rows: Sequence[Row], *, signed: bool = False) -> list[str]:
         metric: decimals_for([row[key] for row in same for key in ("estimate", "ci_high")])
         for (metric,), same in grouped(rows, "metric").items()
     }
-    return [with_interval(row, decimals[row["metric"]], signed=signed) for row in rows]
+    return [_estimate_cell(row, decimals[row["metric"]], signed) for row in rows]
+
+
+def _estimate_cell(row: Row, decimals: int, signed: bool) -> str:
+    values = [row[key] for key in ("estimate", "ci_low", "ci_high") if row[key] is not None]
+    if any(abs(value) >= _HUGE for value in values):
+        first, *ends = (f"{value:{'+' if signed else ''}.2g}" for value in values)
+        return f"{first} [{', '.join(ends)}]" if ends else first
+    # A row far smaller than its neighbours would be left with too few digits.
+    if decimals < 4 and (own := decimals_for(values)) > decimals + 1:
+        decimals = own
+    return with_interval(row, decimals, signed=signed)
 
 
 def _notes(rows: Sequence[Row], footnotes: Footnotes) -> list[Column]:
@@ -61,7 +87,7 @@ def _notes(rows: Sequence[Row], footnotes: Footnotes) -> list[Column]:
 
 def metrics(findings: Findings, footnotes: Footnotes) -> list[Table]:
     """One line per run, signal and cohort; or, where there is only one, a line per metric."""
-    rows = findings.frame.to_dicts()
+    rows = _rows(findings)
     lines = grouped(rows, "run", "signal", "cohort_key", "cohort_value")
     if len(lines) == 1:
         columns = [
@@ -99,7 +125,7 @@ def _metric_grid(rows: Sequence[Row], footnotes: Footnotes) -> Table:
 
 def differences(findings: Findings, footnotes: Footnotes) -> list[Table]:
     """A table per metric with a line per candidate or cohort; for one pair, a line per metric."""
-    rows = findings.frame.to_dicts()
+    rows = _rows(findings)
     has_cohorts = any(row["cohort_key"] for row in rows)
     keys = ("baseline", "baseline_signal", *(("run", "signal") if has_cohorts else ()))
     tables = []
@@ -121,7 +147,10 @@ def _difference_columns(
     findings: Findings, rows: Sequence[Row], footnotes: Footnotes | None
 ) -> list[Column]:
     def side(key: str) -> list[str]:
-        return [number(row[key], decimals_for([row[key]])) for row in rows]
+        values = [row[key] for row in rows]
+        return [
+            f"{v:.2g}" if v and abs(v) >= _HUGE else number(v, decimals_for([v])) for v in values
+        ]
 
     verdicts = [row["verdict"] or MISSING for row in rows]
     if footnotes is not None:
@@ -138,7 +167,7 @@ def _difference_columns(
 
 def flat(findings: Findings) -> Table:
     """Every row on a line of its own, with its note in full."""
-    rows = findings.frame.to_dicts()
+    rows = _rows(findings)
     columns = [Column(name, list(map(of, rows)), label=True) for name, of in _LABELS.items()]
     columns.append(Column("metric", [row["metric"] for row in rows], label=True))
     if "baseline" in findings.frame.columns:

@@ -120,7 +120,9 @@ def _effective_rows(passed: Floats, share: float, design: Design) -> float:
     witnesses = int(np.count_nonzero(design.by_group(rarer)))
     if not witnesses:
         return design.effective_groups
-    seen = max(design.variance(passed) / (share * (1 - share)), 1 / design.n)
+    # Groups are never taken to be better than independent rows of the same weights.
+    independent = float(((design.shares * (passed - share)) ** 2).sum())
+    seen = max(design.variance(passed), independent) / (share * (1 - share))
     doubt = 1 / (1 + (witnesses / _FEW_WITNESSES) ** 2)
     return 1 / (seen + doubt * max(1 / design.effective_groups - seen, 0))
 

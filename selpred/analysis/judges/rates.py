@@ -127,6 +127,16 @@ class CohortRates:
         return _row(name, rate, [design], uncertainty.WILSON)
 
 
+def rate_of_test_labels(frame: pl.DataFrame, passes: Sequence[str], level: float) -> Row | None:
+    """The share of the test split's own labels that pass. No other rate uses them."""
+    labelled = frame.filter(pl.col("part") == TEST, HAS_LABEL)
+    if not (passes and labelled.height):
+        return None
+    design = _design(labelled, weighted=True)
+    passed = labelled["label"].is_in(passes).cast(pl.Float64).to_numpy()
+    return _row("check", survey.proportion(passed, design, level), [design], uncertainty.WILSON)
+
+
 def annotator_kappas(frame: pl.DataFrame, votes: pl.DataFrame, level: float) -> Iterator[Row]:
     """A row per pair of annotators who voted on any of the same answers, in any split."""
     cast = frame.select("row_index", "group", "weight").join(

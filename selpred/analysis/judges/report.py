@@ -65,7 +65,10 @@ def judge(
         population = _population(judged, account)
         cohorts = list(population.cohorts(selection.by))
         own = list(_rows(judged, cohorts, passes, level, with_bounds))
-        conclusions += wording.conclusions(judged, own, passes, is_only=len(runs) == 1)
+        check = None
+        if not judged.is_divided_here:
+            check = rates.rate_of_test_labels(population.frame, passes, level)
+        conclusions += wording.conclusions(judged, own, passes, check, is_only=len(runs) == 1)
         account.notes += wording.run_notes(judged, seed)
         rows += [row for row in own if not metric or {row["metric"], "all"} & set(metric)]
         denominators += (row for cohort in cohorts for row in _denominators(judged, cohort))

@@ -14,9 +14,15 @@ from selpred.errors import counted, listing, quoted
 Row = Mapping[str, Any]
 
 
+def _percent(row: Row) -> str:
+    spread = "" if row["ci_low"] is None else f" [{row['ci_low']:.1%}, {row['ci_high']:.1%}]"
+    return f"{row['estimate']:.1%}{spread}"
+
+
 def conclusions(
-    judged: Judged, rows: Sequence[Row], passes: Sequence[str], *, is_only: bool
+    judged: Judged, rows: Sequence[Row], passes: Sequence[str], check: Row | None, *, is_only: bool
 ) -> list[str]:
+    """`check` is the pass rate of the test split's own labels."""
     overall = {row["metric"]: row for row in rows if row["cohort_key"] is None}
     name = judged.sample.run.name
     raw, agreement, tuned = (overall[key] for key in (rates.RAW, "agreement", "ppi_tuned"))
@@ -27,9 +33,7 @@ def conclusions(
         parts.append(f"agrees with people on {agreement['estimate']:.1%}")
     sentences = [f"{'The judge' if is_only else name} {' and '.join(parts)}."] if parts else []
     if tuned["estimate"] is not None:
-        has_interval = tuned["ci_low"] is not None
-        spread = f" [{tuned['ci_low']:.1%}, {tuned['ci_high']:.1%}]" if has_interval else ""
-        sentences.append(f"People would pass about {tuned['estimate']:.1%}{spread} (ppi_tuned).")
+        sentences.append(f"People would pass about {_percent(tuned)} (ppi_tuned).")
     elif not judged.frame["resolution"].count():
         sentences.append(
             f"Nothing corrects {name} yet: add human labels with "
@@ -37,12 +41,9 @@ def conclusions(
         )
     elif passes:
         sentences.append(f"There is no corrected rate for {name}: {tuned['note']}.")
-    checked = judged.frame.filter(pl.col("part") == TEST, HAS_LABEL)
-    if passes and checked.height and not judged.is_divided_here:
-        weights = checked["weight"].to_numpy()
-        share = weights[checked["label"].is_in(passes).to_numpy()].sum() / weights.sum()
+    if check is not None:
         sentences.append(
-            f"As a check, people passed {share:.1%} of {counted(checked.height, 'test answer')} "
+            f"As a check, people passed {_percent(check)} of {counted(check['n'], 'test answer')} "
             "with a label, which no rate above uses."
         )
     return [" ".join(sentences)] if sentences else []
