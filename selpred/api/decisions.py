@@ -44,6 +44,7 @@ class Decisions(StoreBase):
         seed: int = DEFAULT_SEED,
         threads: int | None = None,
         output: FilePath | None = None,
+        plot: FilePath | None = None,
         save: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
@@ -61,6 +62,7 @@ class Decisions(StoreBase):
 
         check_name(name)
         _check_json_target(output)
+        _check_picture(plot, is_fitted=source is not None)
         features, found, findings = as_tuple(feature), None, None
         if source is not None:
             if from_file is not None:
@@ -91,7 +93,7 @@ class Decisions(StoreBase):
             findings = keeping.keep(connection, name, calibrator, findings, replace=replace)
             # Inside the transaction, so that a file that can't be written changes nothing.
             self._write_json(output, calibrator.as_json(), [source, from_file])
-        return self._finish(findings, save=save, inputs=[from_file], runs=found)
+        return self._finish(findings, plot=plot, save=save, inputs=[from_file], runs=found)
 
     def threshold(
         self,
@@ -117,6 +119,7 @@ class Decisions(StoreBase):
         threads: int | None = None,
         check: bool = False,
         output: FilePath | None = None,
+        plot: FilePath | None = None,
         save: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
@@ -162,7 +165,7 @@ class Decisions(StoreBase):
             # A script must not go on to ship an older file of that name.
             unwritten = f"No policy was written to {os.fspath(policy)}."
             findings, check = replaced(findings, failures=[*findings.failures, unwritten]), True
-        return self._finish(findings, output=output, save=save, check=check, runs=found)
+        return self._finish(findings, output=output, plot=plot, save=save, check=check, runs=found)
 
     def apply(
         self,
@@ -215,6 +218,19 @@ def _several(references: object) -> tuple[object, ...]:
     if isinstance(references, list | tuple):
         return tuple(references)
     return () if references is None else (references,)
+
+
+def _check_picture(path: FilePath | None, *, is_fitted: bool) -> None:
+    """Before the calibrator is stored, so that an error means no change."""
+    from selpred.render.files import PICTURES, check_target
+
+    if path is not None:
+        check_target(Path(path), PICTURES)
+        if not is_fitted:
+            raise UsageError(
+                "--plot shows a calibrator as it is fitted, and no run was given to fit it on.",
+                "For a stored one: selpred evaluate RUN --signal NAME --plot FILE.",
+            )
 
 
 def _check_json_target(path: FilePath | None) -> None:

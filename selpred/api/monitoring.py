@@ -47,6 +47,7 @@ class Monitoring(StoreBase):
         threads: int | None = None,
         check: bool = False,
         output: FilePath | None = None,
+        plot: FilePath | None = None,
         save: bool = False,
         no_absent: bool = False,
         **reading: Unpack[ReadOptions],
@@ -89,7 +90,13 @@ class Monitoring(StoreBase):
             main, samples["--baseline"], samples["--stress"], entries, selection, rules, resampling
         )
         return self._finish(
-            findings, output=output, save=save, check=check, inputs=[ontology], runs=found
+            findings,
+            output=output,
+            plot=plot,
+            save=save,
+            check=check,
+            inputs=[ontology],
+            runs=found,
         )
 
     def slices(
@@ -109,6 +116,7 @@ class Monitoring(StoreBase):
         threads: int | None = None,
         check: bool = False,
         output: FilePath | None = None,
+        plot: FilePath | None = None,
         save: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
@@ -124,7 +132,7 @@ class Monitoring(StoreBase):
         with self._opened_table("slices", arm, selection, reading) as found:
             chosen = found.one(0, "the run of slices")
             findings = slices(found.reader, chosen, selection, min_support, resampling)
-        return self._finish(findings, output=output, save=save, check=check, runs=found)
+        return self._finish(findings, output=output, plot=plot, save=save, check=check, runs=found)
 
     def drift(
         self,
@@ -150,6 +158,7 @@ class Monitoring(StoreBase):
         seed: int = DEFAULT_SEED,
         check: bool = False,
         output: FilePath | None = None,
+        plot: FilePath | None = None,
         save: bool = False,
         no_require_live_tracking: bool = False,
         **reading: Unpack[ReadOptions],
@@ -191,7 +200,7 @@ class Monitoring(StoreBase):
             past = None if reference is None else found.one(1, "--reference")
             live = found.one(0, "the run of drift")
             findings = drift(found.reader, live, past, selection, settings)
-        return self._finish(findings, output=output, save=save, check=check, runs=found)
+        return self._finish(findings, output=output, plot=plot, save=save, check=check, runs=found)
 
     def _is_file(self, reference: object) -> bool:
         """Whether a reference is a file or a table. A stored run wins over a file of its name."""

@@ -58,6 +58,7 @@ from selpred.cli.reading_options import reading_options, take_reading
 @click.option(
     "-o", "--output", type=click.Path(), metavar="FILE", help="Write the calibrator as JSON."
 )
+@options.plot_option
 @options.save_option
 @options.store_option
 @reading_options

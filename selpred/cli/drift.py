@@ -64,6 +64,7 @@ from selpred.cli.reading_options import reading_options, take_reading
 @options.level_option
 @options.seed_option
 @click.option("--check", is_flag=True, help="Exit 3 unless calibration holds for every class.")
+@options.plot_option
 @options.result_options
 @reading_options
 def command(arm: str, **keywords: Any) -> None:

@@ -29,6 +29,7 @@ from selpred.cli.reading_options import reading_options, take_reading
 @options.split_option
 @options.resampling_options
 @click.option("--check", is_flag=True, help="Exit 3 if a failing slice is confirmed.")
+@options.plot_option
 @options.result_options
 @reading_options
 def command(arm: str, **keywords: Any) -> None:

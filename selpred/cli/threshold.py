@@ -51,6 +51,7 @@ def _run_for(flag: str, text: str) -> Callable[[options.Command], options.Comman
 )
 @options.resampling_options
 @click.option("--check", is_flag=True, help="Exit 3 if nothing is certified, or a cohort fails.")
+@options.plot_option
 @options.result_options
 @reading_options
 def command(arms: tuple[str, ...], **keywords: Any) -> None:

@@ -11,6 +11,7 @@ import polars as pl
 
 from selpred.analysis import reporting, signals
 from selpred.analysis.decisions import parts, training
+from selpred.analysis.decisions.details import attach_reliability
 from selpred.analysis.decisions.losses import loss_bound
 from selpred.analysis.decisions.quality import quality_rows
 from selpred.analysis.filters import FIELDS
@@ -107,6 +108,7 @@ def calibrate(
         if feature not in tags and not column.has_nulls()
     }
     quality = list(quality_rows(sample, population, scored, target, recipe.target, resampling))
+    attach_reliability(account, arm.run, scored, target)
     measured = {row["metric"]: row["estimate"] for row in quality if row["signal"] == name}
     calibrator = replace(calibrator, training=about | {"cross_validated": measured})
     account.notes += _remarks(name, calibrator)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from selpred.analysis.decisions import candidates, certification, checking, expo
 from selpred.analysis.decisions.candidates import Candidate
 from selpred.analysis.decisions.certification import EXPECTED, Goal, Outcome
 from selpred.analysis.decisions.checking import CERTIFIED, FAILS, NOT_CERTIFIABLE
+from selpred.analysis.decisions.details import attach_curve
 from selpred.analysis.decisions.losses import loss_bound
 from selpred.analysis.decisions.parts import CERTIFY, TEST
 from selpred.analysis.rows import Cohort, Population
@@ -85,6 +87,7 @@ def threshold(
         for one in decided
         for row in _rows(one, selection.by, goal, bound, resampling)
     ]
+    attach_curve(account, (best or min(decided, key=_labels_needed)).candidate)
     sizes = {one.label: parts.group_counts(one.population.frame) for one in found}
     account.notes += wording.assumptions(goal, rows, sizes, n_tests, selection.where)
     account.notes.append(wording.about_intervals(rows, resampling))
@@ -161,6 +164,12 @@ def _recommended(decided: Sequence[_Decided], goal: Goal) -> _Decided | None:
     eligible = [one for one in decided if one.is_certified or goal.guarantee == EXPECTED]
     best = min(eligible, key=lambda one: (-one.merit, one.candidate.label), default=None)
     return best if best and best.is_certified else None
+
+
+def _labels_needed(decided: _Decided) -> float:
+    return min(
+        (one.labels_needed or math.inf for one in decided.outcomes.values()), default=math.inf
+    )
 
 
 def _rows(

@@ -23,6 +23,9 @@ from selpred.stats.sequential import alarm_level
 
 Row = dict[str, Any]
 
+# The classes whose windows a verdict keeps for its plot, those with an alarm first.
+_MOST_PICTURED = 6
+
 
 def drift(
     reader: SampleReader, arm: Arm, reference: Arm | None, selection: Selection, settings: Settings
@@ -37,6 +40,7 @@ def drift(
     level = alarm_level(len(cohorts), settings.delta)
     watch = Watch(claims, settings, level, regimes, windows, known)
     rows, timelines = [], []
+    pictured: list[tuple[ClaimClass, dict[str, str | None], bool]] = []
     for cohort in cohorts:
         found = ClaimClass(cohort, watch)
         labels = {"run": arm.run, "signal": claims.signal, **cohort.labels}
@@ -44,6 +48,12 @@ def drift(
         if settings.timeline and found.claims.own.any():
             named = (pl.lit(text, pl.String).alias(name) for name, text in labels.items())
             timelines.append(timeline.windows_of(found).select(*named, pl.all()))
+        elif len(pictured) < _MOST_PICTURED or rows[-1]["alarm"]:
+            pictured.append((found, labels, bool(rows[-1]["alarm"])))
+    if claims.timed or settings.window.tag:
+        for found, labels, _ in sorted(pictured, key=lambda one: not one[2])[:_MOST_PICTURED]:
+            if found.claims.own.any():
+                account.attach("timeline", timeline.pictured(found), **labels)
     for key in selection.by:
         _mark_shared_shift([row for row in rows if row["cohort_key"] == key])
     account.notes += wording.assumptions(rows, claims, settings)

@@ -15,6 +15,8 @@ from selpred.guard.state import SEQUENTIAL
 from selpred.stats.cells import Integers
 from selpred.stats.sequential import TESTS
 
+_MOST_PICTURED = 500
+
 
 def windows_of(found: ClaimClass) -> pl.DataFrame:
     """Without the columns that name the class."""
@@ -51,6 +53,14 @@ def windows_of(found: ClaimClass) -> pl.DataFrame:
             for gap, live in zip(gaps, n_live, strict=True)
         ]
     return schemas.conformed(columns, schemas.WINDOW, n_windows)
+
+
+def pictured(found: ClaimClass) -> list[dict[str, Any]]:
+    """For a plot: one window in `every`, and those in which an alarm began."""
+    windows = windows_of(found)
+    every = -(-windows.height // _MOST_PICTURED)
+    is_kept = (pl.int_range(pl.len()) % every == 0) | (pl.col("fired").list.len() > 0)
+    return windows.filter(is_kept).with_columns(every=every).to_dicts()
 
 
 def _keys(claims: Arrays, window: Window) -> Integers:

@@ -25,7 +25,15 @@ def reliability(findings: Findings) -> list[Panel]:
 
 def pit(findings: Findings) -> list[Panel]:
     runs = grouped(findings._details.get("pit", []), "run")
-    return _panels({f"PIT of {run}": bins for (run,), bins in runs.items()}, _pit, 2.4)
+    top = max((max(_shares(bins)) for bins in runs.values()), default=0)
+    return _panels(
+        {f"PIT of {run}": bins for (run,), bins in runs.items()}, partial(_pit, top), 2.4
+    )
+
+
+def _shares(bins: Sequence[Row]) -> list[float]:
+    total = sum(row["n"] for row in bins) or 1
+    return [row["n"] / total for row in bins]
 
 
 def _panels(
@@ -73,12 +81,12 @@ def _reliability(bins: Sequence[Row], axes: Axes) -> Legend:
     return {"bin": points, "calibrated": diagonal, "answers": bars[0]}
 
 
-def _pit(bins: Sequence[Row], axes: Axes) -> Legend:
+def _pit(top: float, bins: Sequence[Row], axes: Axes) -> Legend:
     width = bins[0]["bin_high"] - bins[0]["bin_low"]
-    total = sum(row["n"] for row in bins) or 1
     middles = [(row["bin_low"] + row["bin_high"]) / 2 for row in bins]
-    bars = axes.bar(middles, [row["n"] / total for row in bins], 0.92 * width, color=BLUE)
+    bars = axes.bar(middles, _shares(bins), 0.92 * width, color=BLUE)
     flat = axes.axhline(width, color=panels.INK, linestyle="--", linewidth=0.9)
     axes.set(xlim=(0, 1), xlabel="where the outcome fell in its forecast", ylabel="share")
+    axes.set_ylim(0, 1.05 * max(top, width))
     axes.grid(axis="x", visible=False)
     return {"outcomes": bars[0], "calibrated": flat}

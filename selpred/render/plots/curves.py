@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from selpred.render.plots import panels
-from selpred.render.plots.panels import BLUE, GREY, INK, PALE, RED, SERIES, Legend, Panel
+from selpred.render.plots.panels import BLUE, GREY, INK, PALE, SERIES, Legend, Panel
 from selpred.render.tables import Row, arm_label, cohort_label, grouped
 from selpred.result import Findings
 
@@ -163,15 +163,15 @@ def _trace(axes: Axes, points: pl.DataFrame, risk: str, colour: str, dashes: obj
     return line
 
 
-def of_threshold(findings: Findings, row: Row) -> Panel:
-    """The held-out curve of the arm of `row`, with the limit and the threshold, if it has one."""
+def of_threshold(findings: Findings) -> list[Panel]:
+    """One arm's held-out curve, with the limit, and the threshold if it has one."""
     parameters = findings.provenance["parameters"]
     risk = GENERALIZED if parameters["guarantee"] == "expected" else SELECTIVE
     measure = "risk" if risk == SELECTIVE else risk
-    curves = grouped(findings._details.get("curve", []), "run", "signal")
+    if not (points := findings._details.get("curve")):
+        return []
+    row = findings.frame.filter(run=points[0]["run"], signal=points[0]["signal"]).row(0, named=True)
     title = panels.brief(arm_label(row["run"], row["signal"]))
-    if not (points := curves.get((row["run"], row["signal"]))):
-        return panels.message(title, "No held-out row is answered, so there is no curve.")
     unknown = dict.fromkeys(("ci_low", "ci_high"), pl.lit(None, pl.Float64))
     line = _Line("held-out groups", 0, pl.DataFrame(points).with_columns(**unknown))
     limit = parameters["max_risk"]
@@ -179,7 +179,7 @@ def of_threshold(findings: Findings, row: Row) -> Panel:
     def draw(axes: Axes) -> Legend:
         top = max(_top([line], risk), limit, row[f"{measure}_high"] or 0)
         legend = _draw([line], risk, "", axes, top)
-        legend[f"limit {limit:g}"] = axes.axhline(limit, color=RED, linestyle="--", linewidth=1)
+        legend[f"limit {limit:g}"] = axes.axhline(limit, color=INK, linestyle="--", linewidth=0.8)
         if row[measure] is None:
             axes.text(0.03, 0.95, row["verdict"], va="top", color=GREY, transform=axes.transAxes)
             return legend
@@ -190,7 +190,7 @@ def of_threshold(findings: Findings, row: Row) -> Panel:
         name = "thresholds by cohort" if row["threshold"] is None else _accepts(row["threshold"])
         return legend | {name: point}
 
-    return Panel(title, draw)
+    return [Panel(title, draw)]
 
 
 def _accepts(threshold: float) -> str:

@@ -17,6 +17,7 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from selpred.render.plots.panels import FAINT, GREY, INK, PALE, WIDTH, Legend, Panel, wrapped
 
@@ -27,6 +28,8 @@ _STYLE = {
     "axes.titlesize": 9,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
+    # Or matplotlib measures every label again to place it.
+    "axes.titley": 1.0,
     "axes.labelcolor": GREY,
     "axes.edgecolor": PALE,
     "axes.spines.top": False,
@@ -109,14 +112,15 @@ def figure_of(panels: Sequence[Panel]) -> Figure:
         strips = figure.subfigures(len(rows), 1, height_ratios=heights, squeeze=False)[:, 0]
         legend: Legend = {}
         for strip, row in zip(strips, rows, strict=True):
-            grid = strip.add_gridspec(1, max(len(row), min(columns, round(width / WIDTH))))
+            across = columns if _share_labels(row) else min(columns, round(width / WIDTH))
+            grid = strip.add_gridspec(1, max(len(row), across), wspace=0.06)
             for position, panel in enumerate(row):
                 axes = strip.add_subplot(grid[position])
                 legend |= panel.draw(axes)
                 if position and _share_labels(row):
                     axes.tick_params(labelleft=False)
                 if not is_alone:
-                    axes.set_title(wrapped(panel.title, 26 if panel.rows else 40))
+                    axes.set_title(wrapped(panel.title, 26 if _share_labels(row) else 38))
         figure.set_figheight(
             sum(heights) + _add_heading(figure, heading, width) + _add_legend(figure, legend, width)
         )
@@ -125,6 +129,8 @@ def figure_of(panels: Sequence[Panel]) -> Figure:
 
 def _in_rows(panels: Sequence[Panel]) -> list[list[Panel]]:
     """Rows of up to three, with panels of one kind side by side."""
+    if len(panels) == 2:
+        return [list(panels)]
     rows = []
     for _, alike in itertools.groupby(panels, key=lambda panel: panel.rows):
         same = list(alike)
@@ -134,7 +140,7 @@ def _in_rows(panels: Sequence[Panel]) -> list[list[Panel]]:
 
 
 def _share_labels(row: Sequence[Panel]) -> bool:
-    return bool(row[0].rows)
+    return bool(row[0].rows) and all(panel.rows == row[0].rows for panel in row)
 
 
 def _add_heading(figure: Figure, heading: str, width: float) -> float:
@@ -165,6 +171,15 @@ def _add_legend(figure: Figure, legend: Legend, width: float) -> float:
     for text, label in zip(drawn.get_texts(), legend, strict=True):
         text.set_text(label)
     return _LINE_HEIGHT * math.ceil(len(legend) / across) + 0.1
+
+
+def as_svg(panel: Panel) -> str:
+    figure = figure_of([panel])
+    with _styled():
+        # Laid out once and for all, which spares `savefig` a trial drawing.
+        ConstrainedLayoutEngine().execute(figure)
+        figure.set_layout_engine(None)
+    return as_bytes(figure, "svg").decode()
 
 
 def as_bytes(figure: Figure, format: str) -> bytes:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from selpred.guard.verdicts import DRIFTED, HOLDS, WITHDRAWN
 from selpred.render.plots import panels
 from selpred.render.plots.panels import BLUE, GREY, INK, RED, Legend, Panel
 from selpred.render.tables import Row, arm_label, cohort_label, grouped
@@ -16,11 +19,15 @@ from selpred.result import Findings
 
 MOST_LINES = 40
 
+_NO_VERDICT = "no verdict"
+_AGREEMENT = ("sensitivity", "specificity", "agreement", "kappa")
 _GOOD, _BAD, _OPEN = (BLUE, "o", BLUE), (RED, "s", RED), (GREY, "o", "white")
 # The colour, marker and fill of each verdict. Any other is undecided.
 _LOOKS: dict[str | None, tuple[str, str, str]] = {
-    **dict.fromkeys((None, "better", "holds", "certified", "ok"), _GOOD),
-    **dict.fromkeys(("worse", "fails", "needs-detector-work"), _BAD),
+    **dict.fromkeys((None, "better", "holds", "ok", HOLDS), _GOOD),
+    _NO_VERDICT: (GREY, "o", GREY),
+    "certified": (BLUE, "D", BLUE),
+    **dict.fromkeys(("worse", "fails", "needs-detector-work", DRIFTED, WITHDRAWN), _BAD),
 }
 
 
@@ -80,7 +87,8 @@ def _draw(
     for y, mark in enumerate(marks):
         if mark.value is None:
             place = axes.get_yaxis_transform()
-            why = mark.verdict if mark.verdict not in (None, "inconclusive") else "not estimable"
+            says_why = mark.verdict not in (None, _NO_VERDICT, "inconclusive")
+            why = mark.verdict if says_why else "not estimable"
             axes.text(0.03, y, str(why), va="center", color=GREY, size=7, transform=place)
     if against := {y: mark.against for y, mark in enumerate(marks) if mark.against is not None}:
         (ticks,) = axes.plot(list(against.values()), list(against), "|", color=INK, markersize=9)
@@ -125,12 +133,18 @@ def _is_idle(metric: str, rows: Sequence[Row], full: float) -> bool:
     return metric == "coverage" and all(row["estimate"] == full for row in rows)
 
 
+def _fit_one_axis(rows: Sequence[Row]) -> bool:
+    """There is one row to a metric, and all are of the size of a share."""
+    is_small = all(abs(row["estimate"] or 0) <= 1 for row in rows)
+    return is_small and len({row["metric"] for row in rows}) == len(rows)
+
+
 def of_estimates(findings: Findings) -> list[Panel]:
     """A panel per metric; for one run's shares, a single panel with a line per metric."""
     rows = findings.frame.to_dicts()
     metrics = _by_metric(rows)
-    if len(metrics) == len(rows) and all(0 <= (row["estimate"] or 0) <= 1 for row in rows):
-        title = panels.brief(arm_label(rows[0]["run"], rows[0]["signal"]))
+    if _fit_one_axis(rows):
+        title = panels.brief(_arm(rows[0]))
         marks = [Mark.of(row["metric"], row) for row in rows]
         return [forest(title, marks, _axis(findings, rows, "estimate"))]
     drawn = []
@@ -140,10 +154,20 @@ def of_estimates(findings: Findings) -> list[Panel]:
         overall = [row["estimate"] for row in same if row["cohort_key"] is None]
         reference = overall[0] if len(overall) == 1 < len(same) else None
         marks = list(map(Mark.of, _labels(same), same))
-        subject = _subject((arm_label(row["run"], row["signal"]) for row in rows), "")
+        subject = _subject(map(_arm, rows), "")
         axis = _axis(findings, same, "estimate")
-        drawn.append(forest(metric, marks, axis, subject=subject, reference=reference))
+        line = ""
+        if metric == "interval_coverage":
+            reference, line = findings.provenance["parameters"].get("interval"), "nominal"
+        drawn.append(
+            forest(metric, marks, axis, subject=subject, reference=reference, reference_name=line)
+        )
     return drawn
+
+
+def _arm(row: Row) -> str:
+    """Every forecast has its width for a signal, so that goes without saying."""
+    return arm_label(row["run"], None if row["signal"] == "neg_width" else row["signal"])
 
 
 def _subject(arms: Iterable[str], several: str) -> str:
@@ -160,14 +184,39 @@ def of_differences(findings: Findings) -> list[Panel]:
 
     baseline = side("baseline", "baseline_signal", panels.brief(rows[0]["baseline"]))
     subject = f"{side('run', 'signal', 'Each')} minus {baseline}"
+    rows = [row | {"verdict": row["verdict"] or _NO_VERDICT} for row in rows]
     metrics = _by_metric(rows)
+    if len(metrics) > 1:
+        metrics = {name: same for name, same in metrics.items() if not _is_idle(name, same, 0)}
+    labels = {name: _labels(same) for name, same in metrics.items()}
+    if len(metrics) > 1 and _fit_one_axis(rows):
+        labels = {subject: list(metrics)}
+        metrics, subject = {subject: [same[0] for same in metrics.values()]}, ""
+    return [
+        forest(
+            title,
+            list(map(Mark.of, labels[title], same)),
+            _axis(findings, same, "difference"),
+            subject=subject,
+            reference=0,
+        )
+        for title, same in metrics.items()
+    ]
+
+
+def of_judges(findings: Findings) -> list[Panel]:
+    """For each judge, its pass rates and its agreement; with cohorts, a panel per metric."""
+    known = findings.frame.drop_nulls("estimate").filter(pl.col("metric") != "annotator_kappa")
+    if known["cohort_key"].count():
+        return panels.first_of(of_estimates(replace(findings, frame=known)), "metrics")
     drawn = []
-    for metric, same in metrics.items():
-        if len(metrics) == 1 or not _is_idle(metric, same, 0):
-            marks = list(map(Mark.of, _labels(same), same))
-            axis = _axis(findings, same, "difference")
-            drawn.append(forest(metric, marks, axis, subject=subject, reference=0))
-    return drawn
+    for title, wanted in (("pass rate", True), ("agreement with people", False)):
+        rows = [row for row in known.to_dicts() if (row["metric"] not in _AGREEMENT) == wanted]
+        for (run,), own in grouped(rows, "run").items():
+            marks = [Mark.of(row["metric"], row) for row in own]
+            axis = _axis(findings, own, "estimate")
+            drawn.append(forest(f"{panels.brief(run)}: {title}", marks, axis))
+    return panels.first_of(drawn, "panels")
 
 
 def of_gaps(findings: Findings) -> list[Panel]:
@@ -201,6 +250,20 @@ def of_slices(findings: Findings) -> list[Panel]:
         title = f"Slices with high {metric}"
         drawn.append(forest(title, marks, _axis(findings, rows, metric), reference_name="the rest"))
     return drawn
+
+
+def of_classes(findings: Findings) -> Panel:
+    """The verdicts of `drift`: live accuracy against stated confidence."""
+    rows = sorted(findings.frame.to_dicts(), key=lambda row: row["verdict"] == HOLDS)
+    marks = [
+        Mark(cohort_label(row), row["live_accuracy"], row["ci_low"], row["ci_high"])._replace(
+            verdict=row["verdict"], against=row["stated_confidence"]
+        )
+        for row in rows
+    ]
+    subject = panels.brief(_arm(rows[0]))
+    axis = f"accuracy, {panels.interval_name(findings)}"
+    return forest("latest window", marks, axis, subject=subject, reference_name="stated")
 
 
 def of_thresholds(findings: Findings, rows: Sequence[Row]) -> Panel:

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from selpred.render.plots import panels
-from selpred.render.plots.panels import BLUE, INK, ORANGE, PALE, RED, Legend, Panel
+from selpred.render.plots.panels import BLUE, GREY, INK, ORANGE, PALE, RED, Legend, Panel
 from selpred.render.tables import arm_label, cohort_label
 from selpred.result import Findings
 
@@ -23,6 +23,8 @@ dates: Any = matplotlib.dates
 _MOST_WINDOWS = 600
 _MOST_MARKERS = 40
 _MOST_TICKS = 6
+# A far smaller window, as the last often is, stays off the line: it would only make a spike.
+_IS_FULL = pl.col("n") >= pl.col("n").median() / 5
 
 
 def of_drift(findings: Findings) -> list[Panel]:
@@ -34,10 +36,14 @@ def of_drift(findings: Findings) -> list[Panel]:
         return []
     classes = windows.partition_by("cohort_key", "cohort_value")
     classes.sort(key=lambda own: not own["alarm"].count())
-    lowest, highest = windows.select(
-        low=pl.min_horizontal("live_accuracy", "stated_confidence").min(),
-        high=pl.max_horizontal("live_accuracy", "stated_confidence").max(),
-    ).row(0)
+    lowest, highest = (
+        windows.filter(_IS_FULL.over("cohort_key", "cohort_value"))
+        .select(
+            low=pl.min_horizontal("live_accuracy", "stated_confidence").min(),
+            high=pl.max_horizontal("live_accuracy", "stated_confidence").max(),
+        )
+        .row(0)
+    )
     scale = (max(-0.01, (lowest or 0) - 0.1), min(1.01, (highest or 1) + 0.1))
     band = panels.interval_name(findings)
     drawn = []
@@ -51,7 +57,9 @@ def of_drift(findings: Findings) -> list[Panel]:
 def _draw(windows: pl.DataFrame, scale: tuple[float, float], band: str, axes: Axes) -> Legend:
     starts, ends = _time_axis(windows, axes)
     step = -(-windows.height // _MOST_WINDOWS)
-    middles, shown = ((starts + ends) / 2)[::step], windows.gather_every(step)
+    shown = windows.with_columns(middle=(starts + ends) / 2).gather_every(step)
+    shown, thin = shown.filter(_IS_FULL), shown.filter(~_IS_FULL)
+    middles = shown["middle"].to_numpy()
     stated, right, low, high = (
         shown[name].cast(pl.Float64).to_numpy()
         for name in ("stated_confidence", "live_accuracy", "ci_low", "ci_high")
@@ -68,7 +76,11 @@ def _draw(windows: pl.DataFrame, scale: tuple[float, float], band: str, axes: Ax
     if past.any():
         span = (starts[past].min(), ends[past].max())
         legend["reference"] = axes.axvspan(*span, color=PALE, alpha=0.35, linewidth=0, zorder=0)
-    alarmed = windows["alarm"].is_not_null().to_numpy()[::step]
+    if thin.height:
+        (few,) = axes.plot(*thin["middle", "live_accuracy"], "o", color=GREY, markersize=3)
+        few.set_markerfacecolor("white")
+        legend["few claims"] = few
+    alarmed = shown["alarm"].is_not_null().to_numpy()
     if alarmed.any():
         (marks,) = axes.plot(middles[alarmed], right[alarmed], "s", color=RED, markersize=3)
         legend["alarm"] = marks
@@ -86,9 +98,12 @@ def _draw(windows: pl.DataFrame, scale: tuple[float, float], band: str, axes: Ax
             color=INK,
             size=7,
         )
+    axes.update_datalim([(starts.min(), scale[0]), (ends.max(), scale[0])])
+    axes.autoscale(axis="x")
     axes.set(ylim=scale, ylabel="share correct")
-    if step > 1:
-        axes.set_xlabel(f"one window in {step:,} is drawn")
+    every = step * (windows["every"][0] if "every" in windows.columns else 1)
+    if every > 1:
+        axes.set_xlabel(f"one window in {every:,} is drawn")
     return legend
 
 

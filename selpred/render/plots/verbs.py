@@ -25,13 +25,21 @@ def _differences(findings: Findings) -> list[Panel]:
 
 
 def _threshold(findings: Findings) -> list[Panel]:
-    """The recommended arm's curve, or else the first arm's; then its cohorts, or all arms."""
+    """The curve of the arm that is recommended or comes nearest; then its cohorts, or all arms."""
     rows = findings.frame.to_dicts()
     best = [row for row in rows if row["recommended"]]
     arms = [row for row in rows if row["cohort_key"] is None]
-    drawn = [curves.of_threshold(findings, (best or arms)[0])]
+    drawn = curves.of_threshold(findings)
     if best and max(len(best), len(arms)) > 1:
         drawn.append(forests.of_thresholds(findings, best if len(best) > 1 else arms))
+    return drawn
+
+
+def _drift(findings: Findings) -> list[Panel]:
+    """The timelines; and the verdicts, where the timelines do not show every class."""
+    drawn = timelines.of_drift(findings)
+    if not findings.provenance["parameters"]["timeline"] and len(drawn) < findings.frame.height:
+        drawn.append(forests.of_classes(findings))
     return drawn
 
 
@@ -40,12 +48,12 @@ _BY_VERB: dict[str, Callable[[Findings], list[Panel]]] = {
     "curve": curves.of_curve,
     "compare": _differences,
     "ablate": _differences,
-    "judge": _estimates,
+    "judge": forests.of_judges,
     "calibrate": calibration.reliability,
     "threshold": _threshold,
     "gaps": forests.of_gaps,
     "slices": forests.of_slices,
-    "drift": timelines.of_drift,
+    "drift": _drift,
     "report": forests.of_estimates,
 }
 
