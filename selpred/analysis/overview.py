@@ -36,6 +36,8 @@ class Profile:
     kind: str
     loss: str
     counts: dict[str, int]
+    # It has scored just the rows that its family's first run has, and failed on none.
+    has_same_rows: bool = True
     # The signals that can rank its answers, and those of them that are null on a few.
     signals: list[str] = field(default_factory=list)
     with_nulls: list[str] = field(default_factory=list)
@@ -82,7 +84,11 @@ def overview(reader: SampleReader, arms: Sequence[Arm], selection: Selection) ->
         account.read(sample)
         profile = _profile(reader, sample, names, selection.by)
         for first, members in families:
-            if members[0].kind == profile.kind and _can_pair(first, sample):
+            if (
+                members[0].kind == profile.kind
+                and (unpaired := _unpaired(first, sample)) is not None
+            ):
+                profile.has_same_rows = not unpaired
                 members.append(profile)
                 break
         else:
@@ -109,16 +115,21 @@ def _check_names(reader: SampleReader, wanted: dict[str, list[str]], by: Sequenc
             raise SelpredError(f"no run has the tag {quoted(key)}.", suggestion(key, tags, "Tags"))
 
 
-def _can_pair(first: Sample, second: Sample) -> bool:
-    """Unrelated files land in one dataset too, so most items must be shared, truths and all."""
+def _unpaired(first: Sample, second: Sample) -> int | None:
+    """How many rows pairing two runs leaves out, or None if they do not belong together.
+
+    Unrelated files land in one dataset too, so most items must be shared, truths and all.
+    """
     if first.answers != second.answers:
-        return False
+        return None
     try:
-        pairs = pairing.pair(first, second, intersection=True, allow_empty=True)
+        counts = pairing.pair(first, second, intersection=True, allow_empty=True).counts
     except SelpredError:
-        return False
-    shared = first.frame.height - pairs.counts["baseline_only"]
-    return 2 * shared >= min(first.frame.height, second.frame.height)
+        return None
+    shared = first.frame.height - counts["baseline_only"]
+    if 2 * shared < min(first.frame.height, second.frame.height):
+        return None
+    return sum(counts.values()) - counts["pairs"]
 
 
 def _profile(

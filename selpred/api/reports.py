@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Unpack
 
 from selpred.api.base import FilePath, Names, StoreBase, as_tuple
+from selpred.api.judging import Verdicts, as_verdicts
 from selpred.api.result import Result
 from selpred.errors import UsageError
 from selpred.model import (
@@ -74,6 +75,8 @@ class Reports(StoreBase):
         signal: Names = None,
         by: Names = None,
         max_risk: float | None = None,
+        pass_: Verdicts = None,
+        title: str | None = None,
         loss: str | None = None,
         where: str | None = None,
         split: Names = None,
@@ -121,6 +124,8 @@ class Reports(StoreBase):
                 "runs": list(map(str, found.arms)),
                 **{k: v for k, v in selection.parameters().items() if k != "nulls"},
                 "max_risk": max_risk,
+                "pass_": list(as_verdicts(pass_)),
+                "title": title,
                 **resampling.parameters(),
             }
             findings, page = compose(store, db, seen, whole, shared, parameters)

@@ -35,6 +35,14 @@ from selpred.cli.reading_options import reading_options, take_reading
     metavar="R",
     help="The risk to certify a threshold for. Default: 0.05, for answers that are right or wrong.",
 )
+@click.option(
+    "--pass",
+    "pass_",
+    multiple=True,
+    metavar="VALUE",
+    help="For judges, the verdict that is a pass. Repeatable. Default: PASS.",
+)
+@click.option("--title", metavar="TEXT", help="The page's heading.")
 @options.loss_option
 @options.where_option
 @options.split_option

@@ -30,7 +30,7 @@ def command_line(verb: str, runs: Sequence[object], keywords: Mapping[str, Any])
     """
     flags = []
     for name, value in keywords.items():
-        flag = f"--{name.replace('_', '-')}"
+        flag = f"--{name.rstrip('_').replace('_', '-')}"
         if isinstance(value, Mapping):
             value = [f"{key}={','.join(map(str, _several(v)))}" for key, v in value.items()]
         if value is True:

@@ -39,7 +39,8 @@ def compose(
     parts, frames, digest = [], [ROWS.to_frame()], hashlib.sha256()
     for family in found.families:
         calls = Calls(store, db, shared, Part(_title(family, len(found.families) > 1)))
-        frames += _report_on(calls, family, parameters["max_risk"])
+        frames += _report_on(calls, family, parameters)
+        _order_findings(calls.part)
         _name_the_unused(calls.part, family)
         parts.append(calls.part)
         for result in calls.results:
@@ -52,8 +53,9 @@ def compose(
             "Runs are set against each other only if they are of one dataset, kind and loss, and "
             "share most of their items and those items' truths.",
         )
-    omissions = [(what, why) for part in (whole, *parts) for what, why in part.left_out.items()]
-    found.account.notes += [f"Left out: {what}: {why}" for what, why in omissions]
+    for part in (whole, *parts):
+        whose = f" for {part.title}" if part.title and len(parts) > 1 else ""
+        found.account.notes += (f"Left out{whose}: {x}: {why}" for x, why in part.left_out.items())
     findings = found.account.findings(
         "report",
         pl.concat(frames),
@@ -66,7 +68,8 @@ def compose(
     colophon = f"selpred {__version__}, seed {shared['seed']}, inputs {digest.hexdigest()[:16]}"
     title = parts[0].title if len(parts) == 1 else counted(len(profiles), "run")
     scope = _scope(findings, shared)
-    page = Page(f"selpred report: {title}", scope, parts, _counts(profiles), whole, colophon)
+    title = parameters["title"] or f"selpred report: {title}"
+    page = Page(title, scope, parts, _counts(profiles), whole, colophon)
     return findings, page
 
 
@@ -77,18 +80,27 @@ def _title(family: Sequence[Profile], is_one_of_several: bool) -> str:
 
 
 def _report_on(
-    calls: Calls, profiles: Sequence[Profile], max_risk: float | None
+    calls: Calls, profiles: Sequence[Profile], parameters: Mapping[str, Any]
 ) -> list[pl.DataFrame]:
     """Fill in a part, and give its leaderboard if there is one."""
     part, kind = calls.part, profiles[0].kind
+    part.headline = "Nothing could be measured: see what is left out."
     ranking = rank(calls, profiles)
+    if ranking is not None:
+        part.headline = wording.headline(ranking)
+        part.say("Why", *wording.evidence(ranking, calls.shared["level"]))
+    if kind == VERDICTS:
+        leaders = [arm.run for arm in ranking.by_run] if ranking else []
+        runs = list(dict.fromkeys([*leaders, *(profile.run for profile in profiles)]))
+        sections.judges(calls, runs, parameters["pass_"])
+        if len(leaders) < 2 and (rates := part.findings.get("Pass rate")):
+            part.headline = rates.pop(0)
     if ranking is None:
-        part.headline = "Nothing can be said: see what is left out."
         return []
     family = sections.Family(calls, {profile.run: profile for profile in profiles}, ranking)
-    part.headline = wording.headline(ranking)
-    part.say("Why", *wording.evidence(ranking, calls.shared["level"]))
     board = sections.leaderboard(family)
+    if board is not None and len(ranking.arms) == 1 and kind != VERDICTS:
+        part.headline = wording.alone(board, family.leader, family.first.loss)
     sections.paired_tests(family)
     if board is not None and kind == FORECASTS:
         sections.pit(family, board)
@@ -99,11 +111,8 @@ def _report_on(
             sections.reliability(family, board)
     failures.cohorts(family)
     if kind != FORECASTS:
-        failures.threshold(family, max_risk)
+        failures.threshold(family, parameters["max_risk"])
         failures.drift(family)
-    # Where it fails comes before all else but the reason for the headline.
-    first = [topic for topic in ("Why", failures.WHERE) if topic in part.findings]
-    part.findings = {topic: part.findings[topic] for topic in (*first, *part.findings)}
     if board is None:
         return []
     standing = pl.Series(
@@ -111,6 +120,11 @@ def _report_on(
     )
     rows = board.frame.with_columns(dataset=pl.lit(profiles[0].dataset), standing=standing)
     return [rows.select(ROWS.names())]
+
+
+def _order_findings(part: Part) -> None:
+    topics = dict.fromkeys(["Why", "Pass rate", failures.WHERE, "Drift", *part.findings])
+    part.findings = {topic: part.findings[topic] for topic in topics if part.findings.get(topic)}
 
 
 def _name_the_unused(part: Part, family: Sequence[Profile]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from selpred.analysis.differences import BETTER, WORSE
-from selpred.analysis.overview import ANSWERS, FORECASTS
+from selpred.analysis.overview import FORECASTS
 from selpred.analysis.selection import Arm
 from selpred.api.reporting import wording
 from selpred.api.reporting.sections import Family, narrowed
@@ -32,6 +32,7 @@ from selpred.result import Findings
 WHERE = "Where it fails"
 DEFAULT_MAX_RISK = 0.05
 
+_THRESHOLD = "A threshold with a guarantee"
 _MOST_COHORTS = 120
 # So that the default resamples can still give a verdict after the correction.
 _MOST_COHORT_TESTS = 120
@@ -91,7 +92,7 @@ def cohorts(family: Family) -> None:
 
 def _slices(family: Family, tags: list[str]) -> Findings | None:
     # Only a probability can be overconfident, and naming any other signal is refused.
-    is_probability = "Calibration" in family.part.findings and family.first.kind == ANSWERS
+    is_probability = "Calibration" in family.part.findings and family.first.kind != FORECASTS
     arm = family.leader if is_probability else family.leader.run
     result = family.calls("Failing slices", "slices", arm, by=tags)
     if result is not None:
@@ -110,14 +111,16 @@ def _by_cohort(family: Family, tags: list[str]) -> None:
     result = family.calls("Cohorts", "evaluate", leader, by=tags, metric=metrics, nulls=nulls)
     if result is None:
         return
-    family.part.say(WHERE, *wording.blind_cohorts(result))
+    family.part.say(WHERE, *wording.blind_cohorts(result), *wording.under_covered(result))
     # Each cohort's metrics follow one another, and the first is the loss.
     loss = pl.col("estimate").first().over("cohort_key", "cohort_value")
     worst_first = result.frame.sort(
         pl.col("cohort_key").is_not_null(), -loss, nulls_last=True, maintain_order=True
     )
     result = replace(result, frame=worst_first)
-    guide = f"{leader.run} in each cohort, worst first. The dashed line is its overall value."
+    guide = (
+        f"{leader.run} in each cohort, worst first. An unnamed dashed line is its overall value."
+    )
     if "auroc" in metrics:
         guide += " An auroc of 0.5 means that the signal says nothing there."
     family.add("Cohorts", guide, forests.of_estimates(result)[:2], result)
@@ -141,6 +144,7 @@ def _rivals(family: Family, tags: list[str]) -> None:
     result = family.calls("Rivals by cohort", "compare", leader, *rivals[:most], by=tags, **same)
     if result is None:
         return
+    result = narrowed(result, pl.col("metric") == ranking.metric)
     family.part.say(WHERE, *wording.lost_cohorts(result))
     rows = result.frame.to_dicts()
     winners = [row["run"] for row in rows if row["verdict"] == BETTER]
@@ -209,7 +213,7 @@ def threshold(family: Family, max_risk: float | None) -> None:
         "shown here on the others."
     )
     best = narrowed(result, pl.col("recommended"))
-    family.add("A threshold with a guarantee", guide, verbs.panels_of(result), best)
+    family.add(_THRESHOLD, guide, verbs.panels_of(result), best)
 
 
 def drift(family: Family) -> None:
@@ -238,6 +242,8 @@ def drift(family: Family) -> None:
     if result is None:
         return
     part.say(what, *result.conclusions)
+    if result.frame["alarm"].count() and _THRESHOLD in (section.title for section in part.sections):
+        part.say("Threshold", "The guarantee assumes data that does not drift, and this data does.")
     guide = (
         f"Stated confidence and accuracy of {family.leader.run} over time. The first third of the "
         "answers is the reference, and a sequential test watches the rest."

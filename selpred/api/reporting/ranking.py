@@ -10,7 +10,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 from selpred.analysis.differences import WORSE
 from selpred.analysis.overview import ANSWERS, VERDICTS, Profile
@@ -36,7 +36,7 @@ class Ranking:
     nulls: str
     # Some runs lack rows that others have.
     intersection: bool
-    # Each other choice minus the leader.
+    # Each other choice minus the leader, in the order of `arms`.
     comparison: Findings | None
 
     @property
@@ -53,8 +53,10 @@ class Ranking:
 
     @property
     def differences(self) -> dict[Arm, Row]:
-        rows = [] if self.comparison is None else self.comparison.frame.to_dicts()
-        return dict(zip(self.arms[1:], rows, strict=False))
+        if self.comparison is None:
+            return {}
+        rows = self.comparison.frame.filter(metric=self.metric).to_dicts()
+        return dict(zip(self.arms[1:], rows, strict=True))
 
     @property
     def contenders(self) -> list[Arm]:
@@ -79,41 +81,42 @@ def rank(calls: Calls, family: Sequence[Profile]) -> Ranking | None:
     metric, arms = _choices(calls, runs)
     # Without a named signal a verb reads the run's default one, which may have nulls.
     has_nulls = any(run.with_nulls or (run.unused and not arms[0].signal) for run in runs)
-    common: dict[str, Any] = {"metric": metric, "nulls": "last" if has_nulls else "error"}
-    better = MetricChoice().get(metric).better
-
-    def in_order(arms: Sequence[Arm], result: Findings) -> list[Arm]:
-        merits = [-math.inf if x is None else x * better for x in result.frame["estimate"]]
-        return [arm for _, arm in sorted(zip(merits, arms, strict=True), key=lambda x: -x[0])]
-
-    def compared(arms: Sequence[Arm], **how: Any) -> Findings | None:
-        return calls("Paired tests", "compare", *arms, **common, **how)
-
-    intersection = False
-    if len(arms) > 1:
-        alone = calls("Ranking", "evaluate", *arms, shown=False, resamples=0, **common)
-        if alone is None:
-            return None
-        arms = in_order(arms, alone)
-        # A run may lead only because it lacks the hard items, so the pairs have the last word.
-        for changes in range(_MOST_LEAD_CHANGES + 1):
-            pairs = compared(arms, intersection=True, resamples=0, shown=False)
-            if pairs is None:
-                return Ranking(metric, arms, common["nulls"], True, None)
-            intersection = _leaves_rows_out(pairs)
-            others = in_order(arms[1:], pairs)
-            is_beaten = any((gain or 0) * better > 0 for gain in pairs.frame["estimate"])
-            if not is_beaten or changes == _MOST_LEAD_CHANGES:
-                arms = [arms[0], *others]
-                break
-            arms = [*others, arms[0]]
-    comparison = compared(arms, intersection=intersection) if len(arms) > 1 else None
-    return Ranking(metric, arms, common["nulls"], intersection, comparison)
+    nulls = "last" if has_nulls else "error"
+    # Pairing a run with itself leaves nothing out that needs saying.
+    intersection = len(runs) > 1 and not all(run.has_same_rows for run in family)
+    if len(arms) == 1:
+        return Ranking(metric, arms, nulls, intersection, None)
+    alone = calls(
+        "Ranking", "evaluate", *arms, shown=False, metric=metric, nulls=nulls, resamples=0
+    )
+    if alone is None:
+        return None
+    arms = _best_first(arms, _merits(alone, metric))
+    compare = partial(
+        calls, "Paired tests", "compare", metric=metric, nulls=nulls, intersection=intersection
+    )
+    # A run may lead only because it lacks the hard items, so the pairs have the last word.
+    for changes_left in reversed(range(_MOST_LEAD_CHANGES + 1 if intersection else 0)):
+        pairs = compare(*arms, shown=False, resamples=0)
+        if pairs is None:
+            return Ranking(metric, arms, nulls, intersection, None)
+        gains = _merits(pairs, metric)
+        others = _best_first(arms[1:], gains)
+        if max(gains) <= 0 or not changes_left:
+            arms = [arms[0], *others]
+            break
+        arms = [*others, arms[0]]
+    return Ranking(metric, arms, nulls, intersection, compare(*arms))
 
 
-def _leaves_rows_out(pairs: Findings) -> bool:
-    reasons = ("baseline_only", "candidate_only", "failed", "unscored_on_one_side")
-    return any(counts.get(reason) for counts in pairs.counts["comparisons"] for reason in reasons)
+def _merits(result: Findings, metric: str) -> list[float]:
+    """Each arm's estimate, signed so that more is better."""
+    estimates = result.frame.filter(metric=metric)["estimate"]
+    return (estimates * MetricChoice().get(metric).better).fill_null(-math.inf).to_list()
+
+
+def _best_first(arms: Sequence[Arm], merits: Sequence[float]) -> list[Arm]:
+    return sorted(arms, key=dict(zip(arms, merits, strict=True)).__getitem__, reverse=True)
 
 
 def _comparable(calls: Calls, family: Sequence[Profile]) -> list[Profile]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from selpred.analysis.overview import ANSWERS, Profile
+from selpred.analysis.overview import FORECASTS, VERDICTS, Profile
 from selpred.analysis.registry import MetricChoice
 from selpred.analysis.reporting import directions
 from selpred.analysis.selection import Arm
@@ -20,11 +20,14 @@ from selpred.render import layouts
 from selpred.render.plots import calibration, curves, forests
 from selpred.render.plots.panels import Panel
 from selpred.render.report.page import Part, Section
-from selpred.render.tables import MISSING, Column, Footnotes
+from selpred.render.tables import MISSING, Column, Footnotes, Table
 from selpred.result import Findings
 
 _MOST_CURVES = 5
 _MOST_DIAGRAMS = 4
+_SIDES = {"base": "leader"}
+# Beside the deciding metric, the first of these that a leaderboard has is drawn.
+_SECOND_METRICS = ("interval_coverage", "accuracy", "risk")
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Family:
     def signalled(self, arm: Arm) -> Arm:
         """With a signal of its run, if the ranking chose none. Forecasts keep their default."""
         profile = self.profiles[arm.run]
-        if arm.signal or profile.kind != ANSWERS or not profile.signals:
+        if arm.signal or profile.kind == FORECASTS or not profile.signals:
             return arm
         return Arm(arm.run, profile.signals[0])
 
@@ -67,6 +70,8 @@ def section(title: str, guide: str, panels: list[Panel], result: Findings | None
     """With the tables that a terminal would show of `result`."""
     footnotes = Footnotes()
     tables = [] if result is None else layouts.for_people(result, footnotes)
+    # A forest of one line shows no more than its table does.
+    panels = [panel for panel in panels if len(panel.rows) != 1 or not tables]
     return Section(title, guide, panels, tables, footnotes.lines())
 
 
@@ -88,20 +93,26 @@ def leaderboard(family: Family) -> Findings | None:
     arms = [family.signalled(arm) for arm in ranking.by_run]
     ranked = {arm.run for arm in arms}
     others = [name for name, run in family.profiles.items() if run.counts["answered"]]
-    arms += [_unranked(family.profiles[name]) for name in others if name not in ranked]
+    arms += [family.signalled(Arm(name)) for name in others if name not in ranked]
     nulls = ranking.nulls if len(arms) == len(ranked) else "last"
-    result = family.calls("Leaderboard", "evaluate", *arms, nulls=nulls)
+    metric = [ranking.metric] if family.first.kind == VERDICTS else []
+    result = family.calls("Leaderboard", "evaluate", *arms, metric=metric, nulls=nulls)
     if result is None:
         return None
     shown = _in_order(without_idle_metrics(result), ranking)
     metrics = map(MetricChoice().get, shown.frame["metric"].unique(maintain_order=True))
     guide = " ".join(directions(metrics))
+    if len(arms) == 1 and family.first.kind == VERDICTS:
+        return result
     if len(arms) == 1:
         family.add("Metrics", guide, [], shown)
         return result
     both = ", with its best signal," if len(ranking.arms) > len(ranked) else ""
     guide = f"Each run{both} on all of its own rows. {guide}"
-    board = section("Leaderboard", guide, forests.of_estimates(shown)[:2], shown)
+    names = shown.frame["metric"].unique(maintain_order=True).to_list()
+    drawn = [names[0], *(name for name in _SECOND_METRICS if name in names[1:])][:2]
+    panels = forests.of_estimates(narrowed(shown, pl.col("metric").is_in(drawn)))
+    board = section("Leaderboard", guide, panels, shown)
     runs = shown.frame["run"].unique(maintain_order=True)
     standings = Column("standing", [ranking.standings.get(run, MISSING) for run in runs])
     name, *rest = board.tables[0].columns
@@ -124,10 +135,6 @@ def _in_order(board: Findings, ranking: Ranking) -> Findings:
     return replace(board, frame=board.frame.sort(is_other, place, maintain_order=True))
 
 
-def _unranked(profile: Profile) -> Arm:
-    return Arm(profile.run, profile.signals[0] if profile.signals else None)
-
-
 def paired_tests(family: Family) -> None:
     ranking = family.ranking
     if ranking.comparison is None:
@@ -143,11 +150,15 @@ def paired_tests(family: Family) -> None:
             "The runs do not all have the same scored rows. Each pair is compared on the rows that "
             "it shares (n in its table), which may be the easier ones.",
         )
-    comparison = ranking.comparison
+    comparison = narrowed(ranking.comparison, pl.col("metric") == ranking.metric)
     tests = section("Paired tests", guide, forests.of_differences(comparison), comparison)
-    (table,) = tests.tables
-    table.columns.insert(-1, Column("n", [f"{n:,}" for n in comparison.frame["n"]], numeric=True))
-    tests.tables[0] = replace(table, title=f"{ranking.metric}: this choice, and base the leader")
+    columns = [
+        replace(c, heading=_SIDES.get(c.heading, c.heading)) for c in tests.tables[0].columns
+    ]
+    columns.insert(-1, Column("n", [f"{n:,}" for n in comparison.frame["n"]], numeric=True))
+    tests.tables[0] = Table(
+        columns, ranking.metric if len(ranking.arms) > 2 else str(ranking.arms[1])
+    )
     family.part.sections.append(tests)
 
 
@@ -172,16 +183,18 @@ def risk_coverage(family: Family) -> None:
     family.part.say("Refusing", *wording.gain_from_refusing(own, family.risk_is_share))
     guide = (
         "Answers are accepted from the most confident to the least; lower is better. Selective "
-        "risk is what users of the accepted answers see, and aurc is the area under it. "
-        "Generalized risk counts over all questions, and augrc is its area. The oracle is the best "
-        "that any signal could do with the same answers."
+        "risk is what users of the accepted answers see. The oracle is the best that any signal "
+        "could do with the same answers."
     )
-    family.add("Risk and coverage", guide, curves.of_curve(result), None)
+    if by_area := family.ranking.metric.startswith("augrc") and len(arms) > 1:
+        guide += " Generalized risk counts over all questions, and augrc is the area under it."
+    family.add("Risk and coverage", guide, curves.of_curve(result)[: 1 + by_area], None)
 
 
 def signals(family: Family) -> None:
     leader, names = family.leader, family.first.signals
-    if not names:
+    # With one signal, the interval of its auroc says as much.
+    if not names or (len(names) == 1 and family.risk_is_share and len(family.ranking.arms) == 1):
         return
     keywords: dict[str, Any] = {"signal": names, "metric": "augrc", "nulls": family.ranking.nulls}
     result = family.calls("Signals", "ablate", leader.run, baseline="constant", **keywords)
@@ -192,15 +205,14 @@ def signals(family: Family) -> None:
         f"Each signal of {leader.run}, against a constant that has no skill. "
         "The further below zero, the better a signal ranks errors."
     )
-    family.add("Signals", guide, forests.of_differences(result) if len(names) > 1 else [], result)
+    family.add("Signals", guide, forests.of_differences(result), result)
 
 
 def reliability(family: Family, board: Findings) -> None:
     bins, leader = board._details.get("reliability", []), family.leader
     own = [row for row in bins if row["run"] == leader.run]
     if own:
-        ece = board.frame.filter(run=leader.run, metric="ece")["estimate"][0]
-        family.part.say("Calibration", wording.honesty(own, ece, str(leader.signal)))
+        family.part.say("Calibration", wording.honesty(own, str(leader.signal)))
     elif leader.signal:
         family.part.left_out[f"Calibration of {leader}"] = (
             "that needs a signal within [0, 1] on every answer, and answers that are right or "
@@ -216,11 +228,30 @@ def reliability(family: Family, board: Findings) -> None:
         family.add("Calibration", guide, calibration.reliability(board)[:_MOST_DIAGRAMS], None)
 
 
+def _findings_of(result: Findings) -> list[str]:
+    """Its conclusions, without the one that says which way is better."""
+    return [line for line in result.conclusions if " is better for " not in line]
+
+
+def judges(calls: Calls, runs: Sequence[str], pass_: Sequence[str]) -> None:
+    result = calls("Pass rates", "judge", *runs, pass_=pass_)
+    if result is None:
+        return
+    calls.part.say("Pass rate", *result.conclusions)
+    guide = (
+        "judge_rate is what a judge passes, mistakes and all. rogan_gladen, ppi and ppi_tuned "
+        "correct it with the labels, and estimate what people would pass."
+    )
+    panels = forests.of_judges(narrowed(result, pl.col("run").is_in(runs[:2])))
+    calls.part.sections.append(section("Pass rates and agreement", guide, panels, result))
+
+
 def pit(family: Family, board: Findings) -> None:
     runs = list(dict.fromkeys(row["run"] for row in board._details.get("pit", [])))
     if not runs:
         return
     _beyond(family, "PIT histograms", runs, _MOST_DIAGRAMS)
+    family.part.say("Calibration", *_findings_of(board))
     guide = (
         "A calibrated forecast gives a flat histogram. A U shape means forecasts that are too "
         "narrow, a hump too wide, and a slope biased. Flat alone does not make a forecast useful."

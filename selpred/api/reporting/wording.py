@@ -9,7 +9,7 @@ import polars as pl
 from selpred.analysis.differences import BETTER
 from selpred.analysis.selection import Arm
 from selpred.api.reporting.ranking import Ranking
-from selpred.errors import counted, listing
+from selpred.errors import counted
 from selpred.render.plots.forests import slice_name
 from selpred.render.tables import Row, cohort_label, grouped
 from selpred.result import Findings
@@ -46,9 +46,14 @@ def amount(risk: float, is_share: bool) -> str:
 
 
 def _and(names: Sequence[str], word: str = "and") -> str:
-    if not 1 < len(names) <= _MOST_NAMED:
-        return listing(names, _MOST_NAMED)
-    return f"{', '.join(names[:-1])} {word} {names[-1]}"
+    """A list for a sentence.
+
+    >>> _and("a"), _and("abc"), _and("abcdef", "or")
+    ('a', 'a, b and c', 'a, b, c or 3 more')
+    """
+    if len(names) > _MOST_NAMED:
+        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1:,} more"]
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if names[1:] else names[0]
 
 
 def _with_signal(arm: Arm) -> str:
@@ -57,18 +62,33 @@ def _with_signal(arm: Arm) -> str:
 
 def headline(ranking: Ranking) -> str:
     leader, contenders = ranking.leader, ranking.contenders
-    rivals = list(dict.fromkeys(arm.run for arm in contenders if arm.run != leader.run))
+    rivals = [arm for arm in ranking.by_run[1:] if arm.run in {other.run for other in contenders}]
     if len(ranking.arms) == 1:
-        return f"{_with_signal(leader)}."
+        return f"{leader.run} has nothing to be compared with."
     if not any(row["p_adjusted"] is not None for row in ranking.differences.values()):
         return f"No winner can be named: {leader} leads, but that could not be tested."
     if rivals:
-        return f"No clear winner: {leader.run} leads, but {_and(rivals, 'or')} may be as good."
+        same = all(arm.signal == leader.signal for arm in rivals)
+        first, *others = (arm.run if same else str(arm) for arm in (leader, *rivals))
+        return f"No clear winner: {first} leads, but {_and(others, 'or')} may be as good."
     if not contenders:
         return f"Prefer {_with_signal(leader)}."
     signals = _and([str(arm.signal) for arm in (leader, *contenders)], "or")
     start = f"Prefer {leader.run}. Its" if len(ranking.by_run) > 1 else f"For {leader.run}, the"
     return f"{start} best signal is not clear: {signals}."
+
+
+def alone(board: Findings, arm: Arm, loss: str) -> str:
+    """The headline for a run that has no rival."""
+    own = {row["metric"]: row for row in board.frame.filter(run=arm.run).to_dicts()}
+    if loss != "zero_one":
+        mean = own.get("risk") or own["crps"]
+        return f"{arm.run} has a mean loss ({loss}) of {amount(mean['estimate'], False)}."
+    start = f"{arm.run} is right on {amount(own['accuracy']['estimate'], True)} of its answers"
+    if not arm.signal or own["auroc"]["ci_low"] is None:
+        return f"{start}."
+    knows = "helps to tell" if own["auroc"]["ci_low"] > 0.5 else "does not clearly tell"
+    return f"{start}, and {arm.signal} {knows} which (auroc {own['auroc']['estimate']:.2f})."
 
 
 def evidence(ranking: Ranking, level: float) -> list[str]:
@@ -79,17 +99,18 @@ def evidence(ranking: Ranking, level: float) -> list[str]:
     runner_up = next((arm for arm in tested if arm.run != ranking.leader.run), next(iter(tested)))
     row = tested[runner_up]
     own, other = (amount(row[f"{side}_estimate"], False) for side in ("baseline", "candidate"))
-    name = runner_up.run if runner_up.signal == ranking.leader.signal else str(runner_up)
+    same = runner_up.signal == ranking.leader.signal
+    first, second = (arm.run if same else str(arm) for arm in (ranking.leader, runner_up))
     shared = f", on the {counted(row['n'], 'row')} that both have" if ranking.intersection else ""
     sentences = [
-        f"{ranking.leader.run} has {ranking.metric} {own}, against {other} for {name}{shared}. "
+        f"{first} has {ranking.metric} {own}, against {other} for {second}{shared}. "
         f"The {ranking.metric} is {meaning(ranking.metric)}."
     ]
     if row["p_adjusted"] is None:
         return sentences
     others, open_ = len(ranking.arms) - 1, len(ranking.contenders)
     if others == 1:
-        outcome = "cannot tell them apart" if open_ else "shows that this is not chance"
+        outcome = "cannot tell them apart" if open_ else "confirms the difference"
         return [*sentences, f"A paired test {outcome}, at {level * 100:g}% confidence."]
     choices = f"{others:,} other {'choices of run and signal' if ranking.leader.signal else 'runs'}"
     beaten = (
@@ -98,8 +119,8 @@ def evidence(ranking: Ranking, level: float) -> list[str]:
     sentences.append(f"It beats {beaten} {choices} in paired tests that allow for the search.")
     if open_:
         sentences[-1] += (
-            f" With {level * 100:g}% confidence, the best is among "
-            f"{listing([ranking.leader, *ranking.contenders], 8)}."
+            f" With {level * 100:g}% confidence, the best is "
+            f"{_and([str(arm) for arm in (ranking.leader, *ranking.contenders)], 'or')}."
         )
     return sentences
 
@@ -126,11 +147,12 @@ def lack_of_skill(ablation: Findings, arm: Arm) -> list[str]:
     return [f"{arm.signal} does not clearly rank its errors better than chance would."]
 
 
-def honesty(bins: Sequence[Row], ece: float, signal: str) -> str:
+def honesty(bins: Sequence[Row], signal: str) -> str:
     n = sum(row["n"] for row in bins)
     stated, right = (
         sum(row[key] * row["n"] for row in bins) / n for key in ("confidence", "accuracy")
     )
+    ece = sum(abs(row["confidence"] - row["accuracy"]) * row["n"] for row in bins) / n
     return (
         f"Read as a probability, {signal} claims {stated:.0%} on average where {right:.0%} are "
         f"right, and a typical claim is off by {ece * 100:.0f} points (ece)."
@@ -166,6 +188,16 @@ def blind_cohorts(cohorts: Findings) -> list[str]:
     ]
     start = f"Its {rows[0]['signal']} is of little or no use on"
     return [f"{start} {_and(places)}."] if places else []
+
+
+def under_covered(cohorts: Findings) -> list[str]:
+    places = [
+        f"{row['interval_coverage']:.0%} of outcomes on {cohort_label(row)} "
+        f"({row['expected']:.0%} expected)"
+        for row in cohorts.counts.get("under_covered", ())
+        if row["cohort_key"] is not None
+    ]
+    return [f"Its intervals are too narrow: they cover {_and(places)}."] if places else []
 
 
 def lost_cohorts(comparison: Findings) -> list[str]:

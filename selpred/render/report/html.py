@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from html import escape
@@ -23,6 +24,7 @@ _REFERENCE = re.compile(r'(?:href="|url\()#([\w-]+)')
 _OPEN_ROWS = 32
 # The characters that fit across the page. In a wider table, intervals go under their estimates.
 _LINE = 108
+_MOST_ESTIMATES = 5
 
 
 def _text(text: str) -> str:
@@ -99,14 +101,14 @@ def _section(section: Section, numbers: Iterator[int]) -> list[str]:
         _tag("h3", _text(section.title)),
         _tag("p", _text(section.guide), 'class="guide"'),
         _tag("div", pictures, 'class="pictures"'),
-        *map(_table, section.tables),
+        _tag("div", [_table(p) for table in section.tables for p in _cut(table)], 'class="tables"'),
         _tag("p", "<br>".join(map(_text, section.footnotes)), 'class="footnotes"'),
     ]
 
 
 def _svg(panel: Panel, number: int) -> str:
     """The panel as an element of the page, with ids that no other picture has."""
-    source = figures.as_bytes(figures.figure_of([panel]), "svg").decode()
+    source = figures.as_svg(panel)
     root = re.search(r'<svg [^>]*(viewBox="[^"]*")[^>]*>', source)
     assert root is not None
     # Its style sheet would apply to the whole page.
@@ -139,6 +141,18 @@ def _alignment(column: Column) -> str:
     return ' class="number"' if column.numeric else ""
 
 
+def _cut(table: Table) -> Iterator[Table]:
+    """In even pieces that fit across a printed page, each led by the labels."""
+    estimates = [c for c in table.columns if any(map(_WITH_INTERVAL.fullmatch, c.cells))]
+    pieces = math.ceil(len(estimates) / _MOST_ESTIMATES) or 1
+    firsts = estimates[:: math.ceil(len(estimates) / pieces) or 1][1:]
+    starts = [0, *map(table.columns.index, firsts), len(table.columns)]
+    labels = [column for column in table.columns if column.label]
+    for start, stop in itertools.pairwise(starts):
+        columns = table.columns[start:stop]
+        yield Table([*labels, *columns]) if start else Table(columns, table.title)
+
+
 def _table(table: Table) -> str:
     head = [f'<th scope="col"{_alignment(c)}>{_text(c.heading)}</th>' for c in table.columns]
     rows = [
@@ -151,7 +165,7 @@ def _table(table: Table) -> str:
     # It can be focused, so that a keyboard can scroll it.
     shown = caption + _tag("div", drawn, f'class="table{" wide" * is_wide}" tabindex="0"')
     if len(rows) <= _OPEN_ROWS:
-        return shown
+        return _tag("div", shown)
     return _tag("details", [_tag("summary", f"All {len(rows):,} rows"), shown])
 
 
