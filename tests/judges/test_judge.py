@@ -167,6 +167,8 @@ def test_own_categories_need_pass_only_for_the_rates(store):
     assert row(unnamed, metric="ppi")["note"] == "needs --pass"
     assert estimates(store.judge("scores", pass_=5)) == pytest.approx(usual)
     assert list(estimates(store.judge("scores", pass_=5, metric="ppi"))) == ["ppi"]
+    alone = store.judge("scores", pass_=5, metric="annotator_kappa")
+    assert "no two annotators" in alone.conclusions[-1]
     with pytest.raises(UsageError, match='--pass "4"'):
         store.judge("scores", pass_=4)
     with pytest.raises(SelpredError, match="no judge's verdicts"):

@@ -72,6 +72,8 @@ def judge(
         account.notes += wording.run_notes(judged, seed)
         rows += [row for row in own if not metric or {row["metric"], "all"} & set(metric)]
         denominators += (row for cohort in cohorts for row in _denominators(judged, cohort))
+    if rates.ANNOTATOR_KAPPA in metric and rates.ANNOTATOR_KAPPA not in (r["metric"] for r in rows):
+        conclusions.append("There is no annotator_kappa: no two annotators voted on one answer.")
     if not passes:
         conclusions.append(f"There are no rates, as no verdict is PASS. {passing.remedy(known)}")
     account.notes += wording.assumptions(passes, level, representatives=representatives)
