@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from selpred.ingest import limits
 from selpred.ingest.fields import folded
 from selpred.ingest.table import Cells, Chunk, Table
 from selpred.ingest.text import as_text, looked_up
@@ -16,6 +17,10 @@ from selpred.ingest.values import Values
 
 UNKNOWN = "UNKNOWN"
 USUAL = ("PASS", "FAIL", UNKNOWN)
+# In --verdict, it stands for every value that is not named.
+_ANY_OTHER = "*"
+# What a model puts round a word: "**PASS**", "Fail."
+_ORNAMENTS = ". !*`\"'"
 
 LABELS = pl.Schema(
     {  # type: ignore[arg-type]
@@ -37,7 +42,17 @@ def categories(values: Values, cells: Cells) -> pl.Series:
     meant = looked_up(as_text(cells).fill_null(""), meanings, pl.String)
     rest = cells.having(as_text(cells).set(meant.is_not_null(), None))
     text, _ = values.labels(rest)
-    return meant.fill_null(looked_up(text, meanings, pl.String)).fill_null(text)
+    bare = text.str.strip_chars_start(_ORNAMENTS[1:]).str.strip_chars_end(_ORNAMENTS)
+    meant = meant.fill_null(looked_up(bare, meanings, pl.String))
+    if _ANY_OTHER in meanings:
+        other = text.is_not_null() & ~text.is_in(list(meanings.values()))
+        text = text.set(other, meanings[_ANY_OTHER])
+    cells.refuse(
+        meant.is_null() & (text.str.len_chars() > limits.MAX_TAG_LENGTH),
+        "is too long for a verdict or a label",
+        f"Map another column, or pass --verdict '{_ANY_OTHER}={UNKNOWN}' for all unnamed values.",
+    )
+    return meant.fill_null(text)
 
 
 def column_named(columns: Sequence[str], name: str) -> list[str]:

@@ -255,4 +255,7 @@ def _scores(answers: pl.DataFrame) -> dict[str, pl.Series]:
         scores |= {"the truth": truth, "1 - the truth": 1 - truth}
         if "prediction" in answers:
             scores["the absolute error"] = (answers["prediction_value"] - truth).abs()
+        if "crps" in answers:
+            error = answers["prediction_value"] - truth
+            scores |= {"the error": error, "the negated error": -error}
     return scores

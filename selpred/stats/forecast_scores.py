@@ -22,7 +22,7 @@ from selpred.stats.cells import Floats, Integers
 STORED_LEVEL = 0.9
 
 # Draws scored at once: few enough to stay in the processor's cache through every pass.
-_BLOCK_DRAWS = 1 << 16
+_BLOCK_DRAWS = 1 << 17
 _DRAWS_PER_THREAD = 1 << 20
 
 # Records of one size: their rows, the positions of their draws, and that size.

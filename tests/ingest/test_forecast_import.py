@@ -162,3 +162,8 @@ def test_published_forecasts_go_in_by_flags_alone(store, shared):
     assert "125 forecasts with zero uncertainty" in notes(result)
     sql = "SELECT round(avg(crps), 6) FROM forecasts WHERE run = 'hmz0n'"
     assert stored(store, sql) == [(0.219718,)]
+
+
+def test_a_column_that_repeats_the_error_is_no_signal(store):
+    store.ingest(write("id,mean,sd,outcome,miss,crps\na,1,1,3,-2,.3\nb,5,1,4,1,.4\n"))
+    assert stored(store, "SELECT DISTINCT signal FROM signals") == [("neg_width",)]

@@ -243,3 +243,26 @@ def test_pandalm_goes_in_by_flags_alone(store, shared):
     assert stored(store, "SELECT count(*) FROM _selpred.verdicts WHERE is_unknown") == [(25,)]
     sql = "SELECT sum(correct), count(DISTINCT group_id) FROM outcomes GROUP BY run ORDER BY run"
     assert stored(store, sql) == [(697, 170), (667, 170)]
+
+
+def test_ornaments_are_ignored_and_a_star_stands_for_other_values(store):
+    file = write(f"id,judge\na,**Pass**\nb,FAIL.\nc,ok\nd,{'well ' * 30}\ne,\n")
+    with pytest.raises(InputError, match=r"line 5.*too long for a verdict"):
+        store.ingest(file)
+    result = store.ingest(file, verdict=["ok=PASS", "*=UNKNOWN"])
+    assert "PASS (2), none (1), FAIL (1), UNKNOWN (1)" in notes(result)
+
+
+def test_labels_go_row_by_row_to_runs_without_ids(store):
+    for name, verdict in (("p", "PASS"), ("f", "FAIL")):
+        store.ingest(pl.DataFrame({"judge": [verdict] * 2}), run=name, answers="same")
+    label(store, "label\nPASS\nPASS\n")
+    sql = "SELECT run, sum(correct) FROM outcomes GROUP BY 1 ORDER BY 1"
+    assert stored(store, sql) == [("f", 0), ("p", 2)]
+
+
+def test_records_with_nothing_in_their_lists_go_in(store):
+    row = {"input": {"q": "why"}, "output": "o", "judge": None, "tags": [], "labels": []}
+    file = records("j.jsonl", *(row | {"repeat_index": i} for i in range(2)))
+    for dry_run in (True, False):
+        assert store.ingest(file, dry_run=dry_run).counts["unscored"] == 2
