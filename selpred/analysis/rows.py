@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from selpred.analysis.samples import IS_ANSWERED, IS_SCORED, Sample, signal_column, tag_column
+from selpred.analysis.samples import IS_SCORED, Sample, signal_column, tag_column
 from selpred.stats.cells import Floats, Integers
 
 Mask = NDArray[np.bool_]
@@ -42,7 +42,10 @@ class Population:
     @classmethod
     def of(cls, sample: Sample) -> Population:
         """The answered and abstained rows of a sample."""
-        return cls.ordered(sample.frame.filter(IS_SCORED), sample.run.items_are_rows)
+        frame, counts = sample.frame, sample.counts()
+        if counts["unscored"] or counts["error"]:
+            frame = frame.filter(IS_SCORED)
+        return cls.ordered(frame, sample.run.items_are_rows)
 
     @classmethod
     def ordered(cls, frame: pl.DataFrame, items_are_rows: bool) -> Population:
@@ -69,15 +72,18 @@ class Population:
 
     def digest(self) -> bytes:
         """A digest of everything in the rows that a result can depend on."""
-        digest = hashlib.sha256()
-        for column in self.frame.select(_content(self.frame)):
+        digest = hashlib.sha256(str(self.frame.height).encode())
+        for column in map(self.frame.get_column, _content(self.frame)):
             digest.update(column.name.encode())
             if not column.count():
                 continue
             if column.dtype == pl.String:
                 digest.update(column.fill_null("\x00").str.join("\x1f").item().encode())
             else:
-                digest.update(np.ascontiguousarray(column.to_physical().to_numpy()).data)
+                values = column.to_physical().to_numpy()
+                # Most scores are 0 or 1, and hashing a bit costs a 64th of hashing a float.
+                is_binary = values.dtype.kind == "f" and ((values == 0) | (values == 1)).all()
+                digest.update((np.packbits(values == 1) if is_binary else values).tobytes())
         return digest.digest()
 
 
@@ -109,8 +115,9 @@ class Ranker:
         """The sample's signals, or a single None if it has none."""
         rankers: list[Ranker | None] = []
         for name in sample.signals:
-            within = pl.col(signal_column(name)).filter(IS_ANSWERED).is_between(0, 1).all()
-            rankers.append(cls(name, sample.frame.select(within).item()))
+            values = sample.frame[signal_column(name)]
+            outside = ((values < 0) | (values > 1)) & (sample.frame["status"] == "answered")
+            rankers.append(cls(name, not outside.any()))
         return rankers or [None]
 
 
@@ -168,4 +175,4 @@ class Rows:
 
 def count_groups(groups: Integers) -> int:
     """How many different values a sorted array holds."""
-    return int(np.count_nonzero(np.diff(groups))) + 1 if len(groups) else 0
+    return int(np.count_nonzero(groups[1:] != groups[:-1])) + 1 if len(groups) else 0

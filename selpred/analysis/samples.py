@@ -22,8 +22,6 @@ from selpred.store.connection import Connection
 IS_ANSWERED = pl.col("status") == "answered"
 # The rows that a metric may rest on.
 IS_SCORED = pl.col("status").is_in(["answered", "abstained"])
-# The signal that every run of forecasts has.
-_WIDTH = "neg_width"
 
 
 def signal_column(name: str) -> str:
@@ -68,8 +66,7 @@ class Sample:
         return self.run.default_loss == FORECAST_LOSS
 
     def counts(self) -> dict[str, int]:
-        by_status = dict(self.frame["status"].value_counts().iter_rows())
-        counts = {status: by_status.get(status, 0) for status in STATUSES}
+        counts = {status: int((self.frame["status"] == status).sum()) for status in STATUSES}
         return {**counts, "rows": self.frame.height, "filtered_out": self.filtered_out}
 
     def splits(self) -> list[str]:
@@ -207,9 +204,11 @@ class SampleReader:
     def _outcomes(self, run: Run, loss_sql: str, fields: Sequence[str]) -> pl.DataFrame:
         """All of the run's rows, in order of group, item and repeat."""
         scores = dict.fromkeys(n for n in ("status", "correct", *fields) if n not in ID_FIELDS)
+        # From the table: the view's joins would double the time of this query.
         frame = self.connection.frame(
             f"SELECT row_index, {Identities.DIGEST} AS id_digest, {', '.join(scores)}, "
-            f"{loss_sql} AS loss FROM _selpred.outcome_scores WHERE run_id = {run.run_id}"
+            f"{loss_sql} AS loss FROM (SELECT * RENAME (loss AS stated_loss) "
+            f"FROM _selpred.outcomes WHERE run_id = {run.run_id})"
         )
         if not frame["row_index"].is_sorted():
             frame = frame.sort("row_index")
@@ -239,8 +238,7 @@ class SampleReader:
         """The values of the chosen signals. `all` skips those that can't be used, and says so."""
         named = [name for name in selection.signal if name != signals.ALL]
         if not selection.signal:
-            by_width = columns.run.default_loss == FORECAST_LOSS and _WIDTH in columns.signals
-            default = _WIDTH if by_width else signals.default(columns)
+            default = signals.default(columns, has_answers=(frame["status"] == "answered").any())
             named = [default] if default else []
         optional, skipped = [], []
         if signals.ALL in selection.signal:
@@ -268,7 +266,7 @@ class SampleReader:
         n_rows: int,
         notes: list[str],
     ) -> pl.Series:
-        answered = frame.select(IS_ANSWERED).to_series().to_numpy()
+        answered = (frame["status"] == "answered").to_numpy()
         if not columns.signals and not answered.any():
             # A run that failed throughout had no chance to record any signal.
             return pl.Series(dtype=pl.Float64).extend_constant(None, frame.height)
@@ -303,8 +301,9 @@ def _filters_in_words(selection: Selection) -> str:
 
 
 def _check_loss(run: Run, frame: pl.DataFrame, loss: str) -> None:
-    unknown = frame.filter(IS_ANSWERED & ~pl.col("loss").is_finite().fill_null(False))
-    if not unknown.is_empty():
+    lacking = (frame["status"] == "answered") & ~frame["loss"].is_finite().fill_null(False)
+    if lacking.any():
+        unknown = frame.filter(lacking)
         needs = {
             "zero_one": "to know which answers are correct",
             "loss": "a loss column",

@@ -116,6 +116,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing makes many objects and no garbage; looking for some takes a fifth of a short call.
     gc.set_threshold(200_000)
+    # Freeing one large block teaches glibc to reuse smaller ones, and not to map each anew.
+    bytes(16 * 2**20)
     try:
         cli(prog_name="selpred")
     finally:

@@ -104,7 +104,7 @@ metric_options = combined(
     ),
 )
 loss_option = click.option(
-    "--loss", metavar="NAME", help="zero_one, abs, squared or abs_norm. Default: the run's own."
+    "--loss", metavar="NAME", help="zero_one, abs, squared, abs_norm or crps. Default: the run's own."
 )
 nulls_option = click.option(
     "--nulls",
