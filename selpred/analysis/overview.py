@@ -167,33 +167,37 @@ def _add_signals(
     columns, places = reader.columns(profile.run), answered["stored_at"].to_numpy()
     named = [columns.spelling(name) for name in asked if name != signals.ALL]
     offered = signals.offered(columns) if signals.ALL in asked else []
-    sparse = {}
+    # Poor signals, which are better than none.
+    reserves: dict[str, str] = {}
+    with_nulls = set()
     for name in dict.fromkeys([*named, *offered]):
-        label = ("signal", name)
         try:
             stored = signals.read(reader.connection, columns, name, n_rows)
         except SelpredError:
-            profile.unused[label] = "not recorded"
+            profile.unused["signal", name] = "not recorded"
             continue
         values = stored.values[places]
         nulls = np.isnan(values).mean()
+        with_nulls |= {name} if nulls else set()
         if nulls == 1:
-            profile.unused[label] = "null on every answer"
+            profile.unused["signal", name] = "null on every answer"
         elif not stored.recorded[places].all():
-            profile.unused[label] = "not recorded for every answer"
-        elif name not in named and not nulls and not np.ptp(values):
-            profile.unused[label] = "constant"
-        elif name not in named and _is_the_grade(values, answered["loss"].to_numpy()):
-            profile.unused[label] = "the grade itself, in another form"
-        elif name not in named and nulls > _MOST_NULLS:
-            sparse[name] = nulls
+            profile.unused["signal", name] = "not recorded for every answer"
+        elif name in named:
+            profile.signals.append(name)
+        elif nulls > _MOST_NULLS:
+            reserves[name] = f"null on {nulls:.0%} of the answers"
+        elif not np.ptp(values):
+            reserves[name] = "constant"
+        elif _is_the_grade(values, answered["loss"].to_numpy()):
+            profile.unused["signal", name] = "the grade itself, in another form"
         else:
             profile.signals.append(name)
-            profile.with_nulls += [name] if nulls else []
-    if not profile.signals:
-        profile.signals, profile.with_nulls, sparse = list(sparse), list(sparse), {}
-    for name, nulls in sparse.items():
-        profile.unused["signal", name] = f"null on {nulls:.0%} of the answers"
+    if profile.signals:
+        profile.unused |= {("signal", name): why for name, why in reserves.items()}
+    else:
+        profile.signals = list(reserves)
+    profile.with_nulls = [name for name in profile.signals if name in with_nulls]
 
 
 def _add_tags(

@@ -18,8 +18,8 @@ STORE = "selpred-demo.duckdb"
 _TITLE = "selpred demo, on synthetic data"
 _MAX_RISK = 0.2
 _NEXT = """
-Open {page} for the whole report, with pictures. It tries every signal,
-and also covers a live model that drifts, two forecasters and an LLM judge.
+Open {page} for the whole report. It tries every signal, and also
+covers a live model that drifts, two forecasters and an LLM judge.
 
 Try next:
   export SELPRED_DB={store}

@@ -93,7 +93,9 @@ def _report_on(
         leaders = [arm.run for arm in ranking.by_run] if ranking else []
         runs = list(dict.fromkeys([*leaders, *(profile.run for profile in profiles)]))
         sections.judges(calls, runs, parameters["pass_"])
-        if len(leaders) < 2 and (rates := part.findings.get("Pass rate")):
+        if ranking is None:
+            part.headline = "No verdict has a human label, so no pass rate can be corrected."
+        elif len(leaders) == 1 and (rates := part.findings.get("Pass rate")):
             part.headline = rates.pop(0)
     if ranking is None:
         return []

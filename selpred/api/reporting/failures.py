@@ -208,11 +208,14 @@ def threshold(family: Family, max_risk: float | None) -> None:
         part.say(what, " ".join([*result.conclusions, "--max-risk sets another limit."]))
         return
     part.say(what, " ".join(result.conclusions))
+    best = narrowed(result, pl.col("recommended"))
+    shipped = Arm(best.frame["run"][0], best.frame["signal"][0])
+    if family.ranking.leader.signal and shipped != family.leader:
+        part.say(what, f"That is for this one limit. Over all thresholds, {family.leader} leads.")
     guide = (
         "The loosest threshold whose risk is certified, chosen and certified on some groups and "
         "shown here on the others."
     )
-    best = narrowed(result, pl.col("recommended"))
     family.add(_THRESHOLD, guide, verbs.panels_of(result), best)
 
 

@@ -12,6 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import polars as pl
+
 from selpred.analysis.differences import WORSE
 from selpred.analysis.overview import ANSWERS, VERDICTS, Profile
 from selpred.analysis.registry import MetricChoice
@@ -91,7 +93,7 @@ def rank(calls: Calls, family: Sequence[Profile]) -> Ranking | None:
     )
     if alone is None:
         return None
-    arms = _best_first(arms, _merits(alone, metric))
+    arms = _best_first(arms, _merits(alone.frame, metric))
     compare = partial(
         calls, "Paired tests", "compare", metric=metric, nulls=nulls, intersection=intersection
     )
@@ -100,7 +102,10 @@ def rank(calls: Calls, family: Sequence[Profile]) -> Ranking | None:
         pairs = compare(*arms, shown=False, resamples=0)
         if pairs is None:
             return Ranking(metric, arms, nulls, intersection, None)
-        gains = _merits(pairs, metric)
+        # Pairs on different rows may be on different scales, so each gain is a share of its own.
+        size = pl.max_horizontal(pl.col("baseline_estimate", "candidate_estimate").abs())
+        shares = pairs.frame.with_columns((pl.col("estimate") / size).fill_nan(0))
+        gains = _merits(shares, metric)
         others = _best_first(arms[1:], gains)
         if max(gains) <= 0 or not changes_left:
             arms = [arms[0], *others]
@@ -109,9 +114,9 @@ def rank(calls: Calls, family: Sequence[Profile]) -> Ranking | None:
     return Ranking(metric, arms, nulls, intersection, compare(*arms))
 
 
-def _merits(result: Findings, metric: str) -> list[float]:
+def _merits(rows: pl.DataFrame, metric: str) -> list[float]:
     """Each arm's estimate, signed so that more is better."""
-    estimates = result.frame.filter(metric=metric)["estimate"]
+    estimates = rows.filter(metric=metric)["estimate"]
     return (estimates * MetricChoice().get(metric).better).fill_null(-math.inf).to_list()
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from selpred.analysis.overview import FORECASTS, VERDICTS, Profile
+from selpred.analysis.overview import ANSWERS, FORECASTS, VERDICTS, Profile
 from selpred.analysis.registry import MetricChoice
 from selpred.analysis.reporting import directions
 from selpred.analysis.selection import Arm
@@ -96,6 +96,9 @@ def leaderboard(family: Family) -> Findings | None:
     arms += [family.signalled(Arm(name)) for name in others if name not in ranked]
     nulls = ranking.nulls if len(arms) == len(ranked) else "last"
     metric = [ranking.metric] if family.first.kind == VERDICTS else []
+    if family.first.kind == ANSWERS and not any(arm.signal for arm in arms):
+        # Or a default signal that was set aside would be measured after all.
+        metric = ["coverage", *(["accuracy"] if family.risk_is_share else []), "risk"]
     result = family.calls("Leaderboard", "evaluate", *arms, metric=metric, nulls=nulls)
     if result is None:
         return None
@@ -171,7 +174,7 @@ def risk_coverage(family: Family) -> None:
     ranked = [arm for arm in family.ranking.by_run if family.profiles[arm.run].signals]
     if not ranked:
         family.part.left_out["Risk and coverage"] = (
-            "no run has a signal to rank by. A numeric column becomes one at ingest."
+            "no run has a usable signal. A numeric column becomes one at ingest."
         )
         return
     arms = [family.signalled(arm) for arm in ranked[:_MOST_CURVES]]
@@ -210,10 +213,12 @@ def signals(family: Family) -> None:
 
 def reliability(family: Family, board: Findings) -> None:
     bins, leader = board._details.get("reliability", []), family.leader
+    if not any(profile.signals for profile in family.profiles.values()):
+        return
     own = [row for row in bins if row["run"] == leader.run]
-    if own:
+    if own and leader.signal and family.risk_is_share:
         family.part.say("Calibration", wording.honesty(own, str(leader.signal)))
-    elif leader.signal:
+    elif leader.signal and not own:
         family.part.left_out[f"Calibration of {leader}"] = (
             "that needs a signal within [0, 1] on every answer, and answers that are right or "
             "wrong. `selpred calibrate` makes such a signal."

@@ -21,6 +21,7 @@ _MEANINGS = {
     "agreement": "the share of verdicts that match the human label",
 }
 _MOST_NAMED = 4
+_ROWS_FOR_A_REMARK = 20
 # Only an interval that ends below this shows that a signal is of little use, and not just untested.
 _WEAK_AUROC = 0.62
 # A confirmed gap that is smaller is in its table, but is no headline.
@@ -41,7 +42,9 @@ def amount(risk: float, is_share: bool) -> str:
     ('5.1%', '50%', '19,703', '0.0512')
     """
     if is_share:
-        return f"{risk:.{1 if risk < 0.0995 or 0.9 < risk < 1 else 0}%}"
+        if 0 < (margin := min(risk, 1 - risk)) < 0.001:
+            return "under 0.1%" if risk < 0.5 else "over 99.9%"
+        return f"{risk:.{1 if 0 < margin < 0.0995 else 0}%}"
     return f"{risk:,.0f}" if abs(risk) >= 1000 else f"{risk:.3g}"
 
 
@@ -71,6 +74,8 @@ def headline(ranking: Ranking) -> str:
         same = all(arm.signal == leader.signal for arm in rivals)
         first, *others = (arm.run if same else str(arm) for arm in (leader, *rivals))
         return f"No clear winner: {first} leads, but {_and(others, 'or')} may be as good."
+    if not contenders and len(ranking.by_run) == 1:
+        return f"For {leader.run}, prefer the signal {leader.signal}."
     if not contenders:
         return f"Prefer {_with_signal(leader)}."
     signals = _and([str(arm.signal) for arm in (leader, *contenders)], "or")
@@ -112,32 +117,35 @@ def evidence(ranking: Ranking, level: float) -> list[str]:
     if others == 1:
         outcome = "cannot tell them apart" if open_ else "confirms the difference"
         return [*sentences, f"A paired test {outcome}, at {level * 100:g}% confidence."]
-    choices = f"{others:,} other {'choices of run and signal' if ranking.leader.signal else 'runs'}"
-    beaten = (
-        "all" if not open_ else "none of the" if open_ == others else f"{others - open_} of the"
+    kind = "choices of run and signal" if ranking.leader.signal else "runs"
+    kind = kind if len(ranking.by_run) > 1 else "signals"
+    beaten = {0: "each", others: "none"}.get(open_, f"{others - open_:,}")
+    sentences.append(
+        f"It beats {beaten} of the {others:,} other {kind} in paired tests that allow for the "
+        "search."
     )
-    sentences.append(f"It beats {beaten} {choices} in paired tests that allow for the search.")
     if open_:
         sentences[-1] += (
-            f" With {level * 100:g}% confidence, the best is "
-            f"{_and([str(arm) for arm in (ranking.leader, *ranking.contenders)], 'or')}."
+            f" With {level * 100:g}% confidence, the best is among "
+            f"{_and([str(arm) for arm in (ranking.leader, *ranking.contenders)])}."
         )
     return sentences
 
 
 def gain_from_refusing(curve: pl.DataFrame, is_share: bool) -> list[str]:
-    """What the point nearest to half of one curve offers."""
+    """What the point nearest to half of one curve offers, if there is one worth a sentence."""
     if curve.height < 2:
         return []
     whole = curve.row(-1, named=True)
-    distance = (pl.col("coverage") - whole["coverage"] / 2).abs()
-    half = curve.head(-1).sort(distance, maintain_order=True).row(0, named=True)
+    distance = (pl.col("coverage") / whole["coverage"] - 0.5).abs()
+    near = curve.filter(distance < 0.45, pl.col("n") >= _ROWS_FOR_A_REMARK)
+    if near.is_empty() or not whole["selective_risk"]:
+        return []
+    half = near.sort(distance, maintain_order=True).row(0, named=True)
     before, after = (amount(row["selective_risk"], is_share) for row in (whole, half))
-    start = f"It is wrong on {before} of its answers" if is_share else f"Its mean loss is {before}"
-    share = amount(half["coverage"], True)
-    return [
-        f"{start}, and {'on ' * is_share}{after} if it answers only the {share} it is surest of."
-    ]
+    start = f"It is wrong on {before} of its answers, and on"
+    start = start if is_share else f"Its mean loss is {before}, and"
+    return [f"{start} {after} if it answers only the {half['coverage']:.0%} it is surest of."]
 
 
 def lack_of_skill(ablation: Findings, arm: Arm) -> list[str]:
