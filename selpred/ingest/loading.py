@@ -52,10 +52,13 @@ def load_runs(
     """`given` names the options that the user set; a `large` load bounds its memory."""
     loaded = Loaded()
     stored = {run.name: found for run in runs if (found := catalog.find_run(connection, run.name))}
-    with _bounded_memory(connection, large and not mode.dry_run and connection.path is not None):
+    bounded = large and not mode.dry_run and connection.path is not None
+    # Matching the rows of an append one by one takes more memory than the bound allows.
+    with _bounded_memory(connection, bounded and not mode.append):
         runs = [
             _decided(connection, run, stored.get(run.name), mode, given, loaded) for run in runs
         ]
+    with _bounded_memory(connection, bounded):
         datasets = _dataset_ids(connection, runs, mode.dry_run)
         for name, dataset_id in datasets.items():
             members = [run for run in runs if run.dataset == name]

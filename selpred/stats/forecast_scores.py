@@ -14,7 +14,6 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from selpred.stats.cells import Floats, Integers
 
@@ -82,7 +81,7 @@ def ensemble_scores(draws: Floats, sizes: Integers, outcome: Floats) -> Ensemble
     (array([2.]), array([1.]))
     """
     ordered = np.empty(len(draws))
-    middle, total, squares, spread, distance, low, high = np.full((7, len(sizes)), np.nan)
+    centre, total, squares, spread, distance, low, high = np.full((7, len(sizes)), np.nan)
     below, at_most = np.zeros((2, len(sizes)), np.int64)
 
     @np.errstate(all="ignore")
@@ -96,19 +95,20 @@ def ensemble_scores(draws: Floats, sizes: Integers, outcome: Floats) -> Ensemble
                 ordered[cells] = block = np.sort(draws[cells])
             work, ones = scratch[: block.size].reshape(block.shape), np.ones(size)
             low[rows], high[rows] = _interval(block, STORED_LEVEL)
-            # Sums are of differences, so that a large common offset costs no precision. Unlike a
-            # matrix product, vecdot gives a record the same bits wherever it stands.
-            middle[rows] = block[:, size // 2]
-            np.subtract(block, middle[rows, None], out=work)
+            # Sums are of differences from the outcome, held within the draws' range, so that no
+            # offset costs precision.
+            centre[rows] = np.fmin(np.fmax(outcome[rows], block[:, 0]), block[:, -1])
+            np.subtract(block, centre[rows, None], out=work)
+            # Unlike a matrix product, vecdot gives a record the same bits wherever it stands.
             total[rows], squares[rows] = np.vecdot(work, ones), np.vecdot(work, work)
             spread[rows] = np.vecdot(work, np.arange(1.0 - size, size, 2))
-            np.subtract(block, outcome[rows, None], out=work)
-            below[rows], at_most[rows] = _ranks(work)
+            below[rows], at_most[rows] = _ranks(work, outcome[rows] - centre[rows])
             distance[rows] = np.vecdot(np.abs(work, out=work), ones) / size
 
     _in_threads(score, _blocks(sizes), len(draws))
     with np.errstate(all="ignore"):
-        mean = middle + total / sizes
+        distance += np.abs(outcome - centre)
+        mean = centre + total / sizes
         sd = np.sqrt((squares - total * total / sizes) / (sizes - 1))
         crps = distance - spread / sizes / sizes
         fair = np.maximum(distance - spread / sizes / (sizes - 1), 0)
@@ -148,17 +148,17 @@ def _nll(error: Floats, sd: Floats) -> Floats:
     return np.where(sd > 0, np.log(sd) + (math.log(2 * math.pi) + (error / sd) ** 2) / 2, np.nan)
 
 
-def _ranks(errors: Floats) -> tuple[Integers, Integers]:
-    """How many of each ascending row are below 0, and how many at or below it."""
-    below = _leading(errors < 0)
-    following = errors[np.arange(len(errors)), np.minimum(below, errors.shape[1] - 1)]
-    return below, below if following.all() else _leading(errors <= 0)
+def _ranks(errors: Floats, beyond: Floats) -> tuple[Integers, Integers]:
+    """How many of each ascending row are below the outcome, and how many at or below it.
 
-
-def _leading(marks: NDArray[np.bool_]) -> Integers:
-    """How many of each row are marked, given that the marks come first."""
-    counts: Integers = np.where(marks[:, -1], marks.shape[1], marks.argmin(axis=1))
-    return counts
+    The outcome is at 0, unless it is `beyond` the row's ends.
+    """
+    size, inside = errors.shape[1], beyond == 0
+    below = np.where(inside, (errors < 0).argmin(axis=1), size * (beyond > 0))
+    at_most = below.copy()
+    tied = inside & (errors[np.arange(len(errors)), np.minimum(below, size - 1)] == 0)
+    at_most[tied] = (errors[tied] <= 0).sum(axis=1)
+    return below, at_most
 
 
 def _in_threads(work: Callable[[list[_Block]], None], blocks: Iterator[_Block], draws: int) -> None:
