@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from html import escape
+import html
 
 from selpred.render import layouts
+from selpred.render.escaping import for_terminal
 from selpred.render.tables import Footnotes, Table
 from selpred.result import Findings
+
+
+def escape(text: str) -> str:
+    """Text as markup that shows it, with control characters spelled out."""
+    return html.escape(for_terminal(text))
 
 
 def as_html(findings: Findings) -> str:
@@ -30,7 +36,8 @@ def table_html(table: Table) -> str:
         )
         return f"<tr>{''.join(cells)}</tr>"
 
-    caption = f"<caption>{escape(table.title)}</caption>" if table.title else ""
+    title = "<br>".join(map(escape, filter(None, table.title.split("\n"))))
+    caption = f"<caption>{title}</caption>" if title else ""
     head = line("th", tuple(column.heading for column in table.columns))
     body = "".join(line("td", row) for row in zip(*(c.cells for c in table.columns), strict=True))
     return f"<table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table>"

@@ -15,7 +15,7 @@ from selpred.guard.state import SEQUENTIAL
 from selpred.stats.cells import Integers
 from selpred.stats.sequential import TESTS
 
-_MOST_PICTURED = 500
+_MOST_PICTURED = 200
 
 
 def windows_of(found: ClaimClass) -> pl.DataFrame:

@@ -174,7 +174,8 @@ def _grid(rows: Sequence[Row]) -> list[Table]:
             + ("*" if row["verdict"] in (BETTER, WORSE) else "")
             for row in same
         }
-        columns.append(Column(cohort_label(same[0]), [cells.get(run, MISSING) for run in runs]))
+        heading = cohort_label(same[0]).replace("=", " = ", 1)
+        columns.append(Column(heading, [cells.get(run, MISSING) for run in runs]))
     title = f"{rows[0]['metric']} of each run minus the leader's; * marks a clear difference"
     return [Table(columns, title)]
 

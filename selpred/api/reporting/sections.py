@@ -118,8 +118,10 @@ def leaderboard(family: Family) -> Findings | None:
     board = section("Leaderboard", guide, panels, shown)
     runs = shown.frame["run"].unique(maintain_order=True)
     standings = Column("standing", [ranking.standings.get(run, MISSING) for run in runs])
+    # The deciding figure must be in view on a phone, so only the names stay put and n comes last.
     name, *rest = board.tables[0].columns
-    board.tables[0].columns[:] = [name, standings, *(replace(c, label=False) for c in rest)]
+    rest = [replace(c, label=False) for c in sorted(rest, key=lambda c: c.heading == "n")]
+    board.tables[0].columns[:] = [name, standings, *rest]
     family.part.sections.append(board)
     return result
 
@@ -158,7 +160,7 @@ def paired_tests(family: Family) -> None:
     columns = [
         replace(c, heading=_SIDES.get(c.heading, c.heading)) for c in tests.tables[0].columns
     ]
-    columns.insert(-1, Column("n", [f"{n:,}" for n in comparison.frame["n"]], numeric=True))
+    columns.append(Column("n", [f"{n:,}" for n in comparison.frame["n"]], numeric=True))
     tests.tables[0] = Table(
         columns, ranking.metric if len(ranking.arms) > 2 else str(ranking.arms[1])
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import polars as pl
 
@@ -21,6 +22,7 @@ _MEANINGS = {
     "agreement": "the share of verdicts that match the human label",
 }
 _MOST_NAMED = 4
+_LONGEST_LIST = 200
 _ROWS_FOR_A_REMARK = 20
 # Only an interval that ends below this shows that a signal is of little use, and not just untested.
 _WEAK_AUROC = 0.62
@@ -54,8 +56,10 @@ def _and(names: Sequence[str], word: str = "and") -> str:
     >>> _and("a"), _and("abc"), _and("abcdef", "or")
     ('a', 'a, b and c', 'a, b, c or 3 more')
     """
-    if len(names) > _MOST_NAMED:
-        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1:,} more"]
+    fitting = sum(length <= _LONGEST_LIST for length in accumulate(map(len, names)))
+    if len(names) > max(1, min(fitting, _MOST_NAMED)):
+        named = max(1, min(fitting, _MOST_NAMED - 1))
+        names = [*names[:named], f"{len(names) - named:,} more"]
     return f"{', '.join(names[:-1])} {word} {names[-1]}" if names[1:] else names[0]
 
 
@@ -210,7 +214,11 @@ def under_covered(cohorts: Findings) -> list[str]:
 
 def lost_cohorts(comparison: Findings) -> list[str]:
     lost = comparison.frame.filter(verdict=BETTER).drop_nulls("cohort_key").to_dicts()
-    return [
+    cohorts = list(grouped(lost, "cohort_key", "cohort_value").values())
+    sentences = [
         f"On {cohort_label(rows[0])} it is beaten by {_and([row['run'] for row in rows])}."
-        for rows in list(grouped(lost, "cohort_key", "cohort_value").values())[:_MOST_NAMED]
+        for rows in cohorts[:_MOST_NAMED]
     ]
+    if rest := [cohort_label(rows[0]) for rows in cohorts[_MOST_NAMED:]]:
+        sentences.append(f"It is also beaten on {_and(rest)}.")
+    return sentences

@@ -11,7 +11,6 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from selpred.guard.verdicts import DRIFTED, HOLDS, WITHDRAWN
 from selpred.render.plots import panels
 from selpred.render.plots.panels import BLUE, GREY, INK, RED, Legend, Panel
 from selpred.render.tables import Row, arm_label, cohort_label, grouped
@@ -19,15 +18,17 @@ from selpred.result import Findings
 
 MOST_LINES = 40
 
+_HOLDS = "CALIBRATION_HOLDS"
 _NO_VERDICT = "no verdict"
 _AGREEMENT = ("sensitivity", "specificity", "agreement", "kappa")
 _GOOD, _BAD, _OPEN = (BLUE, "o", BLUE), (RED, "s", RED), (GREY, "o", "white")
 # The colour, marker and fill of each verdict. Any other is undecided.
 _LOOKS: dict[str | None, tuple[str, str, str]] = {
-    **dict.fromkeys((None, "better", "holds", "ok", HOLDS), _GOOD),
+    **dict.fromkeys((None, "better", "holds", "ok", _HOLDS), _GOOD),
+    "CALIBRATED_OR_WITHDRAWN": (RED, "X", RED),
     _NO_VERDICT: (GREY, "o", GREY),
     "certified": (BLUE, "D", BLUE),
-    **dict.fromkeys(("worse", "fails", "needs-detector-work", DRIFTED, WITHDRAWN), _BAD),
+    **dict.fromkeys(("worse", "fails", "needs-detector-work", "CALIBRATION_DRIFTED"), _BAD),
 }
 
 
@@ -254,7 +255,7 @@ def of_slices(findings: Findings) -> list[Panel]:
 
 def of_classes(findings: Findings) -> Panel:
     """The verdicts of `drift`: live accuracy against stated confidence."""
-    rows = sorted(findings.frame.to_dicts(), key=lambda row: row["verdict"] == HOLDS)
+    rows = sorted(findings.frame.to_dicts(), key=lambda row: row["verdict"] == _HOLDS)
     marks = [
         Mark(cohort_label(row), row["live_accuracy"], row["ci_low"], row["ci_high"])._replace(
             verdict=row["verdict"], against=row["stated_confidence"]

@@ -20,7 +20,7 @@ from selpred.result import Findings
 # The module has no type annotations.
 dates: Any = matplotlib.dates
 
-_MOST_WINDOWS = 600
+_MOST_WINDOWS = 250
 _MOST_MARKERS = 40
 _MOST_TICKS = 6
 # A far smaller window, as the last often is, stays off the line: it would only make a spike.
@@ -72,6 +72,9 @@ def _draw(windows: pl.DataFrame, scale: tuple[float, float], band: str, axes: Ax
             0
         ],
     }
+    if not marker:
+        for trace in axes.lines:
+            trace.set_linewidth(0.8)
     past = (windows["period"] == "reference").to_numpy()
     if past.any():
         span = (starts[past].min(), ends[past].max())

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import html
 import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from html import escape
 from importlib import resources
 
-from selpred.render.escaping import for_terminal
+from selpred.render.notebook import escape
 from selpred.render.plots import figures
 from selpred.render.plots.panels import Panel
 from selpred.render.report.page import Page, Part, Section
@@ -27,10 +27,6 @@ _LINE = 108
 _MOST_ESTIMATES = 5
 
 
-def _text(text: str) -> str:
-    return escape(for_terminal(text))
-
-
 def _tag(name: str, inner: str | Iterable[str], attributes: str = "") -> str:
     """`inner` is markup. An element with nothing in it is left out."""
     content = inner if isinstance(inner, str) else "\n".join(filter(None, inner))
@@ -46,7 +42,7 @@ def as_html(page: Page) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         '<link rel="icon" href="data:,">',
-        _tag("title", _text(page.title)),
+        _tag("title", escape(page.title)),
         _tag("style", style),
     ]
     places = list(enumerate(page.parts, start=1))
@@ -60,9 +56,9 @@ def as_html(page: Page) -> str:
         _appendix(page, "Commands that reproduce this", "commands", _commands),
     ]
     body = [
-        _tag("header", [_tag("h1", _text(page.title)), _tag("p", _text(page.scope))]),
+        _tag("header", [_tag("h1", escape(page.title)), _tag("p", escape(page.scope))]),
         _tag("main", main),
-        _tag("footer", _text(page.colophon)),
+        _tag("footer", escape(page.colophon)),
     ]
     document = _tag("html", [_tag("head", head), _tag("body", body)], 'lang="en"')
     return f"<!DOCTYPE html>\n{document}\n"
@@ -70,16 +66,16 @@ def as_html(page: Page) -> str:
 
 def _findings(part: Part, place: int, several: bool) -> str:
     topics = [
-        _tag("dt", _text(topic)) + _tag("dd", [_tag("p", _text(line)) for line in sentences])
+        _tag("dt", escape(topic)) + _tag("dd", [_tag("p", escape(line)) for line in sentences])
         for topic, sentences in part.findings.items()
     ]
     links = [
-        _tag("a", _text(section.title), f'href="#part-{place}-{number}"')
+        _tag("a", escape(section.title), f'href="#part-{place}-{number}"')
         for number, section in enumerate(part.sections, start=1)
     ]
     inner = [
-        _tag("p", _text(part.title), 'class="about"') if several else "",
-        _tag("h3", _text(part.headline)),
+        _tag("p", escape(part.title), 'class="about"') if several else "",
+        _tag("h3", escape(part.headline)),
         _tag("dl", topics),
         _tag("nav", [*links, _tag("a", "Left out", 'href="#left-out"') if part.left_out else ""]),
     ]
@@ -91,18 +87,18 @@ def _evidence(part: Part, place: int, several: bool, numbers: Iterator[int]) -> 
         _tag("section", _section(section, numbers), f'id="part-{place}-{number}"')
         for number, section in enumerate(part.sections, start=1)
     ]
-    title = _tag("h2", _text(part.title) if several else "The evidence")
+    title = _tag("h2", escape(part.title) if several else "The evidence")
     return _tag("section", [title, *sections]) if sections else ""
 
 
 def _section(section: Section, numbers: Iterator[int]) -> list[str]:
     pictures = [_tag("figure", _svg(panel, next(numbers))) for panel in section.panels]
     return [
-        _tag("h3", _text(section.title)),
-        _tag("p", _text(section.guide), 'class="guide"'),
+        _tag("h3", escape(section.title)),
+        _tag("p", escape(section.guide), 'class="guide"'),
         _tag("div", pictures, 'class="pictures"'),
         _tag("div", [_table(p) for table in section.tables for p in _cut(table)], 'class="tables"'),
-        _tag("p", "<br>".join(map(_text, section.footnotes)), 'class="footnotes"'),
+        _tag("p", "<br>".join(map(escape, section.footnotes)), 'class="footnotes"'),
     ]
 
 
@@ -125,20 +121,21 @@ def _svg(panel: Panel, number: int) -> str:
         return re.sub(r"(\.\d\d)\d+", r"\1", tag)
 
     inner = _TAG.sub(rewritten, re.sub(r">\s+<", "><", inner)).strip()
-    label = _text(": ".join(filter(None, [panel.subject, panel.title])))
+    label = escape(": ".join(filter(None, [panel.subject, panel.title])))
     return f'<svg {root[1]} role="img" aria-label="{label}">{inner}'
 
 
 def _cell(column: Column, text: str) -> str:
     if column.label:
-        return f'<th scope="row">{_text(text)}</th>'
+        return f'<th scope="row">{escape(text)}</th>'
     if parts := _WITH_INTERVAL.fullmatch(text):
-        return f'<td class="figure">{_text(parts[1])} <small>{_text(parts[2])}</small></td>'
-    return f"<td{_alignment(column)}>{_text(text)}</td>"
+        return f'<td class="figure">{escape(parts[1])} <small>{escape(parts[2])}</small></td>'
+    return f"<td{_classes(column)}>{escape(text)}</td>"
 
 
-def _alignment(column: Column) -> str:
-    return ' class="number"' if column.numeric else ""
+def _classes(column: Column) -> str:
+    names = " ".join(["number"] * column.numeric + ["optional"] * column.optional)
+    return f' class="{names}"' if names else ""
 
 
 def _cut(table: Table) -> Iterator[Table]:
@@ -154,12 +151,12 @@ def _cut(table: Table) -> Iterator[Table]:
 
 
 def _table(table: Table) -> str:
-    head = [f'<th scope="col"{_alignment(c)}>{_text(c.heading)}</th>' for c in table.columns]
+    head = [f'<th scope="col"{_classes(c)}>{escape(c.heading)}</th>' for c in table.columns]
     rows = [
         _tag("tr", "".join(map(_cell, table.columns, cells)))
         for cells in zip(*(column.cells for column in table.columns), strict=True)
     ]
-    caption = _tag("p", _text(table.title.replace("\n\n", ": ")), 'class="caption"')
+    caption = _tag("p", escape(table.title.replace("\n\n", ": ")), 'class="caption"')
     drawn = _tag("table", [_tag("thead", _tag("tr", "".join(head))), _tag("tbody", rows)])
     is_wide = sum(max(map(len, column.cells), default=0) + 2 for column in table.columns) > _LINE
     # It can be focused, so that a keyboard can scroll it.
@@ -173,14 +170,14 @@ def _appendix(page: Page, title: str, name: str, content: Callable[[Part], str])
     blocks = [content(page.whole)]
     for part in page.parts:
         if block := content(part):
-            blocks += [_tag("h3", _text(part.title)) if len(page.parts) > 1 else "", block]
+            blocks += [_tag("h3", escape(part.title)) if len(page.parts) > 1 else "", block]
     if not any(blocks):
         return ""
     return _tag("section", [_tag("h2", title), *blocks], f'id="{name}" class="appendix"')
 
 
 def _entries(entries: Mapping[str, str]) -> str:
-    items = (f"{_tag('b', _text(what))}: {_text(text)}" for what, text in entries.items())
+    items = (f"{_tag('b', escape(what))}: {escape(text)}" for what, text in entries.items())
     return _tag("ul", [_tag("li", item) for item in items])
 
 
@@ -195,7 +192,7 @@ def _assumptions(part: Part) -> str:
 def _commands(part: Part) -> str:
     # A command is kept to the letter, or it would not run.
     items = (
-        _tag("dt", _text(what)) + _tag("dd", _tag("code", escape(command)))
+        _tag("dt", escape(what)) + _tag("dd", _tag("code", html.escape(command)))
         for what, command in part.commands
     )
     return _tag("dl", items, 'class="commands"')
