@@ -95,4 +95,5 @@ def test_thirty_runs_with_long_and_hostile_names_fit_too(store):
     store.ingest(pl.concat(runs), run_by="name", tag="topic")
     result = store.report("*", resamples=200, output="report.html")
     assert set(result.frame["run"]) == set(names)
+    assert "With 200 resamples" in result.conclusions[1]
     assert_reads_well(Path("report.html"))

@@ -179,6 +179,14 @@ def test_runs_without_signals_are_ranked_by_risk(store):
     assert "b has risk" in said(result)
 
 
+def test_a_loss_that_is_no_error_rate_is_not_called_one(store):
+    table = model(1, loss=pl.when("correct").then(2.0).otherwise(30.0)).drop("correct")
+    result = stored(store, a=table).report("a", output="report.html", **QUICK)
+    assert result.conclusions[0].startswith("a has a mean loss")
+    assert "wrong" not in said(result)
+    assert "--max-risk" in left_out(result)
+
+
 def test_names_stay_text_and_the_commands_reproduce_the_leaderboard(cli):
     store = selpred.open("my store.duckdb")
     topics = dict(zip(["art", "law", "math"], HOSTILE, strict=False))

@@ -75,7 +75,9 @@ class Calls:
         names, own = _with_signal_once(runs, own)
         keywords = {
             name: value
-            for name, value in {**own, **self.shared}.items()
+            for name, value in (
+                own | {k: v for k, v in self.shared.items() if k not in own}
+            ).items()
             if name in accepted and value not in ((), [], accepted[name].default)
         }
         try:

@@ -204,6 +204,7 @@ def threshold(family: Family, max_risk: float | None) -> None:
         nulls="last" if has_nulls else "error",
     )
     if result is None:
+        part.left_out[what] += " `selpred threshold` has more options."
         return
     if not result.frame["recommended"].any():
         part.say(what, " ".join([*result.conclusions, "--max-risk sets another limit."]))

@@ -83,7 +83,7 @@ def without_idle_metrics(result: Findings) -> Findings:
     """Coverage says nothing where nothing abstains, nor does risk beside the same accuracy."""
     values = {m: rows["estimate"] for (m,), rows in result.frame.group_by("metric")}
     idle = ["coverage"] if "coverage" in values and (values["coverage"] == 1).all() else []
-    if len(values.get("risk", ())) == len(values.get("accuracy", [0])):
+    if "risk" in values and "accuracy" in values and len(values["risk"]) == len(values["accuracy"]):
         idle += ["risk"] if ((values["risk"] + values["accuracy"] - 1).abs() < 1e-9).all() else []
     return narrowed(result, ~pl.col("metric").is_in(idle))
 

@@ -133,7 +133,9 @@ def evidence(ranking: Ranking, level: float) -> list[str]:
             f" With {level * 100:g}% confidence, the best is among "
             f"{_and([str(arm) for arm in (ranking.leader, *ranking.contenders)])}."
         )
-    return sentences
+    # Too few resamples can be why nothing is clear.
+    notes = ranking.comparison.assumptions if ranking.comparison and open_ else []
+    return sentences + [note for note in notes if "Pass --resamples" in note]
 
 
 def gain_from_refusing(curve: pl.DataFrame, is_share: bool) -> list[str]:
