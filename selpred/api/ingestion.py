@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Literal, Unpack
 
+from selpred.api import transfer
 from selpred.api.base import FilePath, StoreBase
 from selpred.api.result import Result
 from selpred.errors import InputError, SelpredError, UsageError, quoted, suggestion
@@ -30,8 +31,8 @@ class Ingestion(StoreBase):
     ) -> Result:
         """Import runs, or labels or tags for them: all of the sources, or on any error none.
 
-        A source is a file, a folder, "-" for standard input, a polars, pandas or Arrow table, or
-        a numpy array. The other keywords are the flags of `selpred ingest`, such as
+        A source is a file, a folder, an export, "-" for standard input, a polars, pandas or Arrow
+        table, or a numpy array. The other keywords are the flags of `selpred ingest`, such as
         `run="few_shot"` or `map={"item": ["qset", "question_id"], "confidence": "p"}`.
         The result has a row per run, and `counts["columns"]` says which column became what.
         """
@@ -53,7 +54,13 @@ class Ingestion(StoreBase):
         if output is not None:
             self._check_output(output, spared)
         try:
-            if kind == "tags":
+            if transfer.are_exports(given):
+                if reading or append or kind != "outcomes":
+                    raise UsageError(
+                        "an export is imported as it is.", "Leave the other flags out."
+                    )
+                findings = transfer.take_back(self.path, given, replace=replace, dry_run=dry_run)
+            elif kind == "tags":
                 findings = self._ingest_tags(given, options, dry_run)
             elif kind == "labels":
                 findings = self._ingest_labels(given, options, dry_run)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -58,6 +56,8 @@ SELECT list(name ORDER BY name) FROM _selpred.runs WHERE run_id IN (
 @contextmanager
 def _new_folder(target: Path, replace: bool) -> Iterator[Path]:
     """Yield an empty folder, which takes the name `target` once the block has filled it."""
+    import shutil
+
     from selpred.store import exporting
 
     final = target.resolve()
@@ -87,7 +87,8 @@ def _new_folder(target: Path, replace: bool) -> Iterator[Path]:
 
 def are_exports(sources: Sequence[object]) -> bool:
     """Whether the sources of an `ingest` are export folders. They can't be mixed with files."""
-    folders = [Path(s) for s in sources if isinstance(s, str | os.PathLike) and os.path.isdir(s)]  # noqa: PTH112
+    paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
+    folders = [path for path in paths if path.is_dir()]
     if not folders:
         return False
     from selpred.store import exporting
@@ -104,6 +105,8 @@ class _DryRunError(Exception):
 
 def take_back(store: Path, folders: Sequence[object], *, replace: bool, dry_run: bool) -> Findings:
     """Merge export folders into the store: all of them, or on any error none."""
+    import tempfile
+
     import polars as pl
 
     from selpred.store import access, exporting, merging

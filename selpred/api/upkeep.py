@@ -101,16 +101,20 @@ class Upkeep(StoreBase):
             yield connection, stored_runs(connection, patterns)
 
     def delete(self, *runs: str, signal: Names = None) -> Result:
-        """Remove runs, by name or glob, and signals that you defined. The log of reads stays."""
+        """Remove runs, by name or glob, and signals that you defined.
+
+        Human labels go with the last run that judges their answers. The log of reads stays.
+        """
         import polars as pl
 
         from selpred.analysis.derive import forget
-        from selpred.store import catalog
+        from selpred.store import catalog, labels
 
         signals = as_tuple(signal)
         if not runs and not signals:
             raise UsageError("delete needs a run or --signal NAME.", "`selpred runs` lists them.")
         with self._changing(*runs) as (connection, chosen):
+            lost = labels.held_only_by(connection, chosen).height
             for run in chosen:
                 catalog.delete_run(connection, run)
             for dataset_id in {run.dataset_id for run in chosen}:
@@ -119,7 +123,7 @@ class Upkeep(StoreBase):
         names = [run.name for run in chosen]
         deleted = [(name, "run") for name in names] + [(name, "signal") for name in signals]
         frame = pl.DataFrame(deleted, {"name": pl.String, "kind": pl.String}, orient="row")
-        counts = {"runs": len(names), "signals": len(signals)}
+        counts = {"runs": len(names), "signals": len(signals), "labels": lost}
         done = " and ".join(counted(n, kind[:-1]) for kind, n in counts.items() if n)
         about = provenance("delete", {"runs": list(runs), "signal": list(signals)})
         return self._finish(Findings(frame, counts, [], about, [f"Deleted {done}."]))

@@ -15,6 +15,8 @@ from selpred.cli import options
 def command(runs: tuple[str, ...], **keywords: Any) -> None:
     """Remove runs, by name or glob, or signals that you defined.
 
+    Human labels go with the last run that judges their answers.
+
     \b
     Example:
       selpred delete 'scratch-*'

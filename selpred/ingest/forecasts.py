@@ -16,7 +16,13 @@ from selpred.ingest.mapping import Plan
 from selpred.ingest.records import FIELDS, FORECAST_LOSS
 from selpred.ingest.table import Cells, Chunk, nulls
 from selpred.ingest.text import as_text, number_text, where
-from selpred.stats.forecast_scores import Scores, ensemble_scores, gaussian_scores
+from selpred.stats.forecast_scores import (
+    STORED_LEVEL,
+    Scores,
+    ensemble_scores,
+    gaussian_central_interval,
+    gaussian_scores,
+)
 
 WIDTH_SIGNAL = "neg_width"
 
@@ -90,11 +96,16 @@ class Forecasts(Answers):
         outcome = (truth if stated is None else where(stated.is_null(), truth, None)).to_numpy()
         if "draws" in frame:
             scores, details = _ensembles(frame["draws"], outcome)
+            low, high = scores.low, scores.high
             self._counts["dropped"] += int(details["dropped_draws"].sum())
             self._counts["single"] += int((details["n_draws"] == 1).sum())
         else:
             mean, sd = frame["mean"].to_numpy(), frame["sd"].to_numpy()
             scores, details = gaussian_scores(mean, sd, outcome), {}
+            # About 0, so that equal sds tie: about the mean, rounding would rank them.
+            low, high = gaussian_central_interval(
+                np.where(np.isnan(mean), mean, 0), sd, STORED_LEVEL
+            )
         self._refuse_overflow(scores, frame["place"])
         details |= {n: pl.Series(v + 0.0, nan_to_null=True) for n, v in scores._asdict().items()}
         crps, empty = details["crps"], details["low"].is_null()
@@ -104,7 +115,7 @@ class Forecasts(Answers):
         status = where(crps.is_null(), "unscored", "answered").cast(FIELDS["status"])
         status = status if stated is None else stated.fill_null(status)
         prediction = where(status.is_in(["abstained", "error"]), None, details["mean"])
-        signals[WIDTH_SIGNAL] = details["low"] - details["high"]
+        signals[WIDTH_SIGNAL] = pl.Series(low - high + 0.0, nan_to_null=True)
         return frame.with_columns(
             **details,
             status=status,

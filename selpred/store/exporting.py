@@ -78,6 +78,8 @@ def _conditions(runs: Sequence[Run], whole: bool) -> dict[str, str]:
         "result_id": "result_id IN (SELECT result_id FROM main.results GROUP BY result_id "
         f"HAVING bool_and(coalesce(run IN {names}, false)))",
         "run": f"run IN {names}",
+        "annotator": "(dataset_id, answers, item, repeat) IN (SELECT dataset_id, answers, item, "
+        f"repeat FROM _selpred.judged_answers WHERE run IN {names})",
         "dataset_id": f"dataset_id IN {one_of([run.dataset_id for run in runs])}",
         "dataset": f"dataset IN {one_of([run.dataset for run in runs])}",
         "runs": f"list_has_any(runs, {names})",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from selpred.errors import InputError, counted, quoted
-from selpred.store import catalog, derived, items
+from selpred.store import catalog, derived, items, labels
 from selpred.store.connection import Connection, identifier
 from selpred.store.exporting import stored_columns
 
@@ -34,11 +34,24 @@ SELECT run_id, count(*), sum(digest) FROM (
     SELECT run_id, hash(item, repeat, mean, sd, draws) FROM {db}._selpred.forecasts
     JOIN {db}._selpred.outcomes USING (run_id, row_index)
     UNION ALL
+    SELECT run_id, hash(item, repeat, is_unknown, answer_digest) FROM {db}._selpred.verdicts
+    JOIN {db}._selpred.outcomes USING (run_id, row_index)
+    UNION ALL
     SELECT run_id, hash(answers) FROM {db}._selpred.judged_runs
     UNION ALL
     SELECT run_id, hash(d.name, default_loss, score_range) FROM {db}._selpred.runs
     JOIN {db}._selpred.datasets AS d USING (dataset_id)
 ) WHERE run_id IN ?::INTEGER[] GROUP BY run_id
+"""
+# An item of shared answers whose text differs among its judges, or from a replaced judge's.
+_OTHER_ANSWERS = """
+SELECT answers, item FROM (FROM _answer_digests UNION {digests})
+GROUP BY dataset_id, answers, item, repeat HAVING count(DISTINCT answer_digest) > 1
+ORDER BY ALL LIMIT 1
+"""
+_ANSWER_DIGESTS = """
+SELECT dataset_id, answers, item, repeat, answer_digest
+FROM _selpred.judged_answers JOIN _selpred.verdicts USING (run_id, row_index)
 """
 # The tables whose rows are the same wherever this key is.
 _KEYED = {"results": "result_id", "result_rows": "result_id", "reads": "read_id"}
@@ -66,6 +79,10 @@ class Merge:
         replaced = [
             r for r in catalog.all_runs(self.connection) if merged.actions.get(r.name) == REPLACED
         ]
+        self.connection.execute(
+            f"CREATE TEMP TABLE _answer_digests AS {_ANSWER_DIGESTS} "
+            "SEMI JOIN _selpred.labels USING (dataset_id, answers, item, repeat)"
+        )
         for run in replaced:
             catalog.delete_run(self.connection, run)
         self._number([name for name, action in merged.actions.items() if action != UNCHANGED])
@@ -75,13 +92,16 @@ class Merge:
         datasets = self.connection.rows("SELECT old_id, new_id FROM _dataset_ids")
         for old_id, new_id in datasets:
             self._merge_items(old_id, new_id)
+        self._settle_labels()
         for dataset_id in {run.dataset_id for run in replaced}:
             catalog.release_items(self.connection, dataset_id)
         self._merge_definitions()
         merged.notes = derived.refresh(
             self.connection, catalog.all_runs(self.connection), builtins=False
         )
-        self.connection.execute("DROP TABLE _dataset_ids; DROP TABLE _run_ids")
+        self.connection.execute(
+            "DROP TABLE _dataset_ids; DROP TABLE _run_ids; DROP TABLE _answer_digests"
+        )
         return merged
 
     def _actions(self) -> dict[str, str]:
@@ -163,6 +183,24 @@ class Merge:
                 "Pass --replace to take the export's.",
             )
         items.set_tags(self.connection, new_id, tags)
+
+    def _settle_labels(self) -> None:
+        """Resolve the merged labels, unless that would lose some or pass them to other answers."""
+        for answers, item in self.connection.rows(_OTHER_ANSWERS.format(digests=_ANSWER_DIGESTS)):
+            raise InputError(
+                f"{self.source}: the answers named {quoted(answers)} are not those of this store: "
+                f"item {quoted(item)} has another text, so their labels can't be shared.",
+                "Import it into another store, or delete the runs that judge those answers first.",
+            )
+        if orphans := labels.held_only_by(self.connection, []).height:
+            raise InputError(
+                f"{self.source}: replacing would leave {counted(orphans, 'human label')} with no "
+                "run that judges their answers.",
+                "Delete the run first if you mean to lose them.",
+            )
+        judged = "SELECT DISTINCT dataset_id, answers FROM _selpred.labels"
+        for dataset_id, name in self.connection.rows(judged):
+            labels.resolve(self.connection, labels.Answers(dataset_id, name))
 
     def _merge_definitions(self) -> None:
         ours = {definition.name: definition for definition in derived.definitions(self.connection)}

@@ -193,3 +193,21 @@ def test_export_overwrites_only_an_export_and_only_when_asked(store, tmp_path):
         with pytest.raises(selpred.SelpredError, match="no export wrote"):
             store.export(folder, replace=True)
     assert (tmp_path / "out" / "notes.txt").exists()
+
+
+def test_a_merge_never_loses_labels_or_passes_them_to_other_answers(store, other):
+    def judged(target, items, output):
+        table = pl.DataFrame({"id": items, "judge": "PASS", "output": output})
+        target.ingest(table, run="judged", replace=True)
+
+    judged(store, ["p", "q"], "One answer.")
+    store.ingest(labels("q", "FAIL"), kind="labels", run="judged")
+    for items, output, message in (
+        ("pq", "Another.", "another text"),
+        ("p", "One answer.", "1 human label"),
+    ):
+        judged(other, list(items), output)
+        other.export("theirs", replace=True)
+        with pytest.raises(selpred.InputError, match=message):
+            store.ingest("theirs", replace=True)
+    assert store.delete("judged").conclusions == ["Deleted 1 run and 1 label."]
