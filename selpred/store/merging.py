@@ -99,9 +99,8 @@ class Merge:
         merged.notes = derived.refresh(
             self.connection, catalog.all_runs(self.connection), builtins=False
         )
-        self.connection.execute(
-            "DROP TABLE _dataset_ids; DROP TABLE _run_ids; DROP TABLE _answer_digests"
-        )
+        for table in ("_dataset_ids", "_run_ids", "_answer_digests"):
+            self.connection.execute(f"DROP TABLE {table}")
         return merged
 
     def _actions(self) -> dict[str, str]:
