@@ -19,6 +19,7 @@ from selpred.render.tables import (
     grouped,
     number,
     p_value,
+    slice_label,
     with_interval,
 )
 from selpred.result import Findings
@@ -93,7 +94,7 @@ def slices(findings: Findings, footnotes: Footnotes) -> list[Table]:
         p_values = [p_value(row["p_adjusted"]) for row in rows]
         rest = [number(row["rest_estimate"], decimals) for row in rows]
         columns = [
-            Column("slice", list(map(_slice_label, rows)), label=True),
+            Column("slice", list(map(slice_label, rows)), label=True),
             _counts("n", rows, "n", optional=True),
             Column(metric, [with_interval(row, decimals) for row in rows]),
             Column("rest", rest, numeric=True),
@@ -103,13 +104,6 @@ def slices(findings: Findings, footnotes: Footnotes) -> list[Table]:
         arm = arm_label(rows[0]["run"], rows[0]["signal"])
         tables.append(Table(columns, "" if tables else f"{arm}, on the held-out groups"))
     return tables
-
-
-def _slice_label(row: Row) -> str:
-    keys, values = (str(row[name]).split(" & ") for name in ("cohort_key", "cohort_value"))
-    if len(keys) == len(values) == 2:
-        return ", ".join(f"{key}={value}" for key, value in zip(keys, values, strict=True))
-    return cohort_label(row)
 
 
 def _moments(heading: str, moments: Sequence[datetime | None], **kind: bool) -> list[Column]:

@@ -116,6 +116,14 @@ def cohort_label(row: Row) -> str:
     return f"{row['cohort_key']}={value}"
 
 
+def slice_label(row: Row) -> str:
+    """A pair of tags as a=x, b=y."""
+    keys, values = (str(row[name]).split(" & ") for name in ("cohort_key", "cohort_value"))
+    if len(keys) == len(values) == 2:
+        return ", ".join(map("{}={}".format, keys, values))
+    return cohort_label(row)
+
+
 def arm_label(run: str, signal: str | None) -> str:
     return run if signal is None else f"{run}@{signal}"
 

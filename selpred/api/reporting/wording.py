@@ -11,8 +11,7 @@ from selpred.analysis.differences import BETTER
 from selpred.analysis.selection import Arm
 from selpred.api.reporting.ranking import Ranking
 from selpred.errors import counted
-from selpred.render.plots.forests import slice_name
-from selpred.render.tables import Row, cohort_label, grouped
+from selpred.render.tables import Row, cohort_label, grouped, slice_label
 from selpred.result import Findings
 
 _MEANINGS = {
@@ -178,14 +177,14 @@ def failing_slices(slices: Findings, is_share: bool) -> list[str]:
     sentences = []
     if rows := by_metric.get(("risk",)):
         places = [
-            f"{amount(row['estimate'], is_share)} on {slice_name(row)} "
+            f"{amount(row['estimate'], is_share)} on {slice_label(row)} "
             f"({amount(row['rest_estimate'], is_share)} elsewhere)"
             for row in rows
         ]
         sentences.append(f"Its {'error rate' if is_share else 'mean loss'} is {_and(places)}.")
     gaps = by_metric.get(("overconfidence",), [])
     if rows := [row for row in gaps if row["estimate"] >= _NOTABLE_OVERCONFIDENCE]:
-        places = [f"{row['estimate'] * 100:.0f} points on {slice_name(row)}" for row in rows]
+        places = [f"{row['estimate'] * 100:.0f} points on {slice_label(row)}" for row in rows]
         sentences.append(f"It overstates its chance of being right by {_and(places)}.")
     return sentences
 

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from selpred.render.plots import panels
 from selpred.render.plots.panels import BLUE, GREY, INK, RED, Legend, Panel
-from selpred.render.tables import Row, arm_label, cohort_label, grouped
+from selpred.render.tables import Row, arm_label, cohort_label, grouped, slice_label
 from selpred.result import Findings
 
 MOST_LINES = 40
@@ -233,19 +233,11 @@ def of_gaps(findings: Findings) -> list[Panel]:
     return [forest(title, marks, axis, reference_name="target")]
 
 
-def slice_name(row: Row) -> str:
-    """A pair of tags as a=x, b=y."""
-    keys, values = (str(row[name]).split(" & ") for name in ("cohort_key", "cohort_value"))
-    if len(keys) == len(values) == 2:
-        return ", ".join(map("{}={}".format, keys, values))
-    return cohort_label(row)
-
-
 def of_slices(findings: Findings) -> list[Panel]:
     drawn = []
     for (metric,), rows in grouped(findings.frame.to_dicts(), "metric").items():
         marks = [
-            Mark.of(slice_name(row), row)._replace(verdict="fails", against=row["rest_estimate"])
+            Mark.of(slice_label(row), row)._replace(verdict="fails", against=row["rest_estimate"])
             for row in rows
         ]
         title = f"Slices with high {metric}"
