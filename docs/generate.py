@@ -66,7 +66,7 @@ def _commands() -> str:
 def _schema() -> str:
     lines = [_SCHEMA_HEAD]
     public = "database_name = 'store' AND schema_name = 'main'"
-    with access.throwaway() as store:
+    with access.throwaway(public=True) as store:
         views = store.rows(f"SELECT view_name, NULL, comment FROM duckdb_views() WHERE {public}")
         macros = store.rows(
             f"SELECT function_name, parameters, comment FROM duckdb_functions() WHERE {public}"

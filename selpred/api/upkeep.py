@@ -25,7 +25,8 @@ class Upkeep(StoreBase):
         from selpred.store import access, catalog
 
         is_new = run is None and not self.path.exists()
-        with access.throwaway() if is_new else access.reading(self.path) as connection:
+        opening = access.throwaway(public=True) if is_new else access.reading(self.path)
+        with opening as connection:
             chosen = catalog.all_runs(connection) if run is None else stored_runs(connection, [run])
             findings = list_runs(connection, [one.name for one in chosen], run)
         if is_new:

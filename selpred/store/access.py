@@ -63,10 +63,11 @@ def writing(path: Path, *, readable: Sequence[str] = ()) -> Iterator[Connection]
 
 
 @contextmanager
-def throwaway() -> Iterator[Connection]:
-    """An empty, writable store in memory."""
+def throwaway(*, public: bool = False) -> Iterator[Connection]:
+    """An empty, writable store in memory. It has the public views and macros only on request."""
     with closing(Connection(None)) as connection:
-        _initialize(connection)
+        _create_tables(connection)
+        (surface.install if public else surface.install_private_views)(connection)
         connection.seal()
         yield connection
 
@@ -86,11 +87,10 @@ def require(path: Path) -> None:
         )
 
 
-def _initialize(connection: Connection) -> None:
+def _create_tables(connection: Connection) -> None:
     migrations.create_ledger(connection)
     for migration in migrations.shipped():
         migrations.apply(connection, migration)
-    surface.install(connection)
 
 
 @contextmanager
@@ -100,7 +100,8 @@ def _created(path: Path) -> Iterator[tuple[Connection, Upgrade]]:
     try:
         migrations.discard(partial)
         with closing(Connection(partial)) as connection:
-            _initialize(connection)
+            _create_tables(connection)
+            surface.install(connection)
             yield connection, Upgrade((), None)
             connection.execute("CHECKPOINT")
         # A write-ahead log left by a deleted store must not be replayed into this one.

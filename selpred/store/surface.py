@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Sequence
 from functools import cache
 from graphlib import TopologicalSorter
 
@@ -37,15 +38,21 @@ def is_current(connection: Connection) -> bool:
 def install(connection: Connection) -> None:
     """Replace selpred's views and macros; the user's own are left alone."""
     with connection.transaction():
-        connection.execute("\n".join(_statements()))
+        connection.execute("\n".join(_statements(_files())))
         connection.execute("DELETE FROM _selpred.settings WHERE key = 'sql_digest'")
         connection.execute("INSERT INTO _selpred.settings VALUES ('sql_digest', ?)", [_digest()])
 
 
-def _statements() -> list[str]:
+def install_private_views(connection: Connection) -> None:
+    """Just what selpred itself reads, for a store in which nobody will write SQL."""
+    views = [text for text in _files() if "CREATE OR REPLACE VIEW _selpred." in text]
+    connection.execute("\n".join(_statements(views)))
+
+
+def _statements(files: Sequence[str]) -> list[str]:
     """Each file, after those it refers to, with its heading as the object's comment."""
     statements, bodies = {}, {}
-    for text in _files():
+    for text in files:
         (defines,) = _DEFINES.finditer(text)
         kind, name = defines.groups()
         heading = " ".join(re.findall(r"^-- ?(.*)", text[: defines.start()], re.MULTILINE))
