@@ -34,7 +34,8 @@ def named_files(query: str, store: Path) -> list[str]:
 def run_query(connection: Connection, query: str) -> Findings:
     try:
         statement = _only_query(connection, query)
-        reads.include_unfolded(connection)
+        if "reads" in statement.lower():
+            reads.include_unfolded(connection)
         table = connection.table(statement)
     except QueryError as error:
         raise SelpredError(error.cause, _remedy(error.cause)) from error

@@ -75,10 +75,7 @@ def include_unfolded(connection: Connection) -> None:
     """On this connection, make `reads` show the entries that no writer has folded in yet."""
     entries = _unfolded(connection.path) if connection.path else "[]"
     connection.execute(
-        f"CREATE TEMP TABLE _unfolded_reads AS {resources.query('unfolded_reads')}",
+        "CREATE TEMP TABLE reads AS FROM store.main.reads UNION ALL BY NAME "
+        f"({resources.query('unfolded_reads')}) ORDER BY time",
         {"entries": entries},
-    )
-    connection.execute(
-        "CREATE TEMP VIEW reads AS "
-        "FROM store.main.reads UNION ALL BY NAME FROM _unfolded_reads ORDER BY time"
     )
