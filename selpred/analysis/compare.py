@@ -207,10 +207,13 @@ class _Comparison:
         for name, metric in self.metrics.items():
             family = [row for row in self.rows if row["metric"] == name]
             p_values = np.array([row["p_value"] for row in family], dtype=float)
-            most_tests = max(most_tests, int(np.isfinite(p_values).sum()))
+            n_tests = int(np.isfinite(p_values).sum())
+            most_tests = max(most_tests, n_tests)
             for row, adjusted in zip(family, holm(p_values), strict=True):
                 row["p_adjusted"] = reporting.known(adjusted)
                 row["verdict"] = differences.verdict(metric, row, self._resampling)
+                if _lacks_resamples(metric, row, n_tests, self._resampling):
+                    row["resamples_needed"] = 5 * _least_resamples(len(family), self._resampling)
         notes, resamples = self.account.notes, self._resampling.resamples
         exact = any("mcnemar" in (row["method"] or "") for row in self.rows)
         mcnemar = "p-values of independent right/wrong pairs are exact (McNemar)" if exact else ""
@@ -220,12 +223,30 @@ class _Comparison:
                 f"Verdicts follow p-values adjusted by Holm's method over up to {most_tests:,} "
                 "tests per metric. Intervals are not adjusted."
             )
-        needed = math.ceil(2 * most_tests / (1 - self._resampling.level))
+        needed = _least_resamples(most_tests, self._resampling)
         if 0 < resamples < needed:
             notes.append(
                 f"With {resamples:,} resamples no bootstrap p-value can be small enough for a "
                 f"verdict. Pass --resamples {5 * needed} or more."
             )
+
+
+def _least_resamples(n_tests: int, resampling: Resampling) -> int:
+    """With fewer, no bootstrap p-value can survive Holm's correction."""
+    return math.ceil(2 * n_tests / (1 - resampling.level))
+
+
+def _lacks_resamples(metric: Metric, row: Row, n_tests: int, resampling: Resampling) -> bool:
+    """Whether the row looks worse, and only the number of resamples keeps it from that verdict."""
+    if metric.direct or row["n_groups"] < 2 or (row["estimate"] or 0) * metric.better >= 0:
+        return False
+    if row["p_value"] is None:
+        return not resampling.resamples
+    is_least = row["p_value"] <= 2 / (resampling.resamples + 1)
+    is_exact = "mcnemar" in row["method"]
+    return (
+        is_least and not is_exact and resampling.resamples < _least_resamples(n_tests, resampling)
+    )
 
 
 def _matched_signals(

@@ -77,16 +77,24 @@ def _exceptions(rows: Sequence[Row], overall: Mapping[str, str]) -> list[str]:
 
 
 def regressions(rows: Sequence[Row]) -> list[str]:
-    """Why `compare --check` fails: each significantly worse row, or that nothing was tested."""
-    if all(row["p_adjusted"] is None for row in rows):
-        return ["no difference could be tested: that needs resamples, and at least 2 groups."]
+    """Why `compare --check` fails: each row that is worse, or may be for lack of resamples."""
+    if all(row["p_adjusted"] is None or row["verdict"] is None for row in rows):
+        return [
+            "no difference could be tested: that needs resamples, at least 2 groups, and a metric "
+            "that gets a verdict."
+        ]
     sentences = []
     for row in _fair(rows):
+        candidate, baseline = _arms(row)
+        cohort = f" in {cohort_name(row)}" if row["cohort_key"] else ""
         if row["verdict"] == WORSE:
-            candidate, baseline = _arms(row)
-            cohort = f" in {cohort_name(row)}" if row["cohort_key"] else ""
             sentences.append(
                 f"{candidate} is worse than {baseline} on {row['metric']}{cohort}: "
                 f"{row['estimate']:+.4g} (adjusted p {row['p_adjusted']:.2g})."
+            )
+        elif needed := row.get("resamples_needed"):
+            sentences.append(
+                f"{candidate} may be worse than {baseline} on {row['metric']}{cohort}: "
+                f"{row['estimate']:+.4g}, with too few resamples to tell. Use --resamples {needed}."
             )
     return sentences

@@ -199,3 +199,19 @@ def test_ablates_intervals_are_wider_than_a_single_comparisons(store):
     single = row(store.compare("a@confidence", "a@noise", metric="augrc"))
     assert joint["estimate"] == single["estimate"]
     assert joint["ci_high"] - joint["ci_low"] > 1.2 * (single["ci_high"] - single["ci_low"])
+
+
+def test_check_does_not_pass_a_regression_for_lack_of_resamples(runs):
+    flags = {"metric": "augrc", "by": "topic", "check": True}
+    with pytest.raises(selpred.CheckError, match=r"may be worse.*--resamples 800"):
+        runs.compare("sharp", "blind", resamples=100, **flags)
+    with pytest.raises(selpred.CheckError, match="is worse"):
+        runs.compare("sharp", "blind", resamples=800, **flags)
+    runs.compare("blind", "sharp", resamples=100, **flags)
+
+
+def test_exact_tests_alone_do_not_pass_a_check_of_other_metrics(store):
+    sharp = answers(groups=300, per_group=1)
+    blind = sharp.with_columns(confidence="noise")
+    with pytest.raises(selpred.CheckError, match="may be worse than table_1 on augrc"):
+        store.compare(sharp, blind, resamples=0, check=True)
