@@ -68,6 +68,8 @@ def install(
     derived.define(connection, definition)
     runs = catalog.all_runs(connection)
     notes = derived.refresh(connection, runs, builtins=False)
+    if earlier != definition and (stale := _calibrators_reading(connection, name)):
+        notes.append(f"Fitted on the earlier {name}, so calibrate again: {listing(stale)}.")
     frame = connection.frame(_VALUES_PER_RUN, [name])
     if needed and frame.is_empty():
         raise SelpredError(
@@ -78,6 +80,18 @@ def install(
     if without := sorted({run.name for run in runs} - set(frame["run"])):
         notes.append(f"These runs lack an input, or record their own {name}: {listing(without)}.")
     return frame, notes
+
+
+def _calibrators_reading(connection: Connection, name: str) -> list[str]:
+    """Those that read the signal, however indirectly."""
+    changed, stale = {name.casefold()}, []
+    for definition in derived.definitions(connection):
+        if changed & {
+            key.casefold() for key in derived.inputs_of(connection, definition.name) or ()
+        }:
+            changed.add(definition.name.casefold())
+            stale += [definition.name] if definition.kind == derived.CALIBRATOR else []
+    return stale
 
 
 def _check_formula(connection: Connection, name: str, expression: str) -> None:

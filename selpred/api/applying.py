@@ -44,7 +44,7 @@ def apply(
     with ExitStack() as stack:
         opened, table = unlabelled.table_of(source, options, stack)
         rows = table.whole()
-        answers = unlabelled.read(table, rows, policy.features, options)
+        answers = unlabelled.read(table, rows, policy, options)
         _check_recorded(table, rows, answers)
         decided = arrays.decided(policy, answers.features.fill_nan(None))
         unknown = answers.answered & decided["threshold"].is_null()

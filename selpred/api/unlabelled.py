@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,8 +11,9 @@ from typing import Any
 import polars as pl
 
 from selpred.errors import InputError, UsageError, listing, quoted, suggestion
-from selpred.ingest import extras, fields, inputs, probabilities
+from selpred.ingest import extras, fields, inputs, judgements, probabilities
 from selpred.ingest.extras import Columns, Extra
+from selpred.ingest.forecasts import Forecasts
 from selpred.ingest.mapping import find_columns, plan_for
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.readers import phq8
@@ -21,15 +22,25 @@ from selpred.ingest.readers.structured import reader_for
 from selpred.ingest.reading import Reading
 from selpred.ingest.sources import Source
 from selpred.ingest.table import Cells, Chunk, Table
+from selpred.ingest.text import as_text
 from selpred.ingest.values import Values
 from selpred.model import PHQ8_FORMAT
+from selpred.policy import Policy
 
 PREDICTION = "prediction"
-_FIELDS = tuple(
-    field
-    for field in fields.OUTCOME_FIELDS
-    if field.name in (PREDICTION, "probability", "probabilities")
-)
+# The fields that hold an answer, by the kind of run that the policy was certified on.
+_ANSWER_FIELDS = {
+    "answers": (PREDICTION, "probability", "probabilities"),
+    "verdicts": ("judge",),
+    "forecasts": ("mean", "sd", "draws"),
+}
+# By field, the words that mark a row as no answer, whatever else it holds.
+_UNANSWERED = {
+    "status": [
+        word for word, means in fields.STATUS_WORDS.items() if means in ("abstained", "error")
+    ],
+    "abstained": [*fields.TRUE_WORDS, "1", "1.0"],
+}
 
 
 @dataclass(frozen=True)
@@ -86,9 +97,8 @@ def _phq8_records(artifact: Any) -> Iterator[dict[str, Any]]:
                 }
 
 
-def read(table: Table, rows: Chunk, wanted: Mapping[str, str], options: IngestOptions) -> Answers:
-    """`wanted` maps each feature to "signal" or "tag"."""
-    reader = _Reader(table, rows, wanted, options)
+def read(table: Table, rows: Chunk, policy: Policy, options: IngestOptions) -> Answers:
+    reader = _Reader(table, rows, policy, options)
     while True:
         reader.reading.begin_pass()
         answers = reader.one_pass()
@@ -97,22 +107,23 @@ def read(table: Table, rows: Chunk, wanted: Mapping[str, str], options: IngestOp
 
 
 class _Reader:
-    def __init__(
-        self, table: Table, rows: Chunk, wanted: Mapping[str, str], options: IngestOptions
-    ) -> None:
+    def __init__(self, table: Table, rows: Chunk, policy: Policy, options: IngestOptions) -> None:
+        wanted = policy.features
         self.reading = Reading(table, options)
         self._table, self._rows, self._wanted = table, rows, wanted
         self._values = Values(self.reading)
         self._extras: dict[tuple[str, str], Extra] = {}
-        known = fields.names_of(_FIELDS)
+        names = (*_ANSWER_FIELDS[policy.guarantee.get("outcomes", "answers")], *_UNANSWERED)
+        usable = tuple(field for field in fields.OUTCOME_FIELDS if field.name in names)
+        known = fields.names_of(usable)
         for name in options.map.keys() - wanted.keys() - known.keys():
             raise UsageError(
                 f"--map {name}: the policy reads no such feature.",
-                suggestion(name, [PREDICTION, *wanted], "Names"),
+                suggestion(name, [*names, *wanted], "Names"),
             )
         mapped = {name: columns for name, columns in options.map.items() if name in known}
         columns = rows.frame.columns
-        self._fields = plan_for(table.name, columns, replace(options, map=mapped), _FIELDS).fields
+        self._fields = plan_for(table.name, columns, replace(options, map=mapped), usable).fields
 
     def one_pass(self) -> Answers:
         given = {name: list(map(self._cells, columns)) for name, columns in self._fields.items()}
@@ -125,6 +136,12 @@ class _Reader:
                 prediction, _ = probabilities.from_classes(self._values, given, {}, computed)
         if PREDICTION in given:
             prediction, _ = self._values.labels(given[PREDICTION][0])
+        elif "judge" in given:
+            verdict = judgements.categories(self._values, given["judge"][0])
+            prediction = verdict.replace(judgements.UNKNOWN, None)
+        elif "draws" in given or given.keys() >= {"mean", "sd"}:
+            shape = {name: cells for name, cells in given.items() if name not in _UNANSWERED}
+            prediction = Forecasts(self.reading).read(shape, self._rows, computed)[PREDICTION]
         if prediction is not None:
             computed[PREDICTION] = prediction
         features = {name: self._feature(name, computed) for name in self._wanted}
@@ -132,13 +149,15 @@ class _Reader:
         for extra in self._extras.values():
             extra.settle()
             extra.begin_pass()
-        everywhere = pl.repeat(True, self._rows.frame.height, eager=True)
-        return Answers(
-            pl.DataFrame(features),
-            self._fields.get(PREDICTION, [None])[0],
-            everywhere if prediction is None else prediction.is_not_null(),
-            self.reading.notes(),
-        )
+        answered = pl.repeat(True, self._rows.frame.height, eager=True)
+        if prediction is not None:
+            answered = prediction.is_not_null()
+        for name in given.keys() & _UNANSWERED:
+            words = as_text(given[name][0]).str.to_lowercase()
+            answered &= ~words.is_in(_UNANSWERED[name]).fill_null(False)
+        holders = (self._fields.get(name, []) for name in (PREDICTION, "judge", "draws", "mean"))
+        column = next((columns[0] for columns in holders if len(columns) == 1), None)
+        return Answers(pl.DataFrame(features), column, answered, self.reading.notes())
 
     def _cells(self, column: str) -> Cells:
         return Cells.of(self._table, self._rows, column)

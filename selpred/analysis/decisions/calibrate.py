@@ -68,7 +68,8 @@ def calibrate(
     resampling: Resampling,
 ) -> tuple[Calibrator, Findings]:
     columns = reader.columns(arm.run)
-    recipe = replace(recipe, features=recipe.features or _default_feature(columns, arm))
+    spelled = map(columns.spelling, recipe.features or _default_feature(columns, arm))
+    recipe = replace(recipe, features=tuple(dict.fromkeys(spelled)))
     tags = _tags(columns, name, recipe)
     splits = selection.split or _default_split(reader, columns)
     where = selection.where

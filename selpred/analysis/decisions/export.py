@@ -31,7 +31,7 @@ class _Trees:
         self.calibrators: dict[str, Document] = {}
 
     def of(self, name: str, kind: str | None = None) -> Tree:
-        name = lineage.spelled(self._columns, name)
+        name = self._columns.spelling(name)
         signal = None if kind == "tag" else self._columns.signal(name)
         if signal is None and name.startswith("secondary:"):
             first, second, how = lineage.secondary_parts(name)
@@ -67,7 +67,10 @@ def policy_document(
     trees = _Trees(connection, columns)
     formula, cohorts = trees.of(signal), None
     if cohort_key is not None:
-        kind = "tag" if cohort_key in (*columns.tags, *filters.COHORT_FIELDS) else "signal"
+        is_text = (
+            cohort_key in filters.COHORT_FIELDS or columns.spelling(cohort_key) in columns.tags
+        )
+        kind = "tag" if is_text else "signal"
         tree = trees.of(cohort_key, kind)
         cohorts = {"key": cohort_key, "kind": kind, "formula": tree, "thresholds": thresholds}
     if not trees.features:

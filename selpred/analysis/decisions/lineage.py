@@ -28,19 +28,11 @@ def secondary_parts(name: str) -> tuple[str, str, str]:
     return first, second, how
 
 
-def spelled(columns: RunColumns, name: str) -> str:
-    """The run's name for what a formula calls `name`, which may differ in letter case."""
-    if columns.signal(name) or name in columns.tags:
-        return name
-    others = (*columns.signals, *columns.tags)
-    return next((other for other in others if other.casefold() == name.casefold()), name)
-
-
 def calibrators(connection: Connection, columns: RunColumns, name: str) -> dict[str, Calibrator]:
     """Those that the signal reads, however indirectly."""
     found, seen, queue = {}, set(), [name]
     while queue:
-        name = spelled(columns, queue.pop())
+        name = columns.spelling(queue.pop())
         if name in seen:
             continue
         seen.add(name)

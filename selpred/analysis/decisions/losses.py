@@ -9,6 +9,7 @@ from numbers import Real
 import polars as pl
 
 from selpred.analysis.samples import IS_ANSWERED, Sample
+from selpred.analysis.selection import FORECAST_LOSS
 from selpred.analysis.signals import described
 from selpred.errors import SelpredError, UsageError, listing, quoted
 
@@ -43,12 +44,12 @@ def loss_bound(samples: Sequence[Sample], stated: float | None, notes: list[str]
 
 def _own_bound(sample: Sample, notes: list[str]) -> float:
     span = sample.run.score_range
-    if sample.loss in ("abs", "squared"):
+    if sample.loss in ("abs", "squared", FORECAST_LOSS):
         if span is None:
             raise SelpredError(
                 f"{described(sample.run)}: the loss {quoted(sample.loss)} is unbounded, and an "
                 "unbounded loss has no guarantee.",
-                f"{_STATE_IT}, or use --loss zero_one.",
+                f"{_STATE_IT}{'' if sample.is_forecast else ', or use --loss zero_one'}.",
             )
         return span if sample.loss == "abs" else span * span
     if sample.loss == "loss" or (sample.loss == "abs_norm" and span is None):

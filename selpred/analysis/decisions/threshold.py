@@ -235,11 +235,14 @@ def _policy(
 ) -> Document:
     candidate, about = best.candidate, findings.provenance
     thresholds: Any = {value: outcome.threshold for value, outcome in best.outcomes.items()}
+    sample = candidate.samples[0]
+    outcomes = "forecasts" if sample.is_forecast else "verdicts" if sample.answers else "answers"
     guarantee = {
         "kind": goal.guarantee,
         "max_risk": float(goal.max_risk),
         "delta": None if goal.guarantee == EXPECTED else float(goal.delta),
-        "loss": candidate.samples[0].loss,
+        "outcomes": outcomes,
+        "loss": sample.loss,
         "max_loss": about["parameters"]["max_loss"],
         "methods": sorted(
             {str(o.method) for o in best.outcomes.values() if o.threshold is not None}
