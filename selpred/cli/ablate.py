@@ -9,7 +9,7 @@ from selpred.cli.reading_options import reading_options, take_reading
 
 
 @click.command()
-@click.argument("arm", metavar="RUN")
+@click.argument("arm", metavar="RUN", shell_complete=options.run_names)
 @click.option(
     "--baseline",
     metavar="SIGNAL",

@@ -11,7 +11,9 @@ from selpred.cli.reading_options import reading_options, take_reading
 
 
 @click.command()
-@click.argument("runs", metavar="BASE CANDIDATE...", nargs=-1, required=True)
+@click.argument(
+    "runs", metavar="BASE CANDIDATE...", nargs=-1, required=True, shell_complete=options.run_names
+)
 @options.signal_option
 @options.metric_options
 @interval_option

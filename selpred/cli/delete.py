@@ -8,7 +8,7 @@ from selpred.cli import options
 
 
 @click.command()
-@click.argument("runs", metavar="[RUN]...", nargs=-1)
+@click.argument("runs", metavar="[RUN]...", nargs=-1, shell_complete=options.run_names)
 @click.option("--signal", multiple=True, metavar="NAME", help="Remove a signal that you defined.")
 @options.format_option
 @options.store_option

@@ -9,7 +9,7 @@ from selpred.cli.reading_options import reading_options, take_reading
 
 
 @click.command()
-@click.argument("arm", metavar="RUN")
+@click.argument("arm", metavar="RUN", shell_complete=options.run_names)
 @click.option("--reference", metavar="RUN", help="The claims on which confidence was calibrated.")
 @click.option(
     "--reference-until", metavar="TIME", help="Take the run's claims up to TIME as the reference."

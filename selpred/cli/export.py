@@ -9,7 +9,7 @@ from selpred.cli import options
 
 @click.command()
 @click.argument("directory", metavar="DIR", type=click.Path())
-@click.argument("runs", metavar="[RUN]...", nargs=-1)
+@click.argument("runs", metavar="[RUN]...", nargs=-1, shell_complete=options.run_names)
 @click.option("--replace", is_flag=True, help="Overwrite an earlier export in DIR.")
 @options.format_option
 @options.store_option

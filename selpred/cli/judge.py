@@ -17,7 +17,7 @@ pass_option = click.option(
 
 
 @click.command()
-@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, shell_complete=options.run_names)
 @pass_option
 @click.option(
     "--metric",

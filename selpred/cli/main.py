@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from selpred._version import __version__
+from selpred.cli.options import SLOW_KERNEL
 from selpred.errors import CheckError, SelpredError, UsageError, suggestion
 from selpred.render.escaping import for_terminal
 
@@ -81,10 +82,7 @@ def _print_version(context: click.Context, option: click.Parameter, wanted: bool
 
     click.echo(f"selpred {__version__}, {kernel.kernel_description()}")
     if not kernel.is_native():
-        click.echo(
-            "The numpy kernel gives the same results, but resamples far more slowly. For the native"
-            "\none, install a C compiler, reinstall selpred, and leave SELPRED_KERNEL unset."
-        )
+        click.echo(SLOW_KERNEL)
     context.exit()
 
 

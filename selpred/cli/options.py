@@ -9,10 +9,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from selpred import model
-from selpred.errors import CheckError
+from selpred.errors import CheckError, SelpredError
 
 if TYPE_CHECKING:
     from selpred.api.result import Result
+
+SLOW_KERNEL = (
+    "The numpy kernel gives the same results, but resamples far more slowly. For the\n"
+    "native one, install a C compiler, reinstall selpred, and leave SELPRED_KERNEL unset."
+)
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -37,6 +42,21 @@ def _checked_output(context: click.Context, option: click.Parameter, path: str |
             Path(path), files.PICTURES if option.name == "plot" else files.EXTENSIONS
         )
     return path
+
+
+def run_names(context: click.Context, argument: click.Parameter, typed: str) -> list[Any]:
+    """Shell completion: the stored runs that start with what was typed, or else files."""
+    from click.shell_completion import CompletionItem
+
+    from selpred.api.base import StoreBase
+    from selpred.store import access, catalog
+
+    try:
+        with access.reading(StoreBase(context.params.get("db")).path) as connection:
+            names = [name for name in catalog.run_names(connection) if name.startswith(typed)]
+    except SelpredError:
+        names = []
+    return [name for name in names if name.isprintable()] or [CompletionItem(typed, type="file")]
 
 
 def number_list(context: click.Context, option: click.Parameter, text: str) -> list[float]:
@@ -104,7 +124,9 @@ metric_options = combined(
     ),
 )
 loss_option = click.option(
-    "--loss", metavar="NAME", help="zero_one, abs, squared, abs_norm or crps. Default: the run's own."
+    "--loss",
+    metavar="NAME",
+    help="zero_one, abs, squared, abs_norm or crps. Default: the run's own.",
 )
 nulls_option = click.option(
     "--nulls",
@@ -168,7 +190,10 @@ def show(result: Result, format: str, *written: str | None) -> None:
 def run_verb(verb: str, *arguments: Any, db: str | None, format: str, **keywords: Any) -> None:
     """Call the `Store` method of that name with the flags as its keywords, and print."""
     from selpred.api.store import Store
+    from selpred.stats import kernel
 
+    if keywords.get("resamples") and not kernel.is_native():
+        click.echo(f"note: {SLOW_KERNEL}", err=True)
     try:
         result = getattr(Store(db), verb)(*arguments, **keywords)
     except CheckError as failure:

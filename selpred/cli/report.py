@@ -9,7 +9,7 @@ from selpred.cli.reading_options import reading_options, take_reading
 
 
 @click.command()
-@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, shell_complete=options.run_names)
 @click.option(
     "-o",
     "--output",

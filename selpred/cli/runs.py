@@ -8,7 +8,7 @@ from selpred.cli import options
 
 
 @click.command()
-@click.argument("run", required=False)
+@click.argument("run", required=False, shell_complete=options.run_names)
 @options.output_options
 @options.store_option
 def command(run: str | None, **keywords: Any) -> None:

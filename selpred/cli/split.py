@@ -9,7 +9,7 @@ from selpred.cli import options
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=options.run_names)
 @click.option(
     "--shares",
     default=",".join(map(str, model.DEFAULT_SHARES)),

@@ -8,7 +8,7 @@ from selpred.cli import options
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=options.run_names)
 @click.argument("tags", metavar="[KEY=VALUE]...", nargs=-1)
 @options.where_option
 @click.option("--remove", multiple=True, metavar="KEY", help="Remove a tag that was set this way.")

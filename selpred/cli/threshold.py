@@ -15,7 +15,7 @@ def _run_for(flag: str, text: str) -> Callable[[options.Command], options.Comman
 
 
 @click.command()
-@click.argument("arms", metavar="ARM...", nargs=-1)
+@click.argument("arms", metavar="ARM...", nargs=-1, shell_complete=options.run_names)
 @click.option(
     "--max-risk", type=float, required=True, metavar="X", help="The risk to stay within, as 0.05."
 )

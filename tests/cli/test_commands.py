@@ -106,3 +106,27 @@ def test_a_formula_may_start_with_a_minus_and_a_query_with_a_comment(store, cli)
     query = "-- the lowest value\nSELECT min(value) < 0 AS negative FROM signals"
     assert printed(cli("sql", query, "--format", "json"))["rows"] == [{"negative": True}]
     assert "true" in cli("sql", "-", input=query).stdout
+
+
+def test_the_shell_completes_verbs_flags_and_runs(store):
+    from click.shell_completion import ShellComplete
+
+    def completed(*words):
+        shell = ShellComplete(group, {}, "selpred", "_SELPRED_COMPLETE")
+        return [(item.value, item.type) for item in shell.get_completions([*words[:-1]], words[-1])]
+
+    assert completed("compare", "ba") == [("ba", "file")]
+    store.ingest(answers(), run="baseline")
+    assert completed("compare", "ba") == [("baseline", "plain")]
+    assert completed("comp") == [("compare", "plain")]
+    assert completed("compare", "--inters") == [("--intersection", "plain")]
+
+
+def test_the_slow_kernel_says_so_and_gives_the_same_bytes(store, cli, monkeypatch):
+    store.ingest(answers(abstain=0.2), run="a")
+    arguments = ["evaluate", "a", "--by", "topic", "--resamples", 200, "--format", "json"]
+    native = cli(*arguments)
+    monkeypatch.setenv("SELPRED_KERNEL", "numpy")
+    slow = cli(*arguments)
+    assert "C compiler" in slow.stderr
+    assert slow.stdout_bytes == native.stdout_bytes
