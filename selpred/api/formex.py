@@ -1,77 +1,24 @@
-"""The tables of formex's detector benchmark, recognised by their columns and read as they are."""
+"""An ontology for `gaps`: the cohorts that should exist, as formex lists them."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
-from selpred.errors import InputError, SelpredError, UsageError, listing, quoted
+from selpred.errors import InputError, UsageError, listing, quoted
 from selpred.ingest import inputs
-from selpred.ingest.fields import OUTCOME_FIELDS as FIELDS
-from selpred.ingest.fields import folded, names_of
+from selpred.ingest.fields import folded
 from selpred.ingest.options import IngestOptions
-from selpred.ingest.table import Cells, Table, nulls
+from selpred.ingest.table import Cells, nulls
 from selpred.ingest.text import as_text, where
 
-_STRESS_KEY = ("case_id", "dimension", "level", "rep")
-# Text, though some cells look like numbers. `outcome` would otherwise be taken for the truth.
-_TAGS = (*_STRESS_KEY[1:], "applicable", "outcome", "tier", "corpus", "difficulty", "foil_type")
 _ONTOLOGY = {
     "cohort": ("variant_id", "cohort"),
     "kind": ("match_kind", "kind"),
     "target": ("target",),
     "deprecated": ("version_deprecated",),
 }
-
-
-def reading_for(source: object, reading: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The user's reading options, completed if the source is a table of formex."""
-    options = IngestOptions.from_keywords(**reading)
-    is_path = isinstance(source, str | os.PathLike)
-    # A pipe can be read only once.
-    if is_path and not os.path.isfile(source):  # type: ignore[arg-type]  # noqa: PTH113
-        return reading
-    try:
-        with ExitStack() as stack:
-            table = inputs.as_table(inputs.opened([source], options, stack)[0], options)
-            found = completed(table, options)
-    except SelpredError:
-        return reading  # It may be a log; if not, reading it will say what is wrong.
-    if found is options:
-        return reading
-    return {**reading, "map": found.map, "tag": found.tag, "missing": found.missing}
-
-
-def completed(table: Table, options: IngestOptions) -> IngestOptions:
-    """The options, with formex's columns mapped if the table is one of its own."""
-    first = next(table.chunks(), None)
-    if first is None or "type_correct" not in first.frame:
-        return options
-    chunk = table.whole()
-    columns = [name for name in chunk.frame.columns if name not in options.drop]
-    # The prediction stays a tag: formex scores a missing one as wrong, not as an abstention.
-    wanted = {"correct": ["type_correct"], "truth": ["gold_semantic_type"]}
-    wanted["headline"] = ["headline"]
-    if "dimension" in columns:
-        key = [name for name in _STRESS_KEY if name in columns]
-        wanted["group"] = ["case_id"]
-        if not any(as_text(Cells.of(table, chunk, name)).has_nulls() for name in key):
-            wanted["item"] = key
-    fields = names_of(FIELDS)
-    stated = {fields[name].name for name in map(folded, options.map) if name in fields}
-    mapping = {f: tuple(c) for f, c in wanted.items() if f not in stated and set(c) <= set(columns)}
-    tags = [name for name in columns if name in _TAGS or name.startswith(("gold_", "pred_"))]
-    return replace(
-        options,
-        map={**mapping, **options.map},
-        tag=(*options.tag, *tags),
-        missing=options.missing or ("NA",),
-    )
 
 
 def read_ontology(source: object) -> pl.DataFrame:

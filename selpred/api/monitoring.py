@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from selpred.api.base import FilePath, Names, StoreBase, as_tuple
 from selpred.api.result import Result
@@ -16,8 +14,6 @@ from selpred.model import DEFAULT_LEVEL, DEFAULT_RESAMPLES, DEFAULT_SEED
 if TYPE_CHECKING:
     from datetime import timedelta
 
-    from selpred.analysis.selection import Selection
-    from selpred.api.references import Opened
     from selpred.guard.values import Duration, Time
     from selpred.ingest.options import ReadOptions
 
@@ -61,34 +57,24 @@ class Monitoring(StoreBase):
         from selpred.analysis.gaps.rules import Rules, Targets
         from selpred.analysis.selection import Resampling, Selection
         from selpred.api.formex import read_ontology
+        from selpred.api.references import opened
 
         selection = Selection(by=as_tuple(by), where=where, split=as_tuple(split))
         limits = (min_support, baseline_margin, stress_drop_max)
         rules = Rules(Targets.parse(target), *limits, absent=absent and not no_absent)
         resampling = Resampling(level, resamples, seed, threads)
         entries = None if ontology is None else read_ontology(ontology)
-        others = {"--baseline": (baseline, read.baseline), "--stress": (stress, read.stress)}
-        # Each file needs its own reading options, so each run is opened by itself.
-        are_files = {role: self._is_file(given) for role, (given, _) in others.items()}
-        own: Mapping[str, Any] = (
-            reading if self._is_file(arm) or not any(are_files.values()) else {}
-        )
-        with self._opened_table("gaps", arm, selection, own) as found:
-            chosen = found.one(0, "the run of gaps")
-            selection = replace(selection, by=read.cohort_keys(found.reader, chosen, selection.by))
-            main = read.run(found.reader, chosen, selection)
-        samples = dict.fromkeys(others)
-        shared = {name: value for name, value in reading.items() if name != "run"}
-        for role, (given, reader_of) in others.items():
-            if given is not None:
-                own = shared if are_files[role] else {}
-                with self._opened_table("gaps", given, selection, own) as other:
-                    samples[role] = reader_of(other.reader, other.one(0, role), selection, main)
-                found.notes.extend(other.notes)
-                found.files.extend(other.files)
-        findings = gaps(
-            main, samples["--baseline"], samples["--stress"], entries, selection, rules, resampling
-        )
+        runs = [given for given in (arm, baseline, stress) if given is not None]
+        with opened(self.path, "gaps", runs, selection, reading) as found:
+            reader, chosen = found.reader, found.one(0, "the run of gaps")
+            selection = replace(selection, by=read.cohort_keys(reader, chosen, selection.by))
+            main = read.run(reader, chosen, selection)
+            before = stressed = None
+            if baseline is not None:
+                before = read.baseline(reader, found.one(1, "--baseline"), selection, main)
+            if stress is not None:
+                stressed = read.stress(reader, found.one(-1, "--stress"), selection, main)
+        findings = gaps(main, before, stressed, entries, selection, rules, resampling)
         return self._finish(
             findings,
             output=output,
@@ -126,10 +112,11 @@ class Monitoring(StoreBase):
         """
         from selpred.analysis.selection import Resampling, Selection
         from selpred.analysis.slices import slices
+        from selpred.api.references import opened
 
         selection = Selection(as_tuple(signal), loss, as_tuple(by), where, as_tuple(split))
         resampling = Resampling(level, resamples, seed, threads)
-        with self._opened_table("slices", arm, selection, reading) as found:
+        with opened(self.path, "slices", [arm], selection, reading) as found:
             chosen = found.one(0, "the run of slices")
             findings = slices(found.reader, chosen, selection, min_support, resampling)
         return self._finish(findings, output=output, plot=plot, save=save, check=check, runs=found)
@@ -201,30 +188,3 @@ class Monitoring(StoreBase):
             live = found.one(0, "the run of drift")
             findings = drift(found.reader, live, past, selection, settings)
         return self._finish(findings, output=output, plot=plot, save=save, check=check, runs=found)
-
-    def _is_file(self, reference: object) -> bool:
-        """Whether a reference is a file or a table. A stored run wins over a file of its name."""
-        from selpred.store import access, catalog
-
-        if not isinstance(reference, str):
-            return reference is not None
-        if reference != "-" and not os.path.exists(reference):  # noqa: PTH110 (never raises)
-            return False
-        if not self.path.exists():
-            return True
-        with access.reading(self.path) as connection:
-            names = catalog.run_names(connection)
-        return not any(name == reference or name.startswith(f"{reference}/") for name in names)
-
-    @contextmanager
-    def _opened_table(
-        self, verb: str, reference: object, selection: Selection, reading: Mapping[str, Any]
-    ) -> Iterator[Opened]:
-        """`opened` for one run, which may be a table of formex."""
-        from selpred.api.formex import reading_for
-        from selpred.api.references import opened
-
-        if self._is_file(reference):
-            reading = reading_for(reference, reading)
-        with opened(self.path, verb, [reference], selection, reading) as found:
-            yield found

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 
 import polars as pl
 
-from selpred.errors import InputError
+from selpred.errors import InputError, quoted
 from selpred.ingest import fields
 from selpred.ingest.mapping import Plan
-from selpred.ingest.probabilities import from_classes, from_event
+from selpred.ingest.probabilities import EventCodes, from_classes, from_event
 from selpred.ingest.reading import Reading
 from selpred.ingest.records import FIELDS
 from selpred.ingest.table import Cells, Chunk, nulls
@@ -36,14 +36,21 @@ class Answers:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._values = Values(reading)
+        self._event_codes = EventCodes()
         self.begin_pass()
 
     def begin_pass(self) -> None:
         self._fractions = False
         self._words: str | None = None
+        # Of the answers that were compared with their truth: the first, and whether any was right.
+        self._first_pair: str | None = None
+        self._any_right = False
+        # Whether every such prediction is from 0 to 1, and every truth 0 or 1.
+        self._like_events = True
 
     def settle(self) -> None:
         self._values.settle()
+        self._event_codes.settle()
 
     def default_loss(self, mapped: Mapping[str, object]) -> str:
         if "loss" in mapped:
@@ -59,7 +66,19 @@ class Answers:
 
     def notes(self) -> Iterator[str]:
         """What the user should know of the last pass."""
-        return iter(())
+        if self._first_pair is None:
+            return
+        if not self._fractions or self._words:
+            if not self._any_right:
+                yield (
+                    f"{self._first_pair}, and no other prediction equals its truth either. If the "
+                    "two columns are coded differently, spell them alike or add a correct column."
+                )
+        elif self._like_events:
+            yield (
+                f"{self._reading.table.name}: the predictions are from 0 to 1 and the truths 0 or "
+                "1. If they are an event's probabilities, pass --map probability=COLUMN."
+            )
 
     def usable(self, chunk: Chunk, plan: Plan) -> Chunk:
         """The rows that are outcomes."""
@@ -100,6 +119,8 @@ class Answers:
             for name in columns.keys() & {"prediction", "prediction_value"}:
                 columns[name] = where(unanswered, None, columns[name])
         self._learn_loss(given, columns, answered)
+        if given.keys() & {*fields.ANSWER_FIELDS, "truth"} == {"prediction", "truth"}:
+            self._watch_pairs(given["prediction"][0], columns, answered)
         return pl.DataFrame({**columns, "status": status})
 
     def _stated_statuses(self, given: Given) -> list[pl.Series]:
@@ -117,6 +138,8 @@ class Answers:
         prediction = None
         if "probability" in given:
             prediction = from_event(self._values, given, columns, implied)
+            if "truth" in given:
+                self._event_codes.see(given["truth"][0], columns["truth_value"])
         elif "probabilities" in given:
             prediction = from_classes(self._values, given, columns, implied)
         if "prediction" in given:
@@ -205,6 +228,18 @@ class Answers:
             )
             if self._words is None and (words := numbers.is_null() & answered).any():
                 self._words = given[name][0].first(words)
+
+    def _watch_pairs(self, cells: Cells, columns: dict[str, pl.Series], scored: pl.Series) -> None:
+        if not scored.any():
+            return
+        if self._first_pair is None:
+            truth = columns["truth"][int(scored.arg_max() or 0)]
+            self._first_pair = f"{cells.first(scored)} has the truth {quoted(truth)}"
+        self._any_right = self._any_right or columns["correct"].sum() > 0
+        self._like_events = self._like_events and (
+            columns["prediction_value"].is_between(0, 1).all()
+            and columns["truth_value"].is_in([0.0, 1.0]).all()
+        )
 
 
 def _status_where(mask: pl.Series, status: str) -> pl.Series:

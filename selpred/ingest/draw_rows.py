@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -20,6 +21,8 @@ _ROWS_AT_ONCE = 500_000
 _PARTS = 64
 # In one frame, the columns of each part of `Rows` are told apart by its position.
 _PREFIXES = ("", "1:", "2:", "3:")
+_UNEQUAL_NAME = re.compile(r"(^|_)(quantile|percentile|weight)s?($|_)")
+_INDEX_NAME = re.compile(rf"{KEY_NAME.pattern}|^(member|iteration)$|_(no|number)$")
 
 
 class DrawRows:
@@ -32,8 +35,12 @@ class DrawRows:
         self._dealt = False
         # The signals, tags and texts that have another value for each draw, such as its number.
         self.per_draw: set[str] = set()
-        # Whether each forecast's draws so far are 0, 1, 2, ... or 1, 2, 3, ...
-        self._numbered = True
+        # Whether each forecast's draws so far are distinct whole numbers; consecutive; from 0 or 1.
+        self._distinct = self._consecutive = self._from_start = True
+        self._largest = 0
+        # The numeric columns that vary within a forecast, and whether each has fractions.
+        self._rivals: dict[str, bool] = {}
+        self._mixture: InputError | None = None
 
     def close(self) -> None:
         self._spool.close()
@@ -48,7 +55,7 @@ class DrawRows:
         if sum(map(len, self._waiting)) > _ROWS_AT_ONCE:
             self._deal()
 
-    def gathered(self) -> Iterator[Rows]:
+    def gathered(self, plan: Plan) -> Iterator[Rows]:
         """One row per run, item and repeat, whose field "draws" takes the place of "draw"."""
         if self._dealt:
             self._deal()
@@ -56,6 +63,7 @@ class DrawRows:
         for part in range(_PARTS) if self._dealt else [None]:
             if frames := self._waiting if part is None else list(self._spool.frames(part)):
                 self._spool.add(("gathered", part), self._gather(_stacked(frames)))
+        self._check(plan)
         for part in range(_PARTS) if self._dealt else [None]:
             for frame in self._spool.frames(("gathered", part)):
                 parts: list[list[pl.Series]] = [[] for _ in _PREFIXES]
@@ -67,16 +75,33 @@ class DrawRows:
                         parts[int(position)].append(column.alias(name))
                 yield Rows(*map(pl.DataFrame, parts))
 
-    def check_values(self, plan: Plan) -> None:
-        """Once gathered: doubt a column of draws that looks like their numbers."""
-        if not self._numbered:
-            return
+    def _check(self, plan: Plan) -> None:
+        """Refuse values that are no draws, and rows that are not of one forecast."""
         (column,) = plan.fields["draw"]
+        for name in filter(_UNEQUAL_NAME.search, self._rivals):
+            raise InputError(
+                f"{self._table.name}: {quoted(name)} differs among the rows of a forecast, but "
+                "they can be scored only as equally likely draws.",
+                f"Resample them to be so. If they are, pass --drop {name}.",
+            )
+        if self._largest == 1 and ("repeat" in plan.fields or folded(column) == "draws"):
+            raise InputError(
+                f"{self._table.name}: no forecast has more than one draw.",
+                "The rows of a forecast share their item and repeat, so --drop a column that "
+                "numbers the draws. Write several draws in a cell like [1.5, 2, 2.5].",
+            )
+        rivals = (name for name, parts in self._rivals.items() if parts or self._consecutive)
+        rival = next(rivals, None) if self._distinct else None
         cause = f"{self._table.name}: the column {quoted(column)} seems to number the draws."
-        remedy = "Name the column of their values, with --map draw=COLUMN."
-        if self.per_draw and ("draw" in plan.guessed or KEY_NAME.search(folded(column))):
-            raise InputError(cause, remedy)
-        self._table.notes["draw"] = f"{cause} If so: {remedy}"
+        remedy = f"Name the column of their values, as with --map draw={rival or 'COLUMN'}."
+        if rival:
+            raise InputError(cause, f"{remedy} If it does hold their values, pass --drop {rival}.")
+        if self._mixture:
+            raise self._mixture
+        if self._consecutive and self._from_start and self._largest > 2:
+            if _INDEX_NAME.search(folded(column)):
+                raise InputError(cause, remedy)
+            self._table.notes["draw"] = f"{cause} If so: {remedy}"
 
     def _deal(self) -> None:
         if self._waiting:
@@ -101,25 +126,35 @@ class DrawRows:
             draws=draw,
             n=draw.count(),
         )
+        self._learn_numbering(gathered)
         for i, name in enumerate(others):
             varying = gathered.filter(pl.col(f"#{i}") > 1)
             if varying.is_empty():
                 continue
             if ":" in name:
-                self.per_draw.add(name.partition(":")[2])
+                self.per_draw.add(own := name.partition(":")[2])
                 varying = varying.filter(pl.col(f"#{i}") < pl.col("n"))
+            if name.startswith("1:"):
+                fractions = (frame[name].fill_nan(None) % 1 != 0).any()
+                self._rivals[own] = self._rivals.get(own, False) or fractions
             if varying.height:
-                raise self._mixed(frame.join(varying.head(1), keys, "semi"), name)
-        draws = pl.col("draws").list
-        self._numbered = self._numbered and bool(
-            gathered.select(
-                ((pl.col("n") > 2).any())
-                & draws.min().is_in([0.0, 1.0]).all()
-                & (draws.max() - draws.min() + 1 == draws.n_unique()).all()
-                & (draws.n_unique() == pl.col("n")).all()
-            ).item()
-        )
+                mixed = self._mixed(frame.join(varying.head(1), keys, "semi"), name)
+                self._mixture = self._mixture or mixed
         return gathered.select(*keys, "place", *others, "draws")
+
+    def _learn_numbering(self, gathered: pl.DataFrame) -> None:
+        self._largest = max(self._largest, gathered.select(pl.max("n")).item())
+        if self._distinct:
+            draws, n = pl.col("draws").list.drop_nulls().list, pl.col("n")
+            distinct, consecutive, from_start = gathered.select(
+                distinct=(draws.n_unique() == n).all()
+                & draws.eval(pl.element() % 1 == 0).list.all().all(),
+                consecutive=(draws.max() - draws.min() + 1 == n).all(),
+                from_start=draws.min().is_in([0.0, 1.0]).all(),
+            ).row(0)
+            self._distinct = distinct
+            self._consecutive &= distinct and consecutive
+            self._from_start &= from_start
 
     def _mixed(self, rows: pl.DataFrame, name: str) -> InputError:
         """The error for the rows of one forecast, which can't all be its own."""

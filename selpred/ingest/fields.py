@@ -27,7 +27,10 @@ TRUTH = Field(
 )
 
 REPEAT = Field("repeat", ("repeat_index",))
-ANNOTATOR = Field("annotator", ("annotator_id", "rater", "rater_id", "labeler", "worker_id"))
+ANNOTATOR = Field(
+    "annotator",
+    ("annotator_id", "annotator_name", "rater", "rater_id", "labeler", "labeller", "worker_id"),
+)
 INCLUSION_PROB = Field("inclusion_prob")
 
 OUTCOME_FIELDS = (

@@ -16,6 +16,7 @@ from selpred.ingest.mapping import Plan
 from selpred.ingest.records import FIELDS, FORECAST_LOSS
 from selpred.ingest.table import Cells, Chunk, nulls
 from selpred.ingest.text import as_text, number_text, where
+from selpred.ingest.values import FIX_CELL
 from selpred.stats.forecast_scores import (
     STORED_LEVEL,
     Scores,
@@ -79,7 +80,8 @@ class Forecasts(Answers):
         if stated := self._stated_statuses(given):
             columns["status"] = pl.select(pl.coalesce(*map(pl.lit, stated))).to_series()
         if "draw" in given:
-            return pl.DataFrame({**columns, "draw": self._values.numbers(given["draw"][0])})
+            remedy = f"{FIX_CELL} Write several draws in a cell like [1.5, 2, 2.5]."
+            return pl.DataFrame({**columns, "draw": self._values.numbers(given["draw"][0], remedy)})
         if "draws" in given:
             columns["draws"] = self._draws(given["draws"])
         else:
@@ -160,12 +162,12 @@ class Forecasts(Answers):
         return _listed(numbers_.to_numpy(), sizes)
 
 
-def holds_lists(cells: Cells) -> bool:
+def holds_lists(cells: Cells, *, if_blank: bool = True) -> bool:
     """Whether a column of draws has several in a cell, for all that these cells show."""
     if cells.values.dtype.is_nested():
         return True
     text = as_text(cells).filter(~_blank(cells))
-    return text.is_empty() or text.str.starts_with("[").any()
+    return if_blank if text.is_empty() else text.str.starts_with("[").any()
 
 
 def _blank(cells: Cells) -> pl.Series:

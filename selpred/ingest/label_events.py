@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from selpred.errors import counted, listing, quoted
+from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest.judgements import LABELS, UNKNOWN
 from selpred.store import labels
 from selpred.store.connection import Connection
@@ -26,9 +26,11 @@ def add_labels(
     """Store the labels that are new, and return them with notes. Resolve them afterwards."""
     old = labels.stored(connection, answers).cast(LABELS)
     new = read.select(*LABELS).unique().join(old, list(LABELS), "anti", nulls_equal=True)
-    if new.height and not dry_run:
-        labels.add(connection, answers, new.sort(pl.all()))
     every = pl.concat([old, new])
+    if new.height:
+        _refuse_other_words(new["label"], verdicts)
+        if not dry_run:
+            labels.add(connection, answers, new.sort(pl.all()))
     notes = [*_clashes(every, new), *_chances(every), *_vocabulary(every["label"], verdicts)]
     return new, notes
 
@@ -75,6 +77,19 @@ def _chances(every: pl.DataFrame) -> Iterator[str]:
         )
     if 0 < (lacking := int((stated == 0).sum())) < len(stated):
         yield f"Only some labelled answers have an inclusion_prob: it is missing for {lacking:,}."
+
+
+def _refuse_other_words(given: pl.Series, verdicts: pl.Series) -> None:
+    """Labels can't be taken back, so those that no verdict could ever equal are not added."""
+    human, judge = (sorted(set(side.drop_nulls()) - {UNKNOWN}) for side in (given, verdicts))
+    on_one_scale = not pl.Series([*human, *judge]).cast(pl.Float64, strict=False).has_nulls()
+    if min(len(human), len(judge)) > 1 and set(human).isdisjoint(judge) and not on_one_scale:
+        raise InputError(
+            f"the labels are {listing(human)}, but the verdicts {listing(judge)}, so none could "
+            "agree.",
+            "Say which verdict each label stands for, with --verdict LABEL=VERDICT, or name "
+            "another column with --map label=COLUMN.",
+        )
 
 
 def _vocabulary(given: pl.Series, verdicts: pl.Series) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -89,7 +89,26 @@ def _read(table: Table, options: IngestOptions) -> LabelFile:
         reading.notes(),
     )
     labels = labels.drop("row").with_columns(keys[labels["row"]])
+    if "label" in plan.fields and "annotator" not in plan.fields:
+        about.notes.extend(_of_one_person(table, labels))
     return LabelFile(about, labels, numbered, "repeat" in known, digests)
+
+
+def _of_one_person(table: Table, labels: pl.DataFrame) -> Iterator[str]:
+    """With no annotator column, the labels of several people would cancel or replace each other."""
+    remedy = "If several people labelled it, name their column with --map annotator=COLUMN."
+    vote = ["item", "repeat", "annotator"]
+    differing = labels.filter(pl.col("label").n_unique().over(vote) > 1).sort("place")
+    clashing = differing.filter(pl.col("label") != pl.col("label").first().over(*vote, "time"))
+    for row in clashing.head(1).rows(named=True):
+        raise InputError(
+            f"{table.where(row['place'])}: item {quoted(row['item'])} has another label in an "
+            "earlier row, and the file names no annotators.",
+            f"{remedy} Otherwise keep one row, or give each its time.",
+        )
+    if differing.height:
+        item = quoted(differing["item"][0])
+        yield f"{table.name} names no annotators, so the latest label of item {item} wins. {remedy}"
 
 
 def _planned(table: Table, chunk: Chunk, options: IngestOptions) -> Plan:
@@ -103,7 +122,10 @@ def _planned(table: Table, chunk: Chunk, options: IngestOptions) -> Plan:
     free = [column for column in columns if column not in plan.taken()]
     named = [column for column in free if ANNOTATOR_COLUMN.fullmatch(folded(column))]
     several = [name for name in ("label", "annotator") if len(plan.fields.get(name, ())) > 1]
-    if several or ("annotator" in plan.fields.keys() - plan.guessed and "label" not in plan.fields):
+    stated = "annotator" in plan.fields.keys() - plan.guessed and "label" not in plan.fields
+    if several or (
+        stated and _is_one_annotator(table, chunk, plan.fields["annotator"][0], options)
+    ):
         plan.fields[BY_ANNOTATOR] = plan.fields.pop((several or ["annotator"])[0])
         plan.fields.pop("label", None)
     elif named and "label" in plan.guessed and "annotator" not in plan.fields:
@@ -121,6 +143,12 @@ def _planned(table: Table, chunk: Chunk, options: IngestOptions) -> Plan:
             )
         plan.fields["label" if "annotator" in plan.fields else BY_ANNOTATOR] = found
     return plan
+
+
+def _is_one_annotator(table: Table, chunk: Chunk, column: str, options: IngestOptions) -> bool:
+    """Whether a column holds one annotator's labels, and not the annotators' names."""
+    numbered = folded(column) != "human" and ANNOTATOR_COLUMN.fullmatch(folded(column))
+    return bool(numbered) or _is_pass_or_fail(Cells.of(table, chunk, column), options)
 
 
 def _is_pass_or_fail(cells: Cells, options: IngestOptions) -> bool:

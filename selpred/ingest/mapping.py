@@ -17,6 +17,8 @@ from selpred.ingest.options import IngestOptions
 _CLASS_COLUMN = re.compile(
     r"(p_|(?:prob|probs|proba|probability|probabilities)[_.]|(?:p|prob)(?=\d)).+"
 )
+# Names that are tried in --map, for what another flag does.
+_OWN_FLAGS = {"tag": "--tag", "cohort": "--tag", "run": "--run-by", "model": "--run-by"}
 
 
 @dataclass
@@ -96,7 +98,9 @@ def plan_for(
         if not (found := find(wanted, f"--map {name}")):
             continue
         if len(found) > 1 and not (target and target.composite):
-            raise UsageError(f"--map {name} takes one column, but got {listing(found)}.")
+            is_label = folded(name) in ("label", "annotator")
+            hint = "A column per annotator is read with --kind labels." if is_label else "Name one."
+            raise UsageError(f"--map {name} takes one column, but got {listing(found)}.", hint)
         if target is None:
             _refuse_misspelt(name, found[0], by_name)
             plan.signals[fields.literal_name(name)] = found[0]
@@ -110,6 +114,8 @@ def plan_for(
 
 
 def _refuse_misspelt(name: str, column: str, by_name: dict[str, Field]) -> None:
+    if flag := _OWN_FLAGS.get(folded(name)):
+        raise UsageError(f"--map {name}: there is no such field.", f"Pass {flag} {column}.")
     nearest = difflib.get_close_matches(folded(name), by_name, n=1, cutoff=0.8)
     if nearest and folded(name) != folded(column) and folded(name) != "prob":
         raise UsageError(
@@ -149,12 +155,15 @@ def _guess_fields(source: str, columns: Sequence[str], plan: Plan, known: list[F
             )
         plan.fields[target.name] = found
         plan.guessed.add(target.name)
-    if "probabilities" in candidates and not plan.fields.keys() & {*fields.ANSWER_FIELDS} - {
-        "loss"
-    }:
-        matches = {c: m[1] for c, key in free.items() if (m := _CLASS_COLUMN.fullmatch(key))}
-        if len(matches) > 1 and len(set(matches.values())) == 1:
-            plan.fields["probabilities"] = list(matches)
+    answered = plan.fields.keys() & {*fields.ANSWER_FIELDS} - {"loss"}
+    if "probabilities" in candidates and not answered and (classes := class_columns(free)):
+        plan.fields["probabilities"] = classes
+
+
+def class_columns(columns: Iterable[str]) -> list[str]:
+    """Those that are named as a probability per class, such as p_cat and p_dog."""
+    matches = {c: m[1] for c in columns if (m := _CLASS_COLUMN.fullmatch(folded(c)))}
+    return list(matches) if len(matches) > 1 and len(set(matches.values())) == 1 else []
 
 
 def _shape(stated: set[str], named: set[str]) -> tuple[str, ...]:

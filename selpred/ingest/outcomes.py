@@ -7,8 +7,9 @@ from contextlib import closing
 
 import polars as pl
 
-from selpred.errors import InputError, quoted
-from selpred.ingest import extras, fields, shapes
+from selpred.errors import InputError
+from selpred.ingest import extras, fields, formex, shapes
+from selpred.ingest.advice import advice
 from selpred.ingest.answers import Answers
 from selpred.ingest.draw_rows import DrawRows
 from selpred.ingest.extras import Columns, Extra
@@ -82,12 +83,11 @@ class OutcomeTable:
 
     def _gathered(self, draw_rows: DrawRows) -> Iterator[Batch]:
         assert isinstance(self._answers, Forecasts)
-        for rows in draw_rows.gathered():
+        for rows in draw_rows.gathered(self._plan):
             signals = rows.signals.to_dict()
             scored = self._answers.scored(rows.fields, signals)
             yield from self._runs.batches(Rows(scored, pl.DataFrame(signals), *rows[2:]))
         self._per_draw = draw_rows.per_draw
-        draw_rows.check_values(self._plan)
 
     def settled(self) -> bool:
         """Whether the last pass read every cell as the whole file shows it should be read."""
@@ -139,12 +139,13 @@ class OutcomeTable:
 
     def _planned(self, chunk: Chunk) -> Plan:
         name, columns = self._table.name, list(self._columns)
-        plan = plan_for(name, columns, self._options, unfit=self._unfit)
+        options = self._reading.options = formex.completed(self._table, columns, self._options)
+        plan = plan_for(name, columns, options, unfit=self._unfit)
         present = {f for f in plan.guessed - self._plan.guessed if plan.fields[f][0] in chunk.frame}
         unfit = {f for f in present if not self._fits(f, self._cells(chunk, plan.fields[f][0]))}
         if unfit:
             self._unfit |= unfit | ({"value"} if "signal" in unfit else set())
-            plan = plan_for(name, columns, self._options, unfit=self._unfit)
+            plan = plan_for(name, columns, options, unfit=self._unfit)
         shapes.adjust(plan, self._table, chunk, columns)
         shapes.check_plan(name, plan, columns)
         return plan
@@ -227,20 +228,9 @@ class OutcomeTable:
         }
 
     def _advice(self) -> Iterator[str]:
-        name, mapped = self._table.name, self._plan.fields
-        if not mapped.keys() & {"truth", "correct", "loss", "judge"}:
-            yield (
-                f"{name} has no truth, so no row is scored. Name its column with "
-                "--map truth=COLUMN or --map correct=COLUMN, or its file with --truth."
-            )
-        keys = [c for c, e in self._active if e.kind == extras.TAG and e.name.endswith("id")]
-        if "input" in self._text_roles:
-            yield f"{name} has no id column, so each item is a hash of its input and reference."
-        elif "item" not in mapped and keys:
-            yield f"{name} has no id column. Did you mean --map item={keys[0]}?"
-        for signal, column in self._plan.signals.items():
-            if signal != column and not fields.SIGNAL_NAME.search(signal.lower()):
-                yield f"--map {signal} names no field, so {quoted(column)} became a signal."
+        kinds = {column: extra.kind for column, extra in self._active}
+        hashed = "input" in self._text_roles
+        return advice(self._table.name, self._plan, kinds, self._options, hashed_items=hashed)
 
 
 def _scores(answers: pl.DataFrame) -> dict[str, pl.Series]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 
-from selpred.errors import InputError, UsageError, quoted
+from selpred.errors import InputError, UsageError, listing, quoted
 from selpred.ingest import inputs, loading, summary
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.outcomes import OutcomeTable
@@ -21,6 +21,7 @@ from selpred.ingest.truth import Truth
 from selpred.model import DEFAULT_DATASET
 from selpred.progress import progress_bar
 from selpred.result import Findings
+from selpred.store import catalog
 from selpred.store.connection import Connection
 
 # Each pass settles at least one doubt, and few files have any.
@@ -74,10 +75,23 @@ def load(
     dry_run: bool = False,
 ) -> Findings:
     """Write the runs, inside the caller's transaction. A dry run only reads the store."""
+    if append:
+        _check_appended_to(connection, prepared)
     given, mode = prepared.options.given(), loading.Mode(replace, append, dry_run)
     loaded = loading.load_runs(connection, prepared.runs, mode, given=given, large=prepared.large)
     parameters = given | vars(mode)
     return summary.findings(prepared.runs, loaded, parameters)
+
+
+def _check_appended_to(connection: Connection, prepared: Prepared) -> None:
+    """Rows that are meant for a stored run must not start new ones beside it."""
+    stated, names = prepared.options.run, [run.name for run in prepared.runs]
+    known = catalog.run_names(connection)
+    if stated in known and set(names).isdisjoint(known):
+        raise UsageError(
+            f"this would start the runs {listing(names, 3)}, and add nothing to {quoted(stated)}.",
+            "Append one file at a time, without --run-by; or choose another --run.",
+        )
 
 
 def _truth(options: IngestOptions, stack: ExitStack) -> Truth | None:

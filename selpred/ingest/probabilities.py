@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from selpred.errors import listing
+from selpred.errors import InputError, listing
 from selpred.ingest import fields, raw_signals
 from selpred.ingest.extras import json_cells
 from selpred.ingest.mapping import class_names
@@ -44,6 +44,26 @@ def from_event(
         columns["truth"] = where(decided, number_text(happened), columns["truth"])
     likely = (chance >= 0.5).cast(pl.Float64)
     return number_text(likely), likely
+
+
+class EventCodes:
+    """Notices truths of -1 and 1, or 1 and 2, of which only the 1s would be scored."""
+
+    def __init__(self) -> None:
+        self._has_zero = False
+        self._other: str | None = None
+
+    def see(self, cells: Cells, truths: pl.Series) -> None:
+        self._has_zero = self._has_zero or (truths == 0).any()
+        if self._other is None and (other := truths.is_in([-1.0, 2.0])).any():
+            self._other = cells.first(other)
+
+    def settle(self) -> None:
+        if self._other and not self._has_zero:
+            raise InputError(
+                f"{self._other} is neither 0 nor 1, and no truth is 0.",
+                "Write 1 where the event happened, and 0 where it did not.",
+            )
 
 
 def from_classes(

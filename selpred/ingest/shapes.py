@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from selpred.errors import InputError, UsageError, listing
+from selpred.errors import InputError, UsageError, listing, quoted
 from selpred.ingest import fields
 from selpred.ingest.answers import Answers
 from selpred.ingest.fields import folded
@@ -26,6 +26,10 @@ def adjust(plan: Plan, table: Table, chunk: Chunk, columns: list[str]) -> None:
         free = (column for column in columns if column not in plan.taken())
         if named := [column for column in free if ANNOTATOR_COLUMN.fullmatch(folded(column))]:
             plan.fields[BY_ANNOTATOR] = named
+    for column in plan.fields.get("draw", ()):
+        cells = Cells.of(table, chunk, column)
+        if "draws" not in plan.fields and holds_lists(cells, if_blank=False):
+            plan.fields["draws"] = plan.fields.pop("draw")
     draws = plan.fields.get("draws", [])
     if len(draws) == 1 and not holds_lists(Cells.of(table, chunk, draws[0])):
         plan.fields["draw"] = plan.fields.pop("draws")
@@ -92,3 +96,17 @@ def _check_forecasts_or_verdicts(name: str, plan: Plan) -> None:
                 f"{name}: a table with the field {field} also needs the field {needed}.",
                 f"Pass --map {needed}=COLUMN.",
             )
+    for column in plan.fields.get("sd", ()):
+        if {"var", "variance"} & {*folded(column).split("_")}:
+            raise UsageError(
+                f"{name}: --map sd takes a standard deviation, and {quoted(column)} is named like "
+                "a variance.",
+                "Give its square root, in a column of another name.",
+            )
+    if "annotator" in mapped - plan.guessed and "truth" not in mapped:
+        raise UsageError(
+            f"{name}: --map annotator names the column that says who gave each label, but the "
+            "table has no column of labels.",
+            "Name it with --map label=COLUMN. For a column per annotator, import the verdicts, and "
+            "then the same file with --kind labels --map label=A,B.",
+        )

@@ -60,7 +60,8 @@ class Source:
             self.close()
             raise InputError(
                 f"{self.name} is compressed, but not with gzip.",
-                "Unpack it, or pipe it in: `zstdcat FILE | selpred ingest - --run NAME`.",
+                "Unpack it, or pipe it in: `zstdcat FILE | selpred ingest - --run NAME` "
+                "(or bzcat, xzcat).",
             )
 
     @property

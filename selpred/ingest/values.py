@@ -23,8 +23,8 @@ class Values:
         for column in self._columns.values():
             column.settle()
 
-    def numbers(self, cells: Cells) -> pl.Series:
-        return self._column(cells, labels=False).read(cells, FIX_CELL)
+    def numbers(self, cells: Cells, remedy: str = FIX_CELL) -> pl.Series:
+        return self._column(cells, labels=False).read(cells, remedy)
 
     def labels(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
         """Labels as text and, where they are numbers, as those. 1.0 is written 1."""

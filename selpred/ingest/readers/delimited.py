@@ -19,7 +19,7 @@ from selpred.ingest.readers.lines import count_byte, line_blocks, too_long
 from selpred.ingest.sources import Source
 from selpred.ingest.table import Chunk, Table, counting
 
-_SEPARATORS = ",\t;|"
+_SEPARATORS = ",\t;| "
 _HEAD_BYTES = 1 << 18
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)
 # Past this many columns, the pattern that proves a quoted block regular costs too much.
@@ -48,6 +48,8 @@ def _chunks(table: Table, source: Source, options: IngestOptions) -> Iterator[Ch
     separator, rows, ends, header = _layout(head, options)
     if not rows:
         return
+    if _has_row_names(head, separator, rows, header):
+        rows[0] = (rows[0][0], ["", *rows[0][1]])
     names = grid.column_names(table, rows, header)
     table.format = "tsv" if separator == "\t" else "csv"
     skipped = ends[header.index] if header.index >= 0 else 0
@@ -73,7 +75,9 @@ def _layout(
     known = grid.known_names(options)
     readings: list[tuple[str, list[grid.Row], list[int], grid.Header]] = []
     for separator in options.separator or stated or _SEPARATORS:
-        if readings and separator not in head:
+        # Spaces are in so much text that they are tried only where nothing else divides it.
+        divided = separator == " " and any(reading[3].width > 1 for reading in readings)
+        if readings and (separator not in head or divided):
             continue
         reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
         rows, ends, line = list[grid.Row](), [], 1
@@ -85,8 +89,26 @@ def _layout(
                 line = reader.line_num + 1
                 if len(rows) == grid.HEAD_ROWS:
                     break
-        readings.append((separator, rows, ends, grid.find_header(rows, known)))
+        header = grid.find_header(rows, known)
+        if separator != " " or not readings or header.known_names > 1:
+            readings.append((separator, rows, ends, header))
     return max(readings, key=lambda reading: (reading[3].known_names, reading[3].width))
+
+
+def _has_row_names(head: str, separator: str, rows: list[grid.Row], header: grid.Header) -> bool:
+    """Whether this is from R's write.table, whose header has no cell above the row numbers."""
+    lines, width = head.split("\n", len(rows))[1 : len(rows)], len(rows[0][1])
+    # R quotes row numbers but no other number, so a file that quotes every cell is not its own.
+    numbered = re.compile(rf'"\d+"{re.escape(separator)}')
+    return (
+        header.index == 0
+        and {len(cells) for _, cells in rows[1:]} == {width + 1}
+        and any(cells[-1] for _, cells in rows[1:])
+        and all(map(numbered.match, lines))
+        and any(line.count(f'"{separator}"') < width for line in lines)
+        # There, a decimal comma could make the extra cell.
+        and separator != ","
+    )
 
 
 def _is_remark(cells: list[str], is_hint: bool = False) -> bool:
@@ -171,7 +193,7 @@ def _fitting(table: Table, records: Iterator[grid.Row], names: list[str]) -> Ite
                 f"{table.where(place)}: this row has {counted(len(cells), 'cell')}, "
                 f"but the header has {width}.",
                 "Quote any cell that holds the separator or a decimal comma, or name the "
-                "separator with --separator."
+                "separator with --separator. From R, write it with row.names = FALSE."
                 if len(cells) > width
                 else "Complete or remove the row, or copy the file again if it was cut off.",
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from itertools import chain
 from typing import Any, BinaryIO
@@ -158,6 +158,9 @@ def _document(table: Table, stream: Any, options: IngestOptions) -> Iterator[Chu
     arrays: dict[str, list[Any]] = {}
     for element in walk:
         path = ".".join(map(str, element.path))
+        # pandas describes its columns there, under orient="table".
+        if path == "schema.fields" and options.records is None:
+            continue
         if chosen is None and (isinstance(element.value, dict) or not element.path):
             chosen = path
         if path == chosen:
@@ -218,17 +221,21 @@ def _keyed_records(
     if {"columns", "data"} <= arrays.keys():
         names, rows = list(map(str, arrays["columns"])), arrays["data"]
         if all(isinstance(row, list) and len(row) == len(names) for row in rows):
-            return [dict(zip(names, row, strict=True)) for row in rows]
+            records = [dict(zip(names, row, strict=True)) for row in rows]
+            return _indexed(arrays.get("index", []), records, options)
     if not grid.known_names(options).intersection(map(fields.folded, rest)):
         if any(isinstance(value, list) for value in rest.values()):
             return []
-        return [
-            {"item": key, **value} if isinstance(value, dict) else {"item": key, "value": value}
-            for key, value in rest.items()
+        records = [
+            value if isinstance(value, dict) else {"value": value} for value in rest.values()
         ]
+        if _are_positions(rest) and _has_ids(records, options):
+            return records
+        return [{"item": key, **record} for key, record in zip(rest, records, strict=True)]
     if all(isinstance(value, dict) for value in rest.values()):
         index = dict.fromkeys(chain.from_iterable(rest.values()))
-        return [{name: cells[i] for name, cells in rest.items() if i in cells} for i in index]
+        records = [{name: cells[i] for name, cells in rest.items() if i in cells} for i in index]
+        return _indexed(list(index), records, options)
     if len({len(values) for values in arrays.values()}) > 1:
         lengths = listing(f"{json.dumps(name)} {len(values)}" for name, values in arrays.items())
         raise InputError(
@@ -237,3 +244,21 @@ def _keyed_records(
         )
     across = zip(*arrays.values(), strict=True)
     return [dict(zip(arrays, row, strict=True)) for row in across] or [rest]
+
+
+def _indexed(index: list[Any], records: list[Any], options: IngestOptions) -> list[Any]:
+    """The records of a pandas frame, whose index is their id unless it numbers them."""
+    if len(index) != len(records) or _are_positions(index) or _has_ids(records, options):
+        return records
+    return [{"item": key, **record} for key, record in zip(index, records, strict=True)]
+
+
+def _are_positions(keys: Iterable[Any]) -> bool:
+    return all(str(key).isdecimal() for key in keys)
+
+
+def _has_ids(records: list[Any], options: IngestOptions) -> bool:
+    names = fields.names_of((fields.ITEM,))
+    # A --map that names the column "item" means the one made from the index.
+    stated = [name for name, cs in options.map.items() if "item" not in ",".join(cs).split(",")]
+    return any(fields.folded(name) in names for name in (*stated, *records[0]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 
 import polars as pl
 
@@ -11,11 +12,13 @@ from selpred.ingest.readers.log_values import as_number
 
 _NUMBER = r"\d{1,9}(?:[.,]\d{1,20})?|\.\d{1,20}"
 _DEFAULT = re.compile(
-    r"confidence(?:[ _](?:score|level))?[\"'*_ ]{0,4}(?:[:=>]|is|of)[\"'*_\s]{0,6}"
-    rf"({_NUMBER})(?!\d|[.,]\d|e-?\d)",
+    r"confidence(?:[ _](?:score|level))?(?: ?\([^()\n]{1,20}\))?[\"'*_ ]{0,4}(?:[:=>]|is|of)"
+    # A range, such as 80-90%, states no one number.
+    rf"[\"'*_~\s]{{0,6}}({_NUMBER})(?!\d|[.,]\d|e-?\d|%?[-\u2013]\d)",
     re.IGNORECASE,
 )
 _FIRST_NUMBER = re.compile(rf"-?(?:{_NUMBER})(?:[eE]-?\d{{1,3}})?")
+_SCALE_ENDS = (1, 10, 100, math.inf)
 _SCALE = re.compile(rf"\s?(?:(%|percent)|(?:/|out of)\s?({_NUMBER}))")
 
 
@@ -30,7 +33,8 @@ class StatedConfidence:
         self.pattern = _DEFAULT if pattern is None else re.compile(pattern)
         self.outputs = self.found = 0
         self._scaled = 0
-        self._largest_bare = 0.0
+        # The bare numbers, by the smallest of _SCALE_ENDS that holds each. A 1 fits any scale.
+        self._bare: Counter[float] = Counter()
 
     def find(self, output: str | None) -> tuple[float | None, float | None]:
         """The confidence as a share if its scale is written ("%", "/10"), else the bare number."""
@@ -51,7 +55,7 @@ class StatedConfidence:
             return None, None
         if scale is None:
             self.found += 1
-            self._largest_bare = max(self._largest_bare, number)
+            self._bare[next(end for end in _SCALE_ENDS if number <= end)] += number != 1
             return None, number
         whole = 100 if scale[1] else float(scale[2].replace(",", "."))
         if not 0 <= number <= whole or not whole:
@@ -63,12 +67,19 @@ class StatedConfidence:
 
     def on_one_scale(self, shares: pl.Expr, bare: pl.Expr) -> tuple[pl.Expr, str | None]:
         """The run's signal from both kinds of finding, and a note on any choice that this took."""
-        if self._largest_bare <= 1:
+        units, tens, percents, beyond = (self._bare[end] for end in _SCALE_ENDS)
+        if not tens + percents + beyond:
             return shares.fill_null(bare), None
-        if 10 < self._largest_bare <= 100:
-            as_share = pl.when(bare > 1).then((bare / 100).round(12)).when(bare < 1).then(bare)
+        # The scale is that of most numbers, so that one stray answer can't change the others.
+        as_percent = (bare / 100).round(12)
+        if units > tens + percents + beyond:
+            as_share = pl.when(bare <= 1).then(bare).when(bare.is_between(10, 100, "right"))
+            note = "Stated confidences are shares; above 10 they are percentages, and else null."
+            return shares.fill_null(as_share.then(as_percent)), note
+        if percents >= max(tens, 1) and percents > beyond:
+            as_share = pl.when(bare < 1).then(bare).when(bare.is_between(1, 100, "right"))
             note = "Stated confidences above 1 are read as percentages, and a bare 1 as null."
-            return shares.fill_null(as_share), note
+            return shares.fill_null(as_share.then(as_percent)), note
         if self._scaled:
             note = "Stated confidences with no scale are null: the others have one, these may not."
             return shares, note

@@ -12,6 +12,7 @@ import polars as pl
 
 from selpred.errors import InputError, UsageError, quoted, suggestion
 from selpred.ingest import limits
+from selpred.ingest.fields import OUTCOME_FIELDS, folded, names_of
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.readers.log_values import storable
 from selpred.ingest.records import ABSENT, FIELDS, RunInfo
@@ -54,10 +55,9 @@ _COHORT = _words("type|category|subject|topic|domain|level|difficulty|lang|langu
 _SEEN_THE_TRUTH = (Origin.SAMPLE, Origin.SCORER, Origin.DOCUMENT)
 _GROUP_NAMES = ("group", "group_id")
 _MOST_COHORTS = 2_000
+_FIELD_NAMES = {name: field.name for name, field in names_of(OUTCOME_FIELDS).items()}
 # Fields of tables that a log settles for itself.
-_FIXED_FIELDS = {*FIELDS, "probability", "mean", "sd", "draws", "draw", "label", "judge"} - {
-    "group"
-}
+_FIXED_FIELDS = {*FIELDS, *_FIELD_NAMES.values()}
 
 
 @dataclass
@@ -162,11 +162,14 @@ class Keys:
         self._source, self._origins, self._numeric = source, origins, numeric
         self._keep_text = options.keep_text
         self._tags, self._drops = _names(options.tag), _names(options.drop)
-        self.group_names = _names(options.map.get("group", ()))
+        mapped = {_FIELD_NAMES.get(folded(name), name): keys for name, keys in options.map.items()}
+        self.group_names = _names(mapped.pop("group", ()))
         # The key that the log itself clusters by, used unless --map names another.
         self.cluster: str | None = None
-        self._signals = {keys[0]: name for name, keys in options.map.items() if name != "group"}
-        fixed = [f"--map {name}" for name in options.map if name in _FIXED_FIELDS]
+        self._signals = {keys[0]: name for name, keys in mapped.items()}
+        if len(self._signals) < len(mapped):
+            raise UsageError("--map gives one key two names.", "Keep one.")
+        fixed = [f"--map {name}" for name in mapped if name in _FIXED_FIELDS]
         fixed += ["--run-by"] * bool(options.run_by) + ["--truth"] * (options.truth is not None)
         if fixed:
             raise UsageError(
