@@ -197,7 +197,7 @@ def test_export_overwrites_only_an_export_and_only_when_asked(store, tmp_path):
 
 def test_a_merge_never_loses_labels_or_passes_them_to_other_answers(store, other):
     def judged(target, items, output):
-        table = pl.DataFrame({"id": items, "judge": "PASS", "output": output})
+        table = pl.DataFrame({"id": items, "judge": "PASS", "input": items, "output": output})
         target.ingest(table, run="judged", replace=True)
 
     judged(store, ["p", "q"], "One answer.")
