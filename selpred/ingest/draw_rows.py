@@ -22,6 +22,7 @@ _PARTS = 64
 # In one frame, the columns of each part of `Rows` are told apart by its position.
 _PREFIXES = ("", "1:", "2:", "3:")
 _UNEQUAL_NAME = re.compile(r"(^|_)(quantile|percentile|weight)s?($|_)")
+_DRAW_NAME = re.compile(r"(draw|sample|member)(_(id|idx|index|no|number))?")
 _INDEX_NAME = re.compile(rf"{KEY_NAME.pattern}|^(member|iteration)$|_(no|number)$")
 
 
@@ -84,11 +85,13 @@ class DrawRows:
                 "they can be scored only as equally likely draws.",
                 f"Resample them to be so. If they are, pass --drop {name}.",
             )
-        if self._largest == 1 and ("repeat" in plan.fields or folded(column) == "draws"):
+        _, *parts = plan.fields["item"]
+        by_draw = "repeat" in plan.fields or any(_DRAW_NAME.fullmatch(folded(p)) for p in parts)
+        if self._largest == 1 and (by_draw or folded(column) == "draws"):
             raise InputError(
                 f"{self._table.name}: no forecast has more than one draw.",
-                "The rows of a forecast share their item and repeat, so --drop a column that "
-                "numbers the draws. Write several draws in a cell like [1.5, 2, 2.5].",
+                "The rows of a forecast share their item and repeat, so leave the draw's number "
+                "out of both. Write several draws in a cell like [1.5, 2, 2.5].",
             )
         rivals = (name for name, parts in self._rivals.items() if parts or self._consecutive)
         rival = next(rivals, None) if self._distinct else None

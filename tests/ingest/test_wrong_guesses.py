@@ -114,6 +114,7 @@ def test_a_table_with_its_own_grade_is_not_taken_for_formex():
     ("content", "flags", "message"),
     [
         (draws([0, 1], [1.5, 2.5]), ["draw=value", "repeat=sample"], "more than one draw"),
+        (draws([0, 1], [1.5, 2.5]), ["draw=value", "item=id,sample"], "more than one draw"),
         ('id,draws,outcome\na,"1,2",2\nb,"3,4",2\n', [], "more than one draw"),
         (draws([0.1, 0.9], [1, 4], "quantile"), ["draw=value"], "equally likely"),
         (draws([0.1, 0.9], [1.5, 4], "weight"), ["draw=value"], "equally likely"),
