@@ -158,18 +158,23 @@ def _read_files(
     def key(source: object) -> str | int:
         return str(source) if is_path(source) else id(source)
 
+    def stem_of(name: str | int) -> str:
+        return Path(name.removesuffix(".gz")).stem if isinstance(name, str) else "table"
+
     sources = {key(match.source): match.source for match in found if isinstance(match, _File)}
-    stems = [Path(name).name.split(".")[0] for name in sources if isinstance(name, str)]
+    stems = list(map(stem_of, sources))
     stems += catalog.run_names(scratch)
     runs = {}
     for position, (name, source) in enumerate(sources.items(), start=1):
         keywords = dict(reading)
-        if not keywords.get("run_by") and not (keywords.get("run") and len(sources) == 1):
-            # Two runs can't share a name, as new/preds.csv and old/preds.csv would.
-            if not isinstance(name, str):
-                keywords["run"] = "table" if len(sources) == 1 else f"table_{position}"
-            elif stems.count(Path(name).name.split(".")[0]) > 1:
-                keywords["run"] = name
+        # Two runs can't share a name, as new/preds.csv and old/preds.csv would.
+        own = stem = stem_of(name)
+        if stems.count(stem) > 1:
+            own = name if isinstance(name, str) else f"table_{position}"
+        if len(sources) > 1 and keywords.get("run"):
+            keywords["run"] += f"/{own}"
+        elif own != stem and not keywords.get("run"):
+            keywords["run"] = own
         options = IngestOptions.from_keywords(**keywords)
         with pipeline.prepare([source], options) as prepared, scratch.transaction():
             summary = pipeline.load(scratch, prepared)

@@ -138,9 +138,9 @@ class StagedRun:
             )
             hashes = np.concatenate([share[share % passes == part] for share in shares])
             hashes.sort()
-            repeated = np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
+            repeated = hashes[1:][hashes[1:] == hashes[:-1]]
             if len(repeated):
-                self._refuse_repeated(pl.Series(repeated))
+                self._refuse_repeated(pl.Series(repeated).unique())
 
     def _refuse_repeated(self, hashes: pl.Series) -> None:
         """Look at the rows themselves, since two keys may share a hash."""

@@ -98,6 +98,8 @@ def test_two_files_of_one_name_are_compared_without_a_store(cli, tmp_path):
     )["rows"]
     assert (first["baseline"], first["run"]) == ("old/predictions.csv", "new/predictions.csv")
     assert not list(tmp_path.glob("*.duckdb*"))
+    named = selpred.open().compare("old/predictions.csv", answers(), run="x", resamples=0)
+    assert named.frame.select("baseline", "run").row(0) == ("x/predictions", "x/table")
 
 
 def test_a_formula_may_start_with_a_minus_and_a_query_with_a_comment(store, cli):
