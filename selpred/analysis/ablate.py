@@ -36,8 +36,11 @@ def ablate(
     resampling: Resampling,
     baseline: str | None = None,
 ) -> Findings:
-    has_llm = "llm" in reader.columns(arm.run).signals
-    baseline = baseline or arm.signal or ("llm" if has_llm else CONSTANT)
+    columns = reader.columns(arm.run)
+    baseline = baseline or arm.signal or ("llm" if "llm" in columns.signals else CONSTANT)
+    # In the run's own spelling, so that no signal is set against itself.
+    baseline = columns.spelling(baseline)
+    selection = replace(selection, signal=tuple(map(columns.spelling, selection.signal)))
     sample = _read(reader, arm.run, selection, baseline)
     reader.release()
     population = Population.of(sample)

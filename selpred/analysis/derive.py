@@ -12,7 +12,7 @@ from selpred.errors import SelpredError, UsageError, counted, listing, quoted, s
 from selpred.result import Findings, provenance
 from selpred.store import catalog, derived, expressions
 from selpred.store.builtin_signals import BUILTIN_SIGNALS
-from selpred.store.columns import RunColumns
+from selpred.store.columns import RunColumns, folded
 from selpred.store.connection import Connection
 
 _RESERVED = {"all", "constant", *FIELDS, *BUILTIN_SIGNALS}
@@ -65,8 +65,10 @@ def install(
             f"the signal {quoted(name)} is already defined, as another {earlier.kind}.",
             "Pass --replace to change it in every run, or choose another name.",
         )
-    derived.define(connection, definition)
     runs = catalog.all_runs(connection)
+    if not _is_defined(connection, name):
+        _check_free(RunColumns.of_all(connection, runs), name)
+    derived.define(connection, definition)
     notes = derived.refresh(connection, runs, builtins=False)
     if earlier != definition and (stale := _calibrators_reading(connection, name)):
         notes.append(f"Fitted on the earlier {name}, so calibrate again: {listing(stale)}.")
@@ -82,14 +84,29 @@ def install(
     return frame, notes
 
 
+def _is_defined(connection: Connection, name: str) -> bool:
+    return any(definition.name == name for definition in derived.definitions(connection))
+
+
+def _check_free(runs: Sequence[RunColumns], name: str) -> None:
+    """Refuse a name that a formula or --where could not tell from a tag or another signal."""
+    for columns in runs:
+        for other in (*columns.tags, *(signal for signal in columns.signals if signal != name)):
+            if folded(other) == folded(name):
+                kind = "tag" if other in columns.tags else "signal"
+                raise SelpredError(
+                    f"{quoted(name)} would be taken for the {kind} {quoted(other)} of run "
+                    f"{quoted(columns.run.name)}.",
+                    "Choose another name.",
+                )
+
+
 def _calibrators_reading(connection: Connection, name: str) -> list[str]:
     """Those that read the signal, however indirectly."""
-    changed, stale = {name.casefold()}, []
+    changed, stale = {folded(name)}, []
     for definition in derived.definitions(connection):
-        if changed & {
-            key.casefold() for key in derived.inputs_of(connection, definition.name) or ()
-        }:
-            changed.add(definition.name.casefold())
+        if changed & {folded(key) for key in derived.inputs_of(connection, definition.name) or ()}:
+            changed.add(folded(definition.name))
             stale += [definition.name] if definition.kind == derived.CALIBRATOR else []
     return stale
 
@@ -133,7 +150,7 @@ def forget(connection: Connection, names: Sequence[str]) -> None:
             raise SelpredError(
                 f"no signal {quoted(name)} has been defined.", suggestion(name, defined, "Defined")
             )
-        if readers := [o for o in inputs if name.casefold() in map(str.casefold, inputs[o])]:
+        if readers := [o for o in inputs if folded(name) in map(folded, inputs[o])]:
             raise SelpredError(
                 f"the signal {quoted(name)} is read by {listing(readers)}.", "Delete those too."
             )

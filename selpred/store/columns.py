@@ -53,7 +53,7 @@ class RunColumns:
     def spelling(self, name: str) -> str:
         """The signal or tag that the user means: headers are stored in lower case, with _."""
         names = [*self.signals, *self.tags]
-        matches = {other for other in names if _folded(other) == _folded(name)}
+        matches = {other for other in names if folded(other) == folded(name)}
         return matches.pop() if name not in names and len(matches) == 1 else name
 
     def signal(self, name: str) -> Signal | None:
@@ -84,5 +84,6 @@ class RunColumns:
         return (self.tag_values(name), False) if name in self.tags else None
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """Names that are equal in this form mean the same signal or tag."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())

@@ -209,3 +209,19 @@ def test_replacing_a_definition_recomputes_its_readers_and_deleting_spares_them(
         store.delete(signal="y")
     store.delete(signal=["y", "z"])
     assert store.runs().frame["signals"].to_list() == [["x"]]
+
+
+@pytest.mark.parametrize("name", ["Confidence", "topic"])
+def test_a_new_signal_cannot_pass_for_a_tag_or_another_signal(store, name):
+    store.ingest(answers(), run="run")
+    with pytest.raises(selpred.SelpredError, match="would be taken for"):
+        store.derive(name, "noise")
+
+
+def test_a_signal_is_one_under_all_its_spellings(store):
+    store.ingest(answers(), run="run")
+    store.derive("my_mix", "confidence + noise")
+    store.derive("twice", '2 * "My-Mix"')
+    with pytest.raises(selpred.SelpredError, match="is read by twice"):
+        store.delete(signal="my_mix")
+    assert "my_mix" not in store.ablate("run", baseline="My-Mix", resamples=0).frame["signal"]
