@@ -146,7 +146,7 @@ def _rows(
     by: Sequence[str],
     resampling: Resampling,
 ) -> Iterator[tuple[dict[str, Any], Rows]]:
-    cohorts = list(population.cohorts(by))
+    cohorts = list(population.cohorts(by, sample.frame))
     jobs = [Job(Rows(c.frame, ranker), metrics) for ranker, metrics in plans for c in cohorts]
     results = estimate(
         jobs,

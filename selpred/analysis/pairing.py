@@ -61,7 +61,9 @@ def pair(
     if pairs.is_empty() and not allow_empty:
         raise SelpredError(
             f"{_both(baseline, candidate)} share no scored row ({left_out or 'none is scored'}).",
-            "Items pair by their id, as text, and their repeat. Check --map item= at ingest.",
+            "`selpred runs` counts each run's answered, unscored and failed rows."
+            if both.height
+            else "Items pair by their id, as text, and their repeat. Check --map item= at ingest.",
         )
     unexpected = counts | {"unscored_on_one_side": 0} if are_judges else counts
     is_refused = _left_out(baseline, candidate, unexpected) and not intersection

@@ -142,6 +142,6 @@ class Account:
         filtered = f"; {totals['filtered_out']:,} filtered out" if totals["filtered_out"] else ""
         splits = "none set" if list(self._splits) == ["no split"] else listing(self._splits)
         return (
-            f"Read {totals['rows']:,} rows{runs} ({statuses}){filtered}. "
+            f"Read {counted(totals['rows'], 'row')}{runs} ({statuses}){filtered}. "
             f"Splits: {splits}. Loss: {listing(self._losses)}."
         )

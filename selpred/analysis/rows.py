@@ -60,11 +60,17 @@ class Population:
         frame = frame.with_columns(group=frame["group_id"].rle_id().cast(pl.Int32))
         return cls(frame, frame["group"][-1] + 1 if frame.height else 0)
 
-    def cohorts(self, keys: Sequence[str]) -> Iterator[Cohort]:
-        """All rows, then each key's cohorts: numbers in order, then text, then the untagged."""
+    def cohorts(self, keys: Sequence[str], read: pl.DataFrame | None = None) -> Iterator[Cohort]:
+        """All rows, then each key's cohorts: numbers in order, then text, then the untagged.
+
+        A cohort that only the rows `read` have, because none of it was scored, comes empty.
+        """
         yield Cohort(None, None, self.frame)
         for key in keys:
             parts = self.frame.partition_by(tag_column(key), as_dict=True, maintain_order=True)
+            if read is not None and read.height > self.frame.height:
+                seen = read[tag_column(key)].drop_nulls().unique()
+                parts = {(value,): self.frame.clear() for value in seen} | parts
             values = pl.DataFrame({"text": [value for (value,) in parts]}, {"text": pl.String})
             number = pl.col("text").cast(pl.Float64, strict=False)
             for value in values.sort(number, "text", nulls_last=True)["text"]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from selpred.analysis import filters, signals
+from selpred.analysis import filters, signals, unevenness
 from selpred.analysis.identities import ID_FIELDS, Identities
 from selpred.analysis.selection import FORECAST_LOSS, LOSSES, Arm, Selection
 from selpred.errors import SelpredError, counted, listing, quoted, suggestion
@@ -60,10 +60,17 @@ class Sample:
     answers: str | None = None
     # For forecasts whose scores were added: how many are degenerate, and how many not held out.
     forecast_counts: dict[str, int] | None = None
+    # Where some rows were likelier to be scored than others, for the frame as it was read.
+    uneven: unevenness.Unevenness | None = None
 
     @property
     def is_forecast(self) -> bool:
         return self.run.default_loss == FORECAST_LOSS
+
+    @property
+    def label_notes(self) -> tuple[str, ...]:
+        """The notes that an analysis of accuracy alone must still pass on."""
+        return (self.uneven.warning,) if self.uneven and self.answers is not None else ()
 
     def counts(self) -> dict[str, int]:
         counts = {status: int((self.frame["status"] == status).sum()) for status in STATUSES}
@@ -164,7 +171,12 @@ class SampleReader:
         _check_loss(run, frame, loss)
         values = self._signals(columns, frame, selection, n_rows, notes) if with_signals else {}
         if (answers := self.answers(run)) is not None:
-            notes += self._judge_notes(run, answers)
+            notes.append(
+                "A judge's verdict is correct where it equals the resolved human label, and "
+                "unscored where either is unknown."
+            )
+        if uneven := unevenness.find(self.connection, run, answers, frame):
+            notes.append(uneven.warning)
         stored_at = frame["row_index"].to_numpy()
         if frame["split"].count() and (frame["split"] == "test").any():
             self.test_runs[run.name] = None
@@ -183,23 +195,8 @@ class SampleReader:
             signal_choices=signals.choices(columns),
             stored_at=stored_at,
             answers=answers,
+            uneven=uneven,
         )
-
-    def _judge_notes(self, run: Run, answers: str) -> list[str]:
-        notes = [
-            "A judge's verdict is correct where it equals the resolved human label, and unscored "
-            "where either is unknown."
-        ]
-        if self.connection.value(
-            "SELECT min(inclusion_prob) < max(coalesce(inclusion_prob, 1)) FROM _selpred.labels "
-            "WHERE dataset_id = ? AND answers = ?",
-            [run.dataset_id, answers],
-        ):
-            notes.append(
-                f"The labels of {quoted(run.name)} were sampled unevenly, and figures that rest on "
-                "them describe the labelled rows alone. Only `selpred judge` weights them."
-            )
-        return notes
 
     def _outcomes(self, run: Run, loss_sql: str, fields: Sequence[str]) -> pl.DataFrame:
         """All of the run's rows, in order of group, item and repeat."""

@@ -29,6 +29,8 @@ class UnusableSignalError(SelpredError):
 
     # The short form, for `--signal all`, which skips it.
     reason = ""
+    # The remedy for a verb that has no --nulls.
+    leaving_out = ""
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,7 @@ def unusable(
         f"{described(run)}: signal {quoted(name)} is {reason}, such as item {quoted(item)}.{needs}",
         f"{remedy}." if absent else f"{remedy}, or rank them lowest with --nulls last.",
     )
-    error.reason = reason
+    error.reason, error.leaving_out = reason, f"{remedy}."
     return error
 
 

@@ -131,7 +131,10 @@ def _read(
 ) -> tuple[Sample, Ranker | None]:
     """The sample, and its signal if that is a stated confidence."""
     is_named = bool(arm.signal or selection.signal)
-    sample = reader.read(arm, selection if is_named else replace(selection, nulls="last"))
+    try:
+        sample = reader.read(arm, selection if is_named else replace(selection, nulls="last"))
+    except signals.UnusableSignalError as error:
+        raise SelpredError(error.cause, error.leaving_out) from None
     run = signals.described(sample.run)
     if not sample.counts()["answered"]:
         raise SelpredError(f"{run} has no scored answer.", "Slices need answers and their truths.")
@@ -148,7 +151,7 @@ def _read(
     if is_named:
         raise SelpredError(f"{run}: overconfidence needs {needs}.", "Leave the signal out.")
     notes.append(f"Only risk was searched: overconfidence needs {needs}.")
-    return replace(sample, notes=()), None
+    return replace(sample, notes=sample.label_notes), None
 
 
 def _tested(

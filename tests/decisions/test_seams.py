@@ -80,3 +80,44 @@ def test_a_forecasts_policy_needs_a_largest_crps_and_computes_the_width(store, c
     refused = width > -found["threshold"] + 1e-12
     assert 0 < refused.sum() < 2000
     assert store.apply("p.json", new).frame[column].is_null().to_list() == refused.tolist()
+
+
+def test_labels_sampled_by_the_verdict_do_not_flatter_a_threshold(store):
+    """FAIL is always right and always labelled. PASS is wrong on 30%, and labelled on 10%."""
+    random = np.random.default_rng(0)
+    passes = random.random(12_000) < 0.5
+    chance = np.where(passes, 0.1, 1.0)
+    truly = passes & (random.random(12_000) >= 0.3)
+    verdicts = pl.DataFrame(
+        {"judge": np.where(passes, "PASS", "FAIL"), "confidence": random.random(12_000)}
+    ).with_row_index("id")
+    labels = verdicts.select(
+        "id", label=pl.Series(np.where(truly, "PASS", "FAIL")), inclusion_prob=chance
+    )
+    store.ingest(verdicts, run="run")
+    store.ingest(labels.filter(random.random(12_000) < chance), kind="labels", run="run")
+    # The risk is 15% at any threshold, and 3% among the labelled rows.
+    assert row(store.threshold("run", max_risk=0.07, resamples=0))["threshold"] is None
+    assert row(store.threshold("run", max_risk=0.25, resamples=0))["risk"] == pytest.approx(
+        0.15, abs=0.05
+    )
+
+
+def test_abstentions_without_truth_do_not_dilute_the_expected_guarantee(store, graded):
+    place = pl.int_range(pl.len())
+    frame = graded().with_columns(
+        prediction=pl.when(place % 2 == 0).then("prediction"),
+        truth=pl.when(place % 5 == 0).then("truth"),
+    )
+    store.ingest(frame, run="run")
+    flags = {"max_risk": 0.08, "guarantee": "expected", "resamples": 0}
+    labelled = store.threshold("run", where="truth IS NOT NULL", **flags)
+    assert store.threshold("run", **flags).frame.equals(labelled.frame)
+    notes = store.evaluate("run", resamples=0).assumptions
+    assert any("coverage counts 1,200 abstentions with no truth" in note for note in notes)
+
+
+def test_more_labels_are_not_promised_to_a_run_that_never_answers(store, graded):
+    silent = graded(200).with_columns(abstained=True)
+    found = row(store.threshold(silent, max_risk=0.01, resamples=0))
+    assert (found["labels_needed"], found["verdict"]) == (None, "not certifiable")

@@ -128,6 +128,8 @@ def test_inclusion_probabilities_weigh_labels_like_copies(store):
     del weighted["ppi_tuned"], whole["ppi_tuned"]
     assert weighted == pytest.approx(whole)
     assert any("sampled unevenly" in note for note in store.evaluate("thinned").assumptions)
+    for verb in (store.gaps, store.slices):
+        assert any("sampled unevenly" in note for note in verb("thinned", by="truth").assumptions)
 
 
 def test_copies_narrow_no_interval_and_representatives_undo_them(store):

@@ -214,13 +214,13 @@ def _target(sample: Sample, rows: pl.DataFrame, recipe: Recipe, notes: list[str]
         needs = "right and wrong answers" if recipe.target == "correct" else "numeric answers"
         raise SelpredError(
             f"{signals.described(sample.run)}: --target {recipe.target} needs {needs}.",
-            f"Choose another --target: {listing(TARGETS)}.",
+            f"Choose another --target: {listing(t for t in TARGETS if t != recipe.target)}.",
         )
     if column.n_unique() == 1:
         raise SelpredError(
             f"all {counted(len(column), 'training answer')} fare the same on {recipe.target}, so "
             "there is nothing to fit.",
-            "Label more answers, or fit on more of them with --share 1.",
+            "Label more answers, fit on more of them with --share 1, or choose another --target.",
         )
     return column.to_numpy()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -58,9 +58,9 @@ def _of_arm(
     account: Account,
 ) -> Iterator[Candidate]:
     runs = dict.fromkeys([arm.run, *sources.values()])
-    samples = {run: reader.read(Arm(run, arm.signal), selection) for run in runs}
-    for sample in samples.values():
-        account.read(sample)
+    samples = {
+        run: _fair(reader.read(Arm(run, arm.signal), selection), seed, account) for run in runs
+    }
     own = samples[arm.run]
     names = [name for name in own.signals if all(name in s.signals for s in samples.values())]
     if not names:
@@ -85,6 +85,16 @@ def _of_arm(
         if rows["moved"].any():
             _account_for_moved(rows, divided, list(fitted), account)
         yield Candidate(arm.run, name, list(samples.values()), Population.ordered(rows, False))
+
+
+def _fair(sample: Sample, seed: int, account: Account) -> Sample:
+    """The rows that stand for new answers, as a guarantee needs. All are accounted for."""
+    if (uneven := sample.uneven) is None:
+        account.read(sample)
+        return sample
+    notes = (uneven.correction if note == uneven.warning else note for note in sample.notes)
+    account.read(replace(sample, notes=tuple(notes)))
+    return replace(sample, frame=uneven.evened(sample.frame, seed))
 
 
 def _account_for_moved(

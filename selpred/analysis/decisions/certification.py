@@ -68,6 +68,8 @@ def certify(rows: pl.DataFrame, goal: Goal, bound: float, delta: float, binary: 
         found = risk_control.learn_then_test(fit, held, claim)
     if found.threshold is not None:
         return Outcome(found.threshold, test, found.p_value, notes=notes)
+    if not rows["rank_by"].is_finite().any():
+        return Outcome(None, test, notes=["there is no scored answer with a signal to accept"])
     if test == risk_control.BETTING and n_groups >= risk_control.LEAST_GROUPS_FOR_T:
         rough = risk_control.learn_then_test(fit, held, replace(claim, test=risk_control.T_TEST))
         if rough.threshold is not None:

@@ -119,9 +119,9 @@ def _cohort_key(selection: Selection, goal: Goal) -> str | None:
         return None
     if len(selection.by) != 1:
         raise UsageError("--per-cohort needs exactly one --by TAG.", "For example: --by topic.")
-    if selection.by[0] in ("truth", "split"):
+    if selection.by[0] in ("truth", "split", "group_id"):
         raise UsageError(
-            f"--per-cohort can't go by {selection.by[0]}, which a new answer does not have.",
+            f"--per-cohort can't go by {selection.by[0]}, which says nothing of a new answer.",
             "Use a tag, or prediction.",
         )
     return selection.by[0]

@@ -94,7 +94,10 @@ def _sample(
     reader: SampleReader, arm: Arm, selection: Selection, tags: tuple[str | None, ...]
 ) -> Sample:
     by = tuple(dict.fromkeys(key for key in (*selection.by, *tags) if key is not None))
-    sample = reader.read(arm, replace(selection, by=by), ["time"])
+    try:
+        sample = reader.read(arm, replace(selection, by=by), ["time"])
+    except signals.UnusableSignalError as error:
+        raise SelpredError(error.cause, error.leaving_out) from None
     run = signals.described(sample.run)
     if len(sample.signals) != 1:
         raise SelpredError("drift needs one signal: the stated confidence.", sample.signal_choices)

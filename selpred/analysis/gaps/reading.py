@@ -36,7 +36,9 @@ def _read(
     chosen = replace(selection, signal=(signals.ALL,), loss="zero_one", by=tuple(dict.fromkeys(by)))
     fields = [*pairing.FIELDS, "prediction", "row_index AS position"]
     sample = reader.read(Arm(arm.run), chosen, fields)
-    return replace(sample, frame=sample.frame.drop("^signal:.*$"), signals=(), notes=())
+    return replace(
+        sample, frame=sample.frame.drop("^signal:.*$"), signals=(), notes=sample.label_notes
+    )
 
 
 def run(reader: SampleReader, arm: Arm, selection: Selection) -> Sample:
