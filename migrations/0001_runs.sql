@@ -1,6 +1,6 @@
 -- Runs with their outcomes, signals and tags; definitions, saved results and the log of reads.
 -- No table has a key or an index: they triple the time of a load. Writers hold a lock, and check
--- uniqueness themselves.
+-- uniqueness themselves. Naming the compression of text takes a fifth off a load.
 
 CREATE TABLE _selpred.datasets (
     dataset_id INTEGER NOT NULL,
@@ -11,7 +11,7 @@ CREATE TABLE _selpred.datasets (
 -- An item with no group is its own group, and all items of a group have the same split.
 CREATE TABLE _selpred.items (
     dataset_id INTEGER NOT NULL,
-    item VARCHAR NOT NULL,
+    item VARCHAR NOT NULL USING COMPRESSION zstd,
     group_key VARCHAR,
     split VARCHAR
 );
@@ -52,11 +52,11 @@ CREATE TABLE _selpred.runs (
 CREATE TABLE _selpred.outcomes (
     run_id INTEGER NOT NULL,
     row_index INTEGER NOT NULL,
-    item VARCHAR NOT NULL,
+    item VARCHAR NOT NULL USING COMPRESSION zstd,
     repeat INTEGER NOT NULL,
     status ENUM ('answered', 'abstained', 'unscored', 'error') NOT NULL,
-    prediction VARCHAR,
-    truth VARCHAR,
+    prediction VARCHAR USING COMPRESSION dict_fsst,
+    truth VARCHAR USING COMPRESSION dict_fsst,
     prediction_value DOUBLE,
     truth_value DOUBLE,
     correct DOUBLE,
@@ -93,7 +93,7 @@ CREATE TABLE _selpred.tag_values (
     run_id INTEGER NOT NULL,
     name_id INTEGER NOT NULL,
     row_index INTEGER NOT NULL,
-    value VARCHAR NOT NULL
+    value VARCHAR NOT NULL USING COMPRESSION dict_fsst
 );
 
 -- Free text, kept only on request.

@@ -171,6 +171,8 @@ def _bounded_memory(connection: Connection, wanted: bool) -> Iterator[None]:
         "threads": threads,
         "memory_limit": _MEMORY_LIMIT,
         "write_buffer_row_group_count": 1,
+        # To keep the order within this memory, DuckDB would write the outcomes on one thread.
+        "preserve_insertion_order": False,
     }
     connection.execute("; ".join(f"SET {name} = {value!r}" for name, value in settings.items()))
     try:

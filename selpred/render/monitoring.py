@@ -64,7 +64,7 @@ def _gap_columns(rows: Sequence[Row]) -> list[Column]:
         _cohorts(rows),
         Column("bucket", [row["bucket"] for row in rows]),
         *_texts("kind", rows, "match_kind", optional=True),
-        _counts("n", rows, "support"),
+        _counts("rows", rows, "support"),
         *_shares("acc", rows, "acc_type"),
         *_shares("headline", rows, "acc_headline", optional=True),
         *_shares("lower", rows, "wilson_lower", optional=True),

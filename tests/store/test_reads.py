@@ -66,3 +66,8 @@ def test_a_writer_folds_the_log_in_once_even_after_a_crash_and_a_torn_line(runs)
             (["a"],),
             (["b"],),
         ]
+
+
+def test_gaps_on_dev_rows_logs_no_read_of_a_stored_baseline(runs):
+    runs.gaps(answers(3), baseline="a", by="topic", split="dev", resamples=50)
+    assert logged(runs) == []

@@ -62,8 +62,7 @@ def baseline(reader: SampleReader, arm: Arm, selection: Selection, main: Sample)
         sample = _read(reader, arm, selection, ())
         return replace(sample, frame=sample.frame.drop("position", "prediction"))
     # With the split, reading dev rows does not count as a read of the baseline's test rows.
-    split = selection.split if reader.connection.path is not None else ()
-    sample = _read(reader, arm, Selection(split=split), selection.by)
+    sample = _read(reader, arm, Selection(split=selection.split), selection.by)
     frame = sample.frame.drop("position", "prediction")
     return _following(sample, frame, main, selection.by, ["item", "repeat"])
 
