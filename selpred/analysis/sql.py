@@ -36,7 +36,7 @@ def run_query(connection: Connection, query: str) -> Findings:
         statement = _only_query(connection, query)
         if "reads" in statement.lower():
             reads.include_unfolded(connection)
-        table = connection.table(statement)
+        table = connection.table_of_long_query(statement)
     except QueryError as error:
         raise SelpredError(error.cause, _remedy(error.cause)) from error
     # After the query, which therefore sees every read but its own.

@@ -102,6 +102,22 @@ class Connection:
         with self._translating():
             return self._duckdb.sql(sql, params=parameters).to_arrow_table()
 
+    def table_of_long_query(self, sql: str) -> pa.Table:
+        """`table`, from another thread: DuckDB sees no Ctrl-C while this one works on a query."""
+        from concurrent.futures import ThreadPoolExecutor, wait
+
+        with ThreadPoolExecutor(1) as worker:
+            running = worker.submit(self.table, sql)
+            try:
+                # In steps, since a signal that another thread takes does not end a wait.
+                while not wait([running], timeout=0.1).done:
+                    pass
+            finally:
+                while not running.done():
+                    self._duckdb.interrupt()
+                    wait([running], timeout=0.05)
+        return running.result()
+
     def frame(self, sql: str, parameters: Parameters | None = None) -> pl.DataFrame:
         import polars as pl
 

@@ -117,6 +117,7 @@ def test_the_description_names_the_kernel_in_use(implementation):
 
 def test_a_missing_extension_falls_back_to_the_twin(monkeypatch):
     monkeypatch.setitem(sys.modules, "selpred.stats._native", None)
+    monkeypatch.delattr("selpred.stats._native", raising=False)
     assert kernel.kernel_description() == "numpy kernel"
     assert observe([Sums.of(np.arange(3), [np.ones(3)])], 3)[0] == [3]
 

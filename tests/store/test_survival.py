@@ -57,7 +57,10 @@ def start(*arguments, script=None, **keywords):
 
 
 def finish(process):
-    _, errors = process.communicate(timeout=300)
+    try:
+        _, errors = process.communicate(timeout=120)
+    finally:
+        process.kill()
     assert "Traceback" not in errors
     return process.returncode, errors
 
