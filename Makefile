@@ -33,7 +33,7 @@ benchmark: $(VENV)/installed-benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf $(VENV) build dist selpred-demo.duckdb*
+	rm -rf $(VENV) build dist selpred-demo.duckdb* selpred-demo.html
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "selpred needs Python 3.11 or later: make PYTHON=python3.11")'
