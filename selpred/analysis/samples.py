@@ -11,9 +11,9 @@ import polars as pl
 
 from selpred.analysis import filters, signals, unevenness
 from selpred.analysis.identities import ID_FIELDS, Identities
-from selpred.analysis.selection import FORECAST_LOSS, LOSSES, Arm, Selection
+from selpred.analysis.selection import LOSSES, Arm, Selection
 from selpred.errors import SelpredError, counted, listing, quoted, suggestion
-from selpred.model import SPLITS, STATUSES, Run
+from selpred.model import FORECAST_LOSS, SPLITS, STATUSES, Run
 from selpred.stats.cells import Integers
 from selpred.store import catalog
 from selpred.store.columns import RunColumns

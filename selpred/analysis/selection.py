@@ -21,8 +21,6 @@ LOSSES = {
     "loss": "stated_loss",
     "crps": "stated_loss",
 }
-# The loss of every run of forecasts, and of no other.
-FORECAST_LOSS = "crps"
 
 # Beyond this the replicates alone would fill memory, and add nothing.
 _MOST_RESAMPLES = 10_000_000

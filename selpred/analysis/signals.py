@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from selpred.analysis.selection import FORECAST_LOSS
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted, suggestion
-from selpred.model import PHQ8_FORMAT, RAW_PREFIX, Run
+from selpred.model import FORECAST_LOSS, PHQ8_FORMAT, RAW_PREFIX, WIDTH_SIGNAL, Run
 from selpred.stats.cells import Floats
 from selpred.store import derived
 from selpred.store.builtin_signals import BUILTIN_SIGNALS
@@ -18,8 +17,6 @@ from selpred.store.columns import STORED, RunColumns
 from selpred.store.connection import Connection, identifier
 
 ALL = "all"
-# The signal that every run of forecasts has.
-_WIDTH = "neg_width"
 _PREFERRED = ("confidence", "llm")
 _SECONDARY = re.compile(r"secondary:([^+]+)\+(.+):(average|product)")
 
@@ -50,8 +47,8 @@ def offered(columns: RunColumns) -> list[str]:
 
 def default(columns: RunColumns, *, has_answers: bool = True) -> str | None:
     """The signal to use when none is named. Deriving another one does not change it."""
-    if columns.run.default_loss == FORECAST_LOSS and _WIDTH in columns.signals:
-        return _WIDTH
+    if columns.run.default_loss == FORECAST_LOSS and WIDTH_SIGNAL in columns.signals:
+        return WIDTH_SIGNAL
     if columns.run.format == PHQ8_FORMAT and not has_answers:
         return "llm"
     stored = [name for name in offered(columns) if columns.signals[name].origin == STORED]

@@ -10,7 +10,7 @@ from pathlib import Path
 from selpred.api.base import FilePath, StoreBase
 from selpred.api.result import Result
 from selpred.errors import SelpredError, counted
-from selpred.model import STATUSES
+from selpred.model import STATUSES, UNCHANGED
 from selpred.result import Findings, provenance
 
 
@@ -122,7 +122,7 @@ def take_back(store: Path, folders: Sequence[object], *, replace: bool, dry_run:
             for number, (folder, path) in enumerate(zip(folders, staged, strict=True)):
                 connection.attach(path, f"incoming_{number}", read_only=True)
                 merged = merging.Merge(connection, f"incoming_{number}", str(folder), replace).run()
-                actions = merged.actions | {r: a for r, a in actions.items() if a != "unchanged"}
+                actions = merged.actions | {r: a for r, a in actions.items() if a != UNCHANGED}
                 notes += merged.notes
             frame = connection.frame(
                 f"SELECT run, dataset, n AS rows, {', '.join(STATUSES)} FROM main.runs "

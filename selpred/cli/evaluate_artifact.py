@@ -16,13 +16,6 @@ from selpred.render.tables import with_interval
 _SHOWN = ("cmax", "aurc_full", "augrc_full")
 
 
-def _numbers(context: click.Context, option: click.Parameter, text: str) -> list[float]:
-    try:
-        return [float(part) for part in text.split(",")]
-    except ValueError:
-        raise click.BadParameter("give numbers separated by commas, such as 0.25,0.5") from None
-
-
 @click.command()
 @click.option(
     "--input",
@@ -46,7 +39,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str) -> list
 @click.option(
     "--coverage-grid",
     default=",".join(map(str, DEFAULT_GRID)),
-    callback=_numbers,
+    callback=options.number_list,
     metavar="LIST",
     help="Coverages at which to read the error. Default: 0.1,0.2,...,0.9.",
 )

@@ -13,10 +13,11 @@ from selpred.errors import InputError, counted
 from selpred.ingest import fields
 from selpred.ingest.answers import Answers, Given
 from selpred.ingest.mapping import Plan
-from selpred.ingest.records import FIELDS, FORECAST_LOSS
+from selpred.ingest.records import FIELDS
 from selpred.ingest.table import Cells, Chunk, nulls
 from selpred.ingest.text import as_text, number_text, where
 from selpred.ingest.values import FIX_CELL
+from selpred.model import FORECAST_LOSS, WIDTH_SIGNAL
 from selpred.stats.forecast_scores import (
     STORED_LEVEL,
     Scores,
@@ -24,8 +25,6 @@ from selpred.stats.forecast_scores import (
     gaussian_central_interval,
     gaussian_scores,
 )
-
-WIDTH_SIGNAL = "neg_width"
 
 _BLANKS = list(fields.BLANK_WORDS)
 # How each degenerate case is told, after "FILE: N forecasts".

@@ -11,11 +11,10 @@ from selpred.errors import InputError, SelpredError, counted, quoted
 from selpred.ingest import appending, item_loading, judge_loading, sameness, writing
 from selpred.ingest.appending import Continuation
 from selpred.ingest.staging import StagedRun
-from selpred.model import Run
+from selpred.model import ADDED, REPLACED, UNCHANGED, Run
 from selpred.store import catalog, derived, items
 from selpred.store.connection import Connection
 
-ADDED, REPLACED, UNCHANGED = "added", "replaced", "unchanged"
 APPENDED, LABELLED = "appended", "labelled"
 
 _MEMORY_LIMIT = "144MB"

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from selpred.model import STATUSES
+from selpred.model import FORECAST_LOSS, STATUSES
 
 # A batch needs `item`, `status` and `place`; it may leave out the others.
 FIELDS = pl.Schema(
@@ -33,7 +33,6 @@ FIELDS = pl.Schema(
     }
 )
 
-FORECAST_LOSS = "crps"
 
 # The store's tables that say more of each outcome of some runs. A batch has them among its fields.
 DETAILS: dict[str, dict[str, Any]] = {

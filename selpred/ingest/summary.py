@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from selpred.errors import counted, listing, quoted
-from selpred.ingest.loading import UNCHANGED, Loaded
+from selpred.ingest.loading import Loaded
 from selpred.ingest.staging import StagedRun
-from selpred.model import STATUSES
+from selpred.model import STATUSES, UNCHANGED
 from selpred.result import Findings, provenance
 
 DRY_RUN = "This was a dry run: every check passed, and nothing was written."

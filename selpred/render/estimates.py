@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from selpred.model import WIDTH_SIGNAL
 from selpred.render.tables import (
     MISSING,
     Column,
@@ -36,7 +37,7 @@ _RANKING_METRIC = re.compile(r"e?aurc|e?augrc|.*@")
 def _rows(findings: Findings) -> list[dict[str, Any]]:
     """The rows, without a forecast's default signal where nothing was ranked by it."""
     rows = findings.frame.to_dicts()
-    by_width = "forecasts" in findings.counts and all(row["signal"] == "neg_width" for row in rows)
+    by_width = "forecasts" in findings.counts and all(row["signal"] == WIDTH_SIGNAL for row in rows)
     if by_width and not any(_RANKING_METRIC.match(row["metric"]) for row in rows):
         return [row | {"signal": None, "baseline_signal": None} for row in rows]
     return rows

@@ -6,6 +6,7 @@ from selpred.model import Run
 from selpred.store import labels
 from selpred.store.connection import Connection
 
+_LEDGER = ("migrations", "settings")
 _RUNS = """
 SELECT run_id, r.name, dataset_id, d.name, source, format, default_loss, score_range, items_are_rows
 FROM _selpred.runs AS r JOIN _selpred.datasets AS d USING (dataset_id)
@@ -25,16 +26,6 @@ def find_run(connection: Connection, name: str) -> Run | None:
     return Run(*rows[0]) if rows else None
 
 
-def tag_keys(connection: Connection, run: Run) -> list[str]:
-    """The keys of the run's own tags and of those set later on its dataset."""
-    rows = connection.rows(
-        "SELECT name FROM _selpred.tag_names WHERE run_id = ? "
-        "UNION SELECT key FROM _selpred.item_tags WHERE dataset_id = ? ORDER BY 1",
-        [run.run_id, run.dataset_id],
-    )
-    return [key for (key,) in rows]
-
-
 def tables_with(connection: Connection, column: str) -> list[str]:
     """The private tables that have `column`, so that code over whole runs misses none."""
     rows = connection.rows(
@@ -43,6 +34,17 @@ def tables_with(connection: Connection, column: str) -> list[str]:
         [column],
     )
     return [f"_selpred.{name}" for (name,) in rows]
+
+
+def stored_columns(connection: Connection, database: str) -> dict[str, list[str]]:
+    """The columns that are not generated, of each private table that holds data."""
+    rows = connection.rows(
+        "SELECT table_name, list(column_name ORDER BY column_index) FROM duckdb_columns() "
+        "SEMI JOIN duckdb_tables() USING (table_oid) WHERE database_name = ? "
+        "AND schema_name = '_selpred' AND NOT is_generated GROUP BY 1 ORDER BY 1",
+        [database],
+    )
+    return {table: columns for table, columns in rows if table not in _LEDGER}
 
 
 def delete_run(connection: Connection, run: Run) -> None:

@@ -17,13 +17,9 @@ def copy_runs(source: Connection, target: Connection, runs: Sequence[Run]) -> No
         for column in ("dataset_id", "run_id"):
             ids = ", ".join(str(getattr(run, column)) for run in runs)
             conditions |= dict.fromkeys(catalog.tables_with(source, column), f"{column} IN ({ids})")
+    stored = catalog.stored_columns(source, "store")
     for table, condition in conditions.items():
-        stored = source.rows(
-            "SELECT column_name FROM duckdb_columns() WHERE database_name = 'store' "
-            "AND schema_name || '.' || table_name = ? AND NOT is_generated",
-            [table],
-        )
-        names = ", ".join(identifier(name) for (name,) in stored)
+        names = ", ".join(map(identifier, stored[table.removeprefix("_selpred.")]))
         rows = source.table(f"SELECT {names} FROM {table} WHERE {condition}")
         with target.registered("copied_rows", rows):
             target.execute(f"INSERT INTO {table} BY NAME FROM copied_rows")

@@ -17,6 +17,7 @@ from selpred._version import __version__
 from selpred.errors import InputError
 from selpred.model import Run
 from selpred.store import migrations, reads, resources, surface
+from selpred.store.catalog import stored_columns
 from selpred.store.connection import Connection, QueryError, identifier, literal
 
 MANIFEST = "manifest.json"
@@ -26,7 +27,6 @@ FORMAT, FORMAT_VERSION = "selpred export", 1
 _PRIVATE = "_store"
 # For each table that is written once: its folder, and its columns that go by another name there.
 _SHARED = {"outcomes": ("outcomes", {"loss": "stated_loss"}), "signal_values": ("signals", {})}
-_LEDGER = ("migrations", "settings")
 _BATCH_ROWS = 122_880
 
 
@@ -104,17 +104,6 @@ def _sources(connection: Connection) -> Iterator[tuple[str, str, bool]]:
             source = "reads" if table == "reads" else f"_selpred.{table}"
             selected = ", ".join(map(identifier, columns_kept))
             yield f"{_PRIVATE}/{table}", f"SELECT {selected} FROM {source}", False
-
-
-def stored_columns(connection: Connection, database: str) -> dict[str, list[str]]:
-    """The columns that are not generated, of each private table that holds data."""
-    rows = connection.rows(
-        "SELECT table_name, list(column_name ORDER BY column_index) FROM duckdb_columns() "
-        "SEMI JOIN duckdb_tables() USING (table_oid) WHERE database_name = ? "
-        "AND schema_name = '_selpred' AND NOT is_generated GROUP BY 1 ORDER BY 1",
-        [database],
-    )
-    return {table: columns for table, columns in rows if table not in _LEDGER}
 
 
 def _checksums(folder: Path) -> dict[str, str]:

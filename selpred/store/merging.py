@@ -5,11 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from selpred.errors import InputError, counted, quoted
+from selpred.model import ADDED, REPLACED, UNCHANGED
 from selpred.store import catalog, derived, items, labels
 from selpred.store.connection import Connection, identifier
-from selpred.store.exporting import stored_columns
-
-ADDED, REPLACED, UNCHANGED = "added", "replaced", "unchanged"
 
 # What a run's own file said, as rows that depend on no id. Groups, splits, labels and derived
 # signals are not part of it: they come from its dataset or the store.
@@ -86,7 +84,7 @@ class Merge:
         for run in replaced:
             catalog.delete_run(self.connection, run)
         self._number([name for name, action in merged.actions.items() if action != UNCHANGED])
-        for table, columns in stored_columns(self.connection, self.database).items():
+        for table, columns in catalog.stored_columns(self.connection, self.database).items():
             if table not in _HANDLED:
                 self._copy(table, columns)
         datasets = self.connection.rows("SELECT old_id, new_id FROM _dataset_ids")

@@ -9,9 +9,9 @@ from numbers import Real
 import polars as pl
 
 from selpred.analysis.samples import IS_ANSWERED, Sample
-from selpred.analysis.selection import FORECAST_LOSS
 from selpred.analysis.signals import described
 from selpred.errors import SelpredError, UsageError, listing, quoted
+from selpred.model import FORECAST_LOSS
 
 _STATE_IT = "Give the largest loss possible, not merely the largest seen, with --max-loss"
 

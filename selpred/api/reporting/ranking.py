@@ -17,9 +17,10 @@ import polars as pl
 from selpred.analysis.differences import WORSE
 from selpred.analysis.overview import ANSWERS, VERDICTS, Profile
 from selpred.analysis.registry import MetricChoice
-from selpred.analysis.selection import FORECAST_LOSS, Arm
+from selpred.analysis.selection import Arm
 from selpred.api.reporting.calls import Calls
 from selpred.errors import listing
+from selpred.model import FORECAST_LOSS
 from selpred.render.tables import Row
 from selpred.result import Findings
 

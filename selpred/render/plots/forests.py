@@ -11,6 +11,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from selpred.model import WIDTH_SIGNAL
 from selpred.render.plots import panels
 from selpred.render.plots.panels import BLUE, GREY, INK, RED, Legend, Panel
 from selpred.render.tables import Row, arm_label, cohort_label, grouped, slice_label
@@ -168,7 +169,7 @@ def of_estimates(findings: Findings) -> list[Panel]:
 
 def _arm(row: Row) -> str:
     """Every forecast has its width for a signal, so that goes without saying."""
-    return arm_label(row["run"], None if row["signal"] == "neg_width" else row["signal"])
+    return arm_label(row["run"], None if row["signal"] == WIDTH_SIGNAL else row["signal"])
 
 
 def _subject(arms: Iterable[str], several: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 import selpred
-from selpred.store import exporting, migrations, surface
+from selpred.store import catalog, migrations, surface
 from selpred.store.connection import Connection
 
 HERE = Path(__file__).resolve().parent
@@ -50,7 +50,7 @@ def write(version, folder):
         for migration in migrations.shipped()[:version]:
             migrations.apply(connection, migration)
         connection.attach(full.path, "filled", read_only=True)
-        for table, columns in exporting.stored_columns(connection, "store").items():
+        for table, columns in catalog.stored_columns(connection, "store").items():
             rows = f"SELECT {', '.join(columns)} FROM filled._selpred.{table}"
             connection.execute(f"INSERT INTO _selpred.{table} {rows}")
         if version == len(migrations.shipped()):
