@@ -6,7 +6,8 @@
 #define VARIANT selpred_avx2
 #define NAME "AVX2"
 #define LANES 8
-#define TARGET __attribute__((target("avx2")))
+#define TARGET __attribute__((target("avx2,fma")))
+#define FUSED_MULTIPLY_ADD _mm256_fmadd_pd
 
 typedef double Reals __attribute__((vector_size(32)));
 typedef uint32_t Words __attribute__((vector_size(32)));

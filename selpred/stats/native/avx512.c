@@ -7,6 +7,7 @@
 #define NAME "AVX-512"
 #define LANES 16
 #define TARGET __attribute__((target("avx512f,avx512dq")))
+#define FUSED_MULTIPLY_ADD _mm512_fmadd_pd
 
 typedef double Reals __attribute__((vector_size(64)));
 typedef uint32_t Words __attribute__((vector_size(64)));

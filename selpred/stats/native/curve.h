@@ -34,7 +34,17 @@ enum {
     WITH_RISK = 1,   /* Add to `risk_area`, which takes a division. */
     KEEP_POINTS = 2, /* Also write each point, to `kept`. Only then may `rows` be 0. */
     UNTIED = 4,      /* Every plateau is one cell. */
+    BINARY = 8,      /* As well, the job `is_binary`. */
 };
+
+/* Products of whole numbers this small are exact, so fusing the addition changes no bit. */
+INLINE Reals add_product(Reals sum, Reals a, Reals b, int options) {
+    (void)options;
+#ifdef FUSED_MULTIPLY_ADD
+    if (options & BINARY) return FUSED_MULTIPLY_ADD(a, b, sum);
+#endif
+    return sum + a * b;
+}
 
 /* Moves `point` on over plateaus [first, end). */
 INLINE void trace(const Cells *cells, ptrdiff_t first, ptrdiff_t end, Weights *weights,
@@ -62,16 +72,16 @@ INLINE void trace(const Cells *cells, ptrdiff_t first, ptrdiff_t end, Weights *w
             }
             EACH_VECTOR(v) {
                 Reals weight = widen(weights[groups[cell]] + v * PER_VECTOR);
-                Reals added = weight * values[2 * cell];
+                Reals added = options & BINARY ? weight : weight * values[2 * cell];
                 step[v] = options & UNTIED ? added : step[v] + added;
-                loss[v] += weight * values[2 * cell + 1];
+                loss[v] = add_product(loss[v], weight, values[2 * cell + 1] - zero, options);
             }
             cell++;
         } while (!(options & UNTIED) && cell < ends[plateau]);
 
         EACH_VECTOR(v) {
             rows[v] += step[v];
-            loss_area[v] += step[v] * (loss_before[v] + loss[v]);
+            loss_area[v] = add_product(loss_area[v], step[v], loss_before[v] + loss[v], options);
             if (options & WITH_RISK) {
                 Reals risk_before = risk[v];
                 risk[v] = loss[v] / (options & KEEP_POINTS ? rows[v] + ALMOST_ZERO : rows[v]);
@@ -85,10 +95,13 @@ INLINE void trace(const Cells *cells, ptrdiff_t first, ptrdiff_t end, Weights *w
 }
 
 /* The fastest way over plateaus [first, end), once every lane has accepted a row. */
-TARGET static void leap(const Cells *cells, ptrdiff_t first, ptrdiff_t end, Weights *weights,
+TARGET static void leap(const Job *job, ptrdiff_t first, ptrdiff_t end, Weights *weights,
                         Point *point, int needs_risk) {
+    const Cells *cells = &job->cells;
     int is_untied = cells->ends[end - 1] - cells->ends[first - 1] == end - first;
-    if (needs_risk && is_untied)
+    if (needs_risk && is_untied && job->is_binary)
+        trace(cells, first, end, weights, point, NULL, WITH_RISK | UNTIED | BINARY);
+    else if (needs_risk && is_untied)
         trace(cells, first, end, weights, point, NULL, WITH_RISK | UNTIED);
     else if (needs_risk)
         trace(cells, first, end, weights, point, NULL, WITH_RISK);

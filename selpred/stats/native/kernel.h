@@ -50,6 +50,7 @@ typedef struct {
 /* Plain sums use `cells` and `offset` alone. */
 typedef struct {
     int is_scan;
+    int is_binary; /* Every ranked cell is one row, with a loss of 0 or 1. */
     Cells cells, abstained, answered;
     const double *harmonic;
     Probe *probes;

@@ -2,7 +2,8 @@
  * result is the same in any lane of any variant.
  *
  * The including file defines VARIANT, NAME, LANES and TARGET; the vector types Reals (doubles)
- * and Words (one uint32 per lane); and widen, narrow, count_above and any_above. */
+ * and Words (one uint32 per lane); and widen, narrow, count_above and any_above. It may define
+ * FUSED_MULTIPLY_ADD. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

@@ -73,6 +73,13 @@ static int read_cells(Holder *holder, PyObject *source, int n_columns, int are_p
     return !stray || refuse("a cell holds no rows");
 }
 
+static int is_binary(const Cells *ranked) {
+    int found = 1;
+    for (const double *cell = ranked->values; cell < ranked->values + 2 * ranked->n_cells; cell += 2)
+        found &= (cell[0] == 1) & ((cell[1] == 0) | (cell[1] == 1));
+    return found;
+}
+
 static int read_probes(Plan *plan, PyObject *probes, Job *job) {
     if (!is_tuple(probes)) return 0;
     job->n_probes = PyTuple_Size(probes);
@@ -118,6 +125,7 @@ static int read_job(Holder *holder, PyObject *source, Job *job) {
         !read_cells(holder, answered, 2, 0, &job->answered) ||
         !(table = hold(holder, harmonic, 'd', 1)))
         return 0;
+    job->is_binary = is_binary(&job->cells);
     job->harmonic = table->buf;
     job->n_harmonic = table->shape[0];
     return read_probes(&holder->plan, probes, job);
@@ -178,7 +186,8 @@ static int usable_variants(const Variant **variants) {
 #ifdef HAS_X86_VARIANTS
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
         variants[count++] = &selpred_avx512;
-    if (__builtin_cpu_supports("avx2")) variants[count++] = &selpred_avx2;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        variants[count++] = &selpred_avx2;
 #endif
 #ifdef HAS_VECTORS
     variants[count++] = &selpred_baseline;

@@ -144,7 +144,7 @@ INLINE void walk(const Job *job, Weights *weights, Watch *watches, Watch *start,
         }
         Point before = *point;
         end = first + LEAP < n_plateaus ? first + LEAP : n_plateaus;
-        leap(&job->cells, first, end, weights, point, needs_risk);
+        leap(job, first, end, weights, point, needs_risk);
         int missed = 0;
         for (ptrdiff_t p = 0; p < job->n_probes; p++) missed |= passes_target(&watches[p], point);
         if (missed) *point = before, overshot = end, end = first;
