@@ -60,7 +60,7 @@ def resample(
         engine.resample(key, start + first, rows)
         return len(rows)
 
-    _run_blocks(run, range(0, len(out), block), threads or _usable_cores(), advance)
+    _run_blocks(run, range(0, len(out), block), threads or usable_cores(), advance)
     return [out[:, first:end] for first, end in pairwise(edges)]
 
 
@@ -131,7 +131,7 @@ def _run_blocks(
         pool.shutdown(cancel_futures=True)
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

@@ -66,10 +66,11 @@ def collapse(groups: Integers, columns: Sequence[Floats], ends: Integers | None 
     np.not_equal(groups[1:], groups[:-1], out=is_first[1:-1])
     is_first[ends] = True
     if not is_first.all():
-        cell = np.cumsum(is_first) - 1
+        cell = np.cumsum(is_first)
+        cell -= 1
         # bincount adds in row order on every CPU.
         columns = [np.asarray(np.bincount(cell[:-1], column), np.float64) for column in columns]
-        groups, ends = groups[np.flatnonzero(is_first[:-1])], cell[ends]
+        groups, ends = groups.take(np.flatnonzero(is_first[:-1])), cell.take(ends)
     values = np.empty((len(groups), len(columns)))
     for index, column in enumerate(columns):
         values[:, index] = column
@@ -78,14 +79,28 @@ def collapse(groups: Integers, columns: Sequence[Floats], ends: Integers | None 
 
 def rank(keys: Floats) -> tuple[Integers, Integers]:
     """The stable ascending order of `keys`, and where each run of equal keys ends in it."""
-    # Numpy's unstable sorts are vectorized, so two of them beat a stable one several times over.
-    order = np.argsort(keys)
-    ranked = keys[order]
-    is_last = np.ones(len(keys), dtype=bool)
-    np.not_equal(ranked[1:], ranked[:-1], out=is_last[:-1])
-    ends = np.flatnonzero(is_last) + 1
-    if len(ends) < len(keys):
-        order |= (np.cumsum(is_last) - is_last) << 32
-        order.sort()
-        order &= 0xFFFFFFFF
-    return order, ends
+    order = _rough_order(keys)
+    ranked = keys.take(order)
+    if (ranked[1:] < ranked[:-1]).any():
+        # Numpy's stable sort takes about one pass over keys that are nearly in order.
+        mended = np.argsort(ranked, kind="stable")
+        order, ranked = order.take(mended), ranked.take(mended)
+    is_last = np.ones(len(keys) + 1, dtype=bool)
+    np.not_equal(ranked[1:], ranked[:-1], out=is_last[1:-1])
+    return order, np.flatnonzero(is_last)[1:]
+
+
+def _rough_order(keys: Floats) -> Integers:
+    """The stable order by all but the keys' last bits, whose place each row's number takes.
+
+    Numpy sorts plain integers several times as fast as it finds the order of anything.
+    """
+    row_bits = (1 << len(keys).bit_length()) - 1
+    # Adding 0 turns -0.0 into 0.0. The bits of negative floats count the wrong way.
+    packed = np.add(keys, 0.0, dtype=np.float64).view(np.int64)
+    packed ^= (packed >> 63) & np.iinfo(np.int64).max
+    packed &= ~row_bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= row_bits
+    return packed

@@ -47,4 +47,5 @@ def bin_indices(signal: Floats, n_bins: int, closed: Literal["left", "right"]) -
     # 0.7 parses to, and one comparison settles the side.
     edge = np.rint(signal * n_bins)
     is_below = signal < edge / n_bins if closed == "left" else signal <= edge / n_bins
-    return np.asarray(np.clip(edge - is_below, 0, n_bins - 1), dtype=np.intp)
+    edge -= is_below
+    return np.asarray(np.clip(edge, 0, n_bins - 1, out=edge), dtype=np.intp)

@@ -103,7 +103,8 @@ class Ranking:
 
         def scan(ranks: tuple[Integers, Integers], values: Floats, probes: list[Probe]) -> Scan:
             order, ends = ranks
-            ranked = collapse(kept_groups[order], [np.ones(len(order)), values[order]], ends)
+            columns = [np.ones(len(order)), values.take(order)]
+            ranked = collapse(kept_groups.take(order), columns, ends)
             rows = slice(None if any(map(_stops_early, probes)) else 0)
             rival = answered if rival_answered is None else rival_answered
             counts = collapse(
@@ -146,7 +147,7 @@ class Sums:
                 raise ValueError(f"bins must be in [0, {n_bins})")
             # Narrow integers get a radix sort.
             order = np.argsort(bins.astype(np.min_scalar_type(n_bins)), kind="stable")
-            groups, columns = groups[order], [column[order] for column in columns]
+            groups, columns = groups.take(order), [column.take(order) for column in columns]
             ends = np.cumsum(np.bincount(bins, minlength=n_bins))
         return cls((collapse(groups, columns, ends),), n_bins * len(columns))
 

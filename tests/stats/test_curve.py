@@ -5,9 +5,20 @@ from selpred.stats.cells import rank
 from selpred.stats.curve import bin_indices, risk_coverage
 
 
-@pytest.mark.parametrize("levels", [1, 5, 10**9])
-def test_ranking_is_numpys_stable_sort(levels):
-    keys = 1.0 * np.random.default_rng(0).integers(0, levels, 5000)
+@pytest.mark.parametrize("size", [0, 1, 4096, 5000])
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [1.0],
+        [-np.inf, -1.5, -5e-324, -0.0, 0.0, 5e-324, 1e308, np.inf],
+        np.linspace(-3, 3, 10**5),
+        # Neighbouring floats, which differ in their last bits alone.
+        np.outer([-1, 1], 1 - np.arange(3000) * 2.0**-53).ravel(),
+    ],
+    ids=["tied", "extreme", "spread", "adjacent"],
+)
+def test_ranking_is_numpys_stable_sort(levels, size):
+    keys = np.random.default_rng(0).choice(levels, size)
     order, ends = rank(keys)
     np.testing.assert_array_equal(order, np.argsort(keys, kind="stable"))
     np.testing.assert_array_equal(ends, np.cumsum(np.unique(keys, return_counts=True)[1]))
