@@ -7,15 +7,14 @@ from typing import Any, Literal
 import numpy as np
 
 from selpred.analysis.rows import Rows
-from selpred.stats.curve import bin_indices
 
 _ORACLE_POINTS = 200
 
 
 def reliability(rows: Rows, n_bins: int, closed: Literal["left", "right"]) -> list[dict[str, Any]]:
     """A row per non-empty bin of a signal within [0, 1], binned as for `ece`."""
-    signal, correct = rows.signal[rows.answered], rows.correct[rows.answered]
-    bins = bin_indices(signal, n_bins, closed)
+    signal, correct = rows.of_answered(rows.signal), rows.of_answered(rows.correct)
+    bins = rows.of_answered(rows.bins(n_bins, closed))
     sizes, stated, right = (np.bincount(bins, weights) for weights in (None, signal, correct))
     return [
         {

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from selpred.analysis.metric import Metric, Term, Total
-from selpred.analysis.rows import Mask, Rows, count_groups
+from selpred.analysis.rows import Mask, Rows, count_groups, is_binary
 from selpred.analysis.selection import Resampling
 from selpred.progress import Advance, progress_bar
 from selpred.stats import bootstrap
@@ -185,6 +185,6 @@ def _describe(metric: Metric, rows: Rows) -> Estimate:
         estimate.notes.append(metric.undefined if rows.answered.any() else "no answered rows")
     elif metric.share_of is not None and estimate.n_groups == n:
         values = metric.share_of(rows)[among]
-        if ((values == 0) | (values == 1)).all():
+        if is_binary(values):
             estimate.trials = values
     return estimate

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,6 +19,7 @@ from selpred.analysis.samples import Sample, SampleReader
 from selpred.analysis.selection import Arm, Resampling, Selection
 from selpred.progress import progress_bar
 from selpred.result import Findings
+from selpred.stats.bootstrap import usable_cores
 
 
 def evaluate(
@@ -45,8 +45,8 @@ def evaluate(
     def evaluated(sample: Sample) -> _Evaluated:
         return _evaluate(sample, selection.by, choices, resampling, selective)
 
-    if len(arms) > 1:
-        reader.expect({arm.run for arm in arms})
+    if len(arms) > 1 and not resampling.resamples:
+        reader.expect([arm.run for arm in arms])
     account = reporting.Account()
     rows: list[dict[str, Any]] = []
     reported: list[Metric] = []
@@ -90,7 +90,7 @@ def _runs_at_once(resampling: Resampling) -> int:
     if resampling.cluster is not None:
         return resampling.cluster.runs_at_once
     # Resampling one run already keeps every thread busy.
-    return 1 if resampling.resamples else min(resampling.threads or os.cpu_count() or 1, 8)
+    return 1 if resampling.resamples else min(resampling.threads or usable_cores(), 8)
 
 
 @dataclass
@@ -125,7 +125,7 @@ def _evaluate(
             for choice in choices
             for metric in choice.for_arms(whole, sample.signal_choices, selective=selective)
         )
-        plans.append((ranker, list({metric.name: metric for metric in chosen}.values())))
+        plans.append((whole[0], list({metric.name: metric for metric in chosen}.values())))
         if ranker and ranker.is_probability and whole[0].knows_correct:
             bins = details.reliability(whole[0], choices[0].bins, choices[0].closed)
             account.attach("reliability", bins, run=sample.run.name, signal=ranker.name)
@@ -133,7 +133,7 @@ def _evaluate(
     for row, rows in _rows(sample, population, plans, by, resampling):
         found.rows.append(row)
         # Coverage is the same under every signal, and is one test.
-        is_tested = row["metric"] == forecasts.COVERAGE and rows.ranker == plans[0][0]
+        is_tested = row["metric"] == forecasts.COVERAGE and rows.ranker == plans[0][0].ranker
         if is_tested and row["estimate"] is not None:
             found.shortfalls.append(forecasts.Shortfall.of(row, rows, choices[0].interval))
     return found
@@ -142,12 +142,16 @@ def _evaluate(
 def _rows(
     sample: Sample,
     population: Population,
-    plans: Sequence[tuple[Ranker | None, list[Metric]]],
+    plans: Sequence[tuple[Rows, list[Metric]]],
     by: Sequence[str],
     resampling: Resampling,
 ) -> Iterator[tuple[dict[str, Any], Rows]]:
     cohorts = list(population.cohorts(by, sample.frame))
-    jobs = [Job(Rows(c.frame, ranker), metrics) for ranker, metrics in plans for c in cohorts]
+    jobs = [
+        Job(whole if cohort.key is None else Rows(cohort.frame, whole.ranker), metrics)
+        for whole, metrics in plans
+        for cohort in cohorts
+    ]
     results = estimate(
         jobs,
         population.n_groups,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from selpred.analysis.rows import Mask, Rows
+from selpred.analysis.rows import Mask, Rows, zero_outside
 from selpred.stats.cells import Floats, Integers
 from selpred.stats.intervals import Interval
 from selpred.stats.tasks import Reading
@@ -99,7 +99,7 @@ def mean(
     is_share: bool = False,
 ) -> Metric:
     """The metric that is the mean of `values` over the rows `among`."""
-    total = Total(name, lambda rows: np.where(among(rows), values(rows), 0.0))
+    total = Total(name, lambda rows: zero_outside(among(rows), values(rows)))
     terms = (total, count_of(among))
     share_of = values if is_share else None
     return Metric(name, better, terms, np.divide, among, requires, share_of, caveat=caveat)

@@ -24,12 +24,11 @@ from selpred.analysis.metric import (
     needs_signal,
     needs_verdicts,
 )
-from selpred.analysis.rows import Rows
+from selpred.analysis.rows import Rows, zero_outside
 from selpred.analysis.selection import check_choice, check_count, check_share
 from selpred.errors import SelpredError, UsageError, counted, quoted, suggestion
 from selpred.model import DEFAULT_BINS
 from selpred.stats.cells import Floats
-from selpred.stats.curve import bin_indices
 from selpred.stats.tasks import Reading
 
 ALL = "all"
@@ -60,8 +59,8 @@ def _excess(area: str) -> Metric:
 def _ece(n_bins: int, closed: Literal["left", "right"]) -> Metric:
     gaps = Total(
         "calibration gap",
-        lambda rows: np.where(rows.answered, rows.correct - rows.signal, 0.0),
-        lambda rows: bin_indices(np.where(rows.answered, rows.signal, 0.0), n_bins, closed),
+        lambda rows: zero_outside(rows.answered, rows.correct - rows.signal),
+        lambda rows: rows.bins(n_bins, closed),
         n_bins,
     )
     return Metric(

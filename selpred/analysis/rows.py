@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal, TypeVar
 
 import numpy as np
 import polars as pl
@@ -13,8 +14,10 @@ from numpy.typing import NDArray
 
 from selpred.analysis.samples import IS_SCORED, Sample, signal_column, tag_column
 from selpred.stats.cells import Floats, Integers
+from selpred.stats.curve import bin_indices
 
 Mask = NDArray[np.bool_]
+Number = TypeVar("Number", bound=np.generic)
 
 _IDS = ("item", "repeat", "group_id")
 
@@ -42,10 +45,15 @@ class Population:
     @classmethod
     def of(cls, sample: Sample) -> Population:
         """The answered and abstained rows of a sample."""
-        frame, counts = sample.frame, sample.counts()
-        if counts["unscored"] or counts["error"]:
-            frame = frame.filter(IS_SCORED)
-        return cls.ordered(frame, sample.run.items_are_rows)
+        frame, by_content = sample.frame, sample.run.items_are_rows
+        is_whole = not (sample.statuses["unscored"] or sample.statuses["error"])
+        if by_content or sample.as_read is None or sample.as_read[0] is not frame:
+            return cls.ordered(frame if is_whole else frame.filter(IS_SCORED), by_content)
+        # The reader has put the rows in order, and its numbers spare a pass over the text.
+        frame = frame.hstack([sample.as_read[1]])
+        if is_whole and not sample.filtered_out:
+            return cls(frame, frame["group"][-1] + 1)
+        return cls._numbered(frame.filter(IS_SCORED), "group")
 
     @classmethod
     def ordered(cls, frame: pl.DataFrame, items_are_rows: bool) -> Population:
@@ -57,7 +65,11 @@ class Population:
                 keys.insert(0, "group_id")
         if items_are_rows or not _is_in_order(frame):
             frame = frame.sort(keys)
-        frame = frame.with_columns(group=frame["group_id"].rle_id().cast(pl.Int32))
+        return cls._numbered(frame, "group_id")
+
+    @classmethod
+    def _numbered(cls, frame: pl.DataFrame, key: str) -> Population:
+        frame = frame.with_columns(group=frame[key].rle_id().cast(pl.Int32))
         return cls(frame, frame["group"][-1] + 1 if frame.height else 0)
 
     def cohorts(self, keys: Sequence[str], read: pl.DataFrame | None = None) -> Iterator[Cohort]:
@@ -88,9 +100,14 @@ class Population:
             else:
                 values = column.to_physical().to_numpy()
                 # Most scores are 0 or 1, and hashing a bit costs a 64th of hashing a float.
-                is_binary = values.dtype.kind == "f" and ((values == 0) | (values == 1)).all()
-                digest.update((np.packbits(values == 1) if is_binary else values).tobytes())
+                if values.dtype.kind == "f" and is_binary(values):
+                    values = np.packbits(values == 1)
+                digest.update(np.ascontiguousarray(values).data)
         return digest.digest()
+
+
+def is_binary(values: Floats) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
 
 
 def _is_in_order(frame: pl.DataFrame) -> bool:
@@ -175,8 +192,26 @@ class Rows:
             return np.zeros(self.frame.height)
         return self.column(signal_column(self.ranker.name))
 
+    def of_answered(self, values: NDArray[Number]) -> NDArray[Number]:
+        return values if self.answered.all() else values[self.answered]
+
+    def bins(self, n_bins: int, closed: Literal["left", "right"]) -> Integers:
+        """The bin of each row's signal, which is within [0, 1]. Abstentions are in the first."""
+        if (n_bins, closed) not in self._bins:
+            signal = zero_outside(self.answered, self.signal)
+            self._bins[n_bins, closed] = bin_indices(signal, n_bins, closed)
+        return self._bins[n_bins, closed]
+
+    @cached_property
+    def _bins(self) -> dict[tuple[int, str], Integers]:
+        return {}
+
     def _answered_on(self, side: str) -> Mask:
         return (self.frame[side + "status"] == "answered").to_numpy()
+
+
+def zero_outside(mask: Mask, values: Floats) -> Floats:
+    return values if mask.all() else np.where(mask, values, 0.0)
 
 
 def count_groups(groups: Integers) -> int:

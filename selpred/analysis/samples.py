@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from selpred.analysis import filters, signals, unevenness
-from selpred.analysis.identities import ID_FIELDS, Identities
+from selpred.analysis.identities import ID_FIELDS, Identities, Ids
+from selpred.analysis.read_ahead import ReadAhead
 from selpred.analysis.selection import LOSSES, Arm, Selection
 from selpred.errors import SelpredError, counted, listing, quoted, suggestion
 from selpred.model import FORECAST_LOSS, SPLITS, STATUSES, Run
@@ -22,6 +26,8 @@ from selpred.store.connection import Connection
 IS_ANSWERED = pl.col("status") == "answered"
 # The rows that a metric may rest on.
 IS_SCORED = pl.col("status").is_in(["answered", "abstained"])
+# In the order of the store's codes for them.
+_STATUSES = pl.Series("status", STATUSES, pl.Enum(STATUSES))
 
 
 def signal_column(name: str) -> str:
@@ -62,6 +68,8 @@ class Sample:
     forecast_counts: dict[str, int] | None = None
     # Where some rows were likelier to be scored than others, for the frame as it was read.
     uneven: unevenness.Unevenness | None = None
+    # The frame as it was read, and numbers that tell its groups apart.
+    as_read: tuple[pl.DataFrame, pl.Series] | None = None
 
     @property
     def is_forecast(self) -> bool:
@@ -72,14 +80,26 @@ class Sample:
         """The notes that an analysis of accuracy alone must still pass on."""
         return (self.uneven.warning,) if self.uneven and self.answers is not None else ()
 
+    @cached_property
+    def statuses(self) -> dict[str, int]:
+        return {status: int((self.frame["status"] == status).sum()) for status in STATUSES}
+
     def counts(self) -> dict[str, int]:
-        counts = {status: int((self.frame["status"] == status).sum()) for status in STATUSES}
-        return {**counts, "rows": self.frame.height, "filtered_out": self.filtered_out}
+        return {**self.statuses, "rows": self.frame.height, "filtered_out": self.filtered_out}
 
     def splits(self) -> list[str]:
         splits = self.frame["split"]
         present = set(splits.unique()) if splits.count() else {None}
         return [split or "no split" for split in (*SPLITS, None) if split in present]
+
+
+class _Chosen(NamedTuple):
+    """The rows that passed the filters, out of the run's `n_rows`."""
+
+    frame: pl.DataFrame
+    stored_at: Integers
+    answered: NDArray[np.bool_]
+    n_rows: int
 
 
 class SampleReader:
@@ -91,6 +111,7 @@ class SampleReader:
         self._connection: Connection | None = None
         self._columns: dict[str, RunColumns] = {}
         self._identities = Identities()
+        self._ahead = ReadAhead()
         self._judged: dict[int, str] | None = None
         self.test_runs: dict[str, None] = {}
 
@@ -104,11 +125,14 @@ class SampleReader:
         """Let writers in. Call it before long work; the next read connects again."""
         self._connection = None
         self._columns, self._identities, self._judged = {}, Identities(), None
+        self._ahead = ReadAhead()
         self._open.close()
 
-    def expect(self, names: Collection[str]) -> None:
-        """Look these runs up together, which is quicker than one at a time."""
-        runs = [run for run in catalog.all_runs(self.connection) if run.name in names]
+    def expect(self, names: Sequence[str]) -> None:
+        """Say which runs will be read, in order, so that they can be fetched together."""
+        stored = {run.name: run for run in catalog.all_runs(self.connection)}
+        runs = [stored[name] for name in dict.fromkeys(names) if name in stored]
+        self._ahead = ReadAhead(runs)
         self._columns |= {c.run.name: c for c in RunColumns.of_all(self.connection, runs)}
 
     def columns(self, name: str) -> RunColumns:
@@ -151,8 +175,10 @@ class SampleReader:
         scale = self._score_range(run, notes) if loss == "abs_norm" else None
         divisor = f"CAST('{scale!r}' AS DOUBLE)" if scale else "NULL"
         loss_sql = f"CASE WHEN status = 'answered' THEN {LOSSES[loss].format(range=divisor)} END"
-        frame = self._outcomes(run, loss_sql, fields)
-        n_rows, stored_at = frame.height, frame["row_index"].to_numpy()
+        ids = self._identities.of(self.connection, run)
+        n_rows, stored_at = ids.frame.height, ids.stored_at
+        self._ahead.turn_to(run, n_rows, lambda other: self._are_alike(run, other, scale))
+        frame = self._outcomes(ids, loss_sql, fields)
         for key in selection.by:
             cohorts = filters.cohort_values(self.connection, columns, key, n_rows)
             frame = frame.with_columns(cohorts.gather(stored_at).alias(tag_column(key)))
@@ -168,8 +194,11 @@ class SampleReader:
                 f"no row of {signals.described(run)} is left: {_filters_in_words(selection)}.",
                 f"`selpred runs {run.name}` shows its splits and tags.",
             )
-        _check_loss(run, frame, loss)
-        values = self._signals(columns, frame, selection, n_rows, notes) if with_signals else {}
+        if frame.height < n_rows:
+            stored_at = frame["row_index"].to_numpy()
+        chosen = _Chosen(frame, stored_at, (frame["status"] == "answered").to_numpy(), n_rows)
+        _check_loss(run, chosen, loss)
+        values = self._signals(columns, chosen, selection, notes) if with_signals else {}
         if (answers := self.answers(run)) is not None:
             notes.append(
                 "A judge's verdict is correct where it equals the resolved human label, and "
@@ -177,12 +206,10 @@ class SampleReader:
             )
         if uneven := unevenness.find(self.connection, run, answers, frame):
             notes.append(uneven.warning)
-        stored_at = frame["row_index"].to_numpy()
         if frame["split"].count() and (frame["split"] == "test").any():
             self.test_runs[run.name] = None
-        frame = frame.drop("row_index").with_columns(
-            column.alias(signal_column(name)) for name, column in values.items()
-        )
+        _, groups, *own = frame.get_columns()
+        frame = pl.DataFrame([*own, *(v.alias(signal_column(name)) for name, v in values.items())])
         return Sample(
             run,
             frame,
@@ -196,22 +223,27 @@ class SampleReader:
             stored_at=stored_at,
             answers=answers,
             uneven=uneven,
+            as_read=(frame, groups),
         )
 
-    def _outcomes(self, run: Run, loss_sql: str, fields: Sequence[str]) -> pl.DataFrame:
-        """All of the run's rows, in order of group, item and repeat."""
-        scores = dict.fromkeys(n for n in ("status", "correct", *fields) if n not in ID_FIELDS)
+    def _are_alike(self, run: Run, other: Run, scale: float | None) -> bool:
+        same_loss = other.default_loss == run.default_loss and scale in (None, other.score_range)
+        return same_loss and self._identities.are_alike(self.connection, run, other)
+
+    def _outcomes(self, ids: Ids, loss_sql: str, fields: Sequence[str]) -> pl.DataFrame:
+        """All of the current run's rows, in the order of `ids` and with its columns first."""
+        known = (*ID_FIELDS, "status")
+        scores = dict.fromkeys(name for name in ("correct", *fields) if name not in known)
         # From the table: the view's joins would double the time of this query.
-        frame = self.connection.frame(
-            f"SELECT row_index, {Identities.DIGEST} AS id_digest, {', '.join(scores)}, "
+        rows, *fetched = self._ahead.rows(
+            self.connection,
+            f"SELECT run_id, row_index, enum_code(status) AS code, {', '.join(scores)}, "
             f"{loss_sql} AS loss FROM (SELECT * RENAME (loss AS stated_loss) "
-            f"FROM _selpred.outcomes WHERE run_id = {run.run_id})"
-        )
-        if not frame["row_index"].is_sorted():
-            frame = frame.sort("row_index")
-        ids = self._identities.of(self.connection, run, frame["id_digest"])
-        statuses = pl.col("status").cast(pl.Enum(STATUSES))
-        return ids.hstack(frame.select(statuses, *frame.columns[3:])[ids["row_index"]])
+            "FROM _selpred.outcomes)",
+        ).get_columns()
+        order = ids.order(rows)
+        codes, *others = (column.rechunk().gather(order) for column in fetched)
+        return ids.frame.hstack([_STATUSES.gather(codes), *others])
 
     def _score_range(self, run: Run, notes: list[str]) -> float | None:
         if run.score_range is not None:
@@ -225,17 +257,12 @@ class SampleReader:
         return span
 
     def _signals(
-        self,
-        columns: RunColumns,
-        frame: pl.DataFrame,
-        selection: Selection,
-        n_rows: int,
-        notes: list[str],
+        self, columns: RunColumns, chosen: _Chosen, selection: Selection, notes: list[str]
     ) -> dict[str, pl.Series]:
         """The values of the chosen signals. `all` skips those that can't be used, and says so."""
         named = [name for name in selection.signal if name != signals.ALL]
         if not selection.signal:
-            default = signals.default(columns, has_answers=(frame["status"] == "answered").any())
+            default = signals.default(columns, has_answers=bool(chosen.answered.any()))
             named = [default] if default else []
         optional, skipped = [], []
         if signals.ALL in selection.signal:
@@ -245,7 +272,7 @@ class SampleReader:
         values = {}
         for name in dict.fromkeys([*named, *optional]):
             try:
-                values[name] = self._signal(columns, frame, name, selection.nulls, n_rows, notes)
+                values[name] = self._signal(columns, chosen, name, selection.nulls, notes)
             except signals.UnusableSignalError as error:
                 if name in named:
                     raise
@@ -255,24 +282,17 @@ class SampleReader:
         return values
 
     def _signal(
-        self,
-        columns: RunColumns,
-        frame: pl.DataFrame,
-        name: str,
-        nulls: str,
-        n_rows: int,
-        notes: list[str],
+        self, columns: RunColumns, chosen: _Chosen, name: str, nulls: str, notes: list[str]
     ) -> pl.Series:
-        answered = (frame["status"] == "answered").to_numpy()
+        frame, rows, answered, n_rows = chosen
         if not columns.signals and not answered.any():
             # A run that failed throughout had no chance to record any signal.
             return pl.Series(dtype=pl.Float64).extend_constant(None, frame.height)
-        stored = signals.read(self.connection, columns, name, n_rows)
-        rows = frame["row_index"].to_numpy()
-        values = stored.values[rows]
+        stored = signals.read(self.connection, columns, name, n_rows, self._ahead)
+        values = stored.values.take(rows)
         null = answered & np.isnan(values)
-        absent = answered & ~stored.recorded[rows]
         if null.any():
+            absent = answered & ~stored.recorded[rows]
             if absent.any() or nulls != "last":
                 faulty = absent if absent.any() else null
                 raise signals.unusable(
@@ -297,10 +317,10 @@ def _filters_in_words(selection: Selection) -> str:
     return f"none meets {' with '.join(flags)}" if flags else "it has no outcomes"
 
 
-def _check_loss(run: Run, frame: pl.DataFrame, loss: str) -> None:
-    lacking = (frame["status"] == "answered") & ~frame["loss"].is_finite().fill_null(False)
+def _check_loss(run: Run, chosen: _Chosen, loss: str) -> None:
+    lacking = chosen.answered & ~np.isfinite(chosen.frame["loss"].to_numpy())
     if lacking.any():
-        unknown = frame.filter(lacking)
+        unknown = chosen.frame.filter(lacking)
         needs = {
             "zero_one": "to know which answers are correct",
             "loss": "a loss column",

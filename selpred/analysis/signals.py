@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from selpred.analysis.read_ahead import ReadAhead, rows_of
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted, suggestion
 from selpred.model import FORECAST_LOSS, PHQ8_FORMAT, RAW_PREFIX, WIDTH_SIGNAL, Run
 from selpred.stats.cells import Floats
@@ -17,6 +18,7 @@ from selpred.store.columns import STORED, RunColumns
 from selpred.store.connection import Connection, identifier
 
 ALL = "all"
+_VALUES = "SELECT run_id, row_index, value FROM _selpred.signal_values"
 _PREFERRED = ("confidence", "llm")
 _SECONDARY = re.compile(r"secondary:([^+]+)\+(.+):(average|product)")
 
@@ -73,14 +75,25 @@ def skipped_builtins(columns: RunColumns) -> list[str]:
     return [name for name in BUILTIN_SIGNALS if name not in columns.signals]
 
 
-def read(connection: Connection, columns: RunColumns, name: str, n_rows: int) -> SignalValues:
+def read(
+    connection: Connection,
+    columns: RunColumns,
+    name: str,
+    n_rows: int,
+    ahead: ReadAhead | None = None,
+) -> SignalValues:
+    """`ahead`, if given, has been turned to this run."""
     signal = columns.signal(columns.spelling(name))
     if signal is None and name.startswith("secondary:"):
         return _secondary(connection, columns, name, n_rows)
     if signal is None:
         raise _absent(connection, columns, name)
-    stored = connection.frame(columns.signal_values(signal))
-    rows = stored["row_index"].to_numpy()
+    query = f"{_VALUES} WHERE name_id = {signal.name_id}"
+    run_id = columns.run.run_id
+    stored = ahead.rows(connection, query) if ahead else rows_of(connection, run_id, query)
+    if stored.height == n_rows and stored["row_index"].is_sorted():
+        return SignalValues(stored["value"].to_numpy(), np.ones(n_rows, dtype=bool))
+    rows = stored["row_index"].to_numpy().astype(np.intp)
     values, recorded = np.full(n_rows, np.nan), np.zeros(n_rows, dtype=bool)
     values[rows], recorded[rows] = stored["value"].to_numpy(), True
     return SignalValues(values, recorded)

@@ -12,7 +12,7 @@ from selpred.ingest import appending, item_loading, judge_loading, sameness, wri
 from selpred.ingest.appending import Continuation
 from selpred.ingest.staging import StagedRun
 from selpred.model import ADDED, REPLACED, UNCHANGED, Run
-from selpred.store import catalog, derived, items
+from selpred.store import catalog, derived, id_digests, items
 from selpred.store.connection import Connection
 
 APPENDED, LABELLED = "appended", "labelled"
@@ -123,8 +123,11 @@ def _write(
         catalog.delete_run(connection, old)
     if numbered:
         writing.insert_runs(connection, numbered)
-    numbered += [(run.stored, run) for run in runs if isinstance(run, Continuation)]
+    continued = [run for run in runs if isinstance(run, Continuation)]
+    numbered += [(run.stored, run) for run in continued]
     writing.insert_rows(connection, numbered)
+    for rest in continued:
+        id_digests.renew(connection, rest.stored.run_id)
     for dataset_id in {old.dataset_id for old in replaced}:
         catalog.release_items(connection, dataset_id)
     notes = derived.refresh(connection, [entry for entry, _ in numbered])

@@ -28,6 +28,9 @@ def insert_runs(connection: Connection, runs: Numbered) -> None:
     ]
     frame = pl.DataFrame(entries, schema_overrides={"score_range": pl.Float64}).drop("dataset")
     _insert_frames(connection, "runs", dict(frame.schema), iter([frame]))
+    digests = [(entry.run_id, run.id_digest.hexdigest()) for entry, run in runs]
+    frame = pl.DataFrame(digests, ["run_id", "digest"], orient="row")
+    _insert_frames(connection, "id_digests", dict(frame.schema), iter([frame]))
     if judged := [(entry.run_id, run.answers) for entry, run in runs if run.answers]:
         frame = pl.DataFrame(judged, ["run_id", "answers"], orient="row")
         _insert_frames(connection, "judged_runs", dict(frame.schema), iter([frame]))
