@@ -12,11 +12,11 @@ from selpred.analysis import details, forecasts, kinds, reporting, uncertainty
 from selpred.analysis.bounds import Bound
 from selpred.analysis.estimation import Job, estimate
 from selpred.analysis.metric import Metric
-from selpred.analysis.overlap import side_by_side
 from selpred.analysis.registry import MetricChoice
 from selpred.analysis.rows import Population, Ranker, Rows
 from selpred.analysis.samples import Sample, SampleReader
 from selpred.analysis.selection import Arm, Resampling, Selection
+from selpred.overlap import side_by_side
 from selpred.progress import progress_bar
 from selpred.result import Findings
 from selpred.stats.bootstrap import usable_cores

@@ -10,7 +10,6 @@ from selpred.errors import InputError, UsageError, listing, quoted
 from selpred.ingest import inputs, loading, summary
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.outcomes import OutcomeTable
-from selpred.ingest.overlap import ahead
 from selpred.ingest.readers import structured
 from selpred.ingest.records import Batch, RunInfo
 from selpred.ingest.sources import Source
@@ -19,6 +18,7 @@ from selpred.ingest.staging import StagedRun
 from selpred.ingest.table import Table
 from selpred.ingest.truth import Truth
 from selpred.model import DEFAULT_DATASET
+from selpred.overlap import ahead, behind
 from selpred.progress import progress_bar
 from selpred.result import Findings
 from selpred.store import catalog
@@ -145,10 +145,13 @@ def _read(
 
 def _staged(batches: Iterable[Batch], spool: Spool) -> list[StagedRun]:
     runs: dict[RunInfo, StagedRun] = {}
-    for batch in batches:
+
+    def stage(batch: Batch) -> None:
         if batch.run not in runs:
             runs[batch.run] = StagedRun(batch.run, spool)
         runs[batch.run].add(batch)
+
+    behind(stage, iter(batches))
     return list(runs.values())
 
 

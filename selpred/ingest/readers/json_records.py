@@ -24,16 +24,22 @@ from selpred.ingest.readers.json_stream import JsonWalk, json_lines
 from selpred.ingest.readers.lines import count_byte, line_blocks
 from selpred.ingest.sources import Source
 from selpred.ingest.table import Chunk, Table, counting
+from selpred.overlap import side_by_side
 
 _DOCUMENT_BATCH_BYTES = 4 * limits.MIB
 _SAMPLE_BYTES = 1 << 17
+# Arrow parses a block on one thread, which is slower than all that is done with it afterwards.
+_BLOCKS_AT_ONCE = 2
 _LINE = re.compile(r", line ([\d,]+)")
 
 
 def json_lines_table(source: Source) -> Table:
     def read(table: Table) -> Iterator[Chunk]:
-        for line, block in line_blocks(source):
-            yield _regular(table, line, block) or _record_by_record(table, line, block)
+        def parsed(numbered: tuple[int, bytes]) -> Chunk | tuple[int, bytes]:
+            return _regular(table, *numbered) or numbered
+
+        for found in side_by_side(parsed, line_blocks(source), _BLOCKS_AT_ONCE):
+            yield found if isinstance(found, Chunk) else _record_by_record(table, *found)
 
     return Table(source.name, source.stem, "jsonl", read)
 
