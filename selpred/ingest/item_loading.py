@@ -21,7 +21,7 @@ def set_items(
     connection: Connection, dataset_id: int, runs: Sequence[StagedRun], *, dry_run: bool
 ) -> list[str]:
     """Set them for runs of one dataset, and say which runs take some from it."""
-    fresh = not items.has_items(connection, dataset_id)
+    fresh = not items.count_items(connection, dataset_id)
     notes = [] if fresh else list(_takings(connection, dataset_id, runs))
     stating = [run for run in runs if run.filled.intersection(ITEM_FIELDS)]
     if fresh and len(stating) == 1 and _is_plain(connection, stating[0]):
@@ -57,6 +57,8 @@ def _items(connection: Connection, runs: Sequence[StagedRun]) -> AbstractContext
 def _set(
     connection: Connection, dataset_id: int, runs: Sequence[StagedRun], dry_run: bool
 ) -> items.ItemChanges:
+    if _are_held(connection, dataset_id, runs):
+        return items.ItemChanges()
     try:
         with _items(connection, runs):
             return items.set_items(connection, dataset_id, _RELATION, dry_run=dry_run)
@@ -69,6 +71,14 @@ def _set(
                 "pass --dataset NAME. To set them anew, first delete the runs that hold them."
             )
         raise InputError(f"{place}: {conflict.cause}", f"{conflict.remedy} {remedy}") from None
+
+
+def _are_held(connection: Connection, dataset_id: int, runs: Sequence[StagedRun]) -> bool:
+    """A quick way to see that there is nothing to set. False proves nothing."""
+    if len(runs) > 1 or runs[0].rows != items.count_items(connection, dataset_id):
+        return False
+    with _items(connection, runs):
+        return items.holds_exactly(connection, dataset_id, _RELATION)
 
 
 def _places(runs: Sequence[StagedRun], conflict: items.ItemConflictError) -> Iterator[str]:

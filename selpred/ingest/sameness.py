@@ -15,7 +15,7 @@ from selpred.ingest.records import DETAILS, FIELDS
 from selpred.ingest.staging import LONG_TABLES, OUTCOME_FIELDS, LongTable, StagedRun
 from selpred.ingest.streams import relation
 from selpred.model import Run
-from selpred.store import labels
+from selpred.store import id_digests, labels
 from selpred.store.connection import Connection, identifier
 
 _ROW: dict[str, Any] = {"row_index": pl.Int32}
@@ -40,8 +40,13 @@ def difference(connection: Connection, stored: Run, run: StagedRun) -> str | Non
     outcomes, *others = _parts(stored, run)
     if _outcomes_differ(connection, run, outcomes):
         return outcomes.noun
+    in_order = id_digests.of_run(connection, stored.run_id) == run.id_digest.hexdigest()
     for part in others:
-        if _values_differ(connection, stored, run, part):
+        if in_order:
+            differs = _differ_in_order(connection, part)
+        else:
+            differs = _values_differ(connection, stored, run, part)
+        if differs:
             return part.noun
     info = run.info
     sql = "SELECT manifest::VARCHAR FROM _selpred.runs WHERE run_id = ?"
@@ -119,6 +124,16 @@ def _outcomes_differ(connection: Connection, run: StagedRun, part: _Part) -> boo
     old = _digest(connection, columns, part.stored)
     if old[0] != run.rows:
         return True
+    with relation(connection, "_staged", part.schema, part.frames):
+        return old != _digest(connection, columns, "_staged")
+
+
+def _differ_in_order(connection: Connection, part: _Part) -> bool:
+    """Where both sides have their ids in the same order, row_index stands for them."""
+    columns = ["row_index", *part.compared]
+    old = _digest(connection, columns, part.stored)
+    if not old[0] or part.empty:
+        return bool(old[0] or not part.empty)
     with relation(connection, "_staged", part.schema, part.frames):
         return old != _digest(connection, columns, "_staged")
 

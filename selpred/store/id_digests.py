@@ -15,6 +15,12 @@ def by_run(connection: Connection) -> dict[int, str]:
     return dict(connection.rows("SELECT run_id, digest FROM _selpred.id_digests"))
 
 
+def of_run(connection: Connection, run_id: int) -> str | None:
+    sql = "SELECT digest FROM _selpred.id_digests WHERE run_id = ?"
+    found: str | None = connection.value(sql, [run_id])
+    return found
+
+
 def renew(connection: Connection, run_id: int) -> None:
     """Call it once a stored run has gained rows."""
     connection.execute("DELETE FROM _selpred.id_digests WHERE run_id = ?", [run_id])

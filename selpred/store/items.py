@@ -49,18 +49,37 @@ def dataset_id(connection: Connection, name: str) -> int | None:
     return found
 
 
-def has_items(connection: Connection, dataset_id: int) -> bool:
-    """Whether any item of the dataset has a group or a split."""
-    sql = "SELECT 1 FROM _selpred.items WHERE dataset_id = ? LIMIT 1"
-    return bool(connection.value(sql, [dataset_id]))
-
-
 def splits_are_whole(connection: Connection, table_name: str) -> bool:
     """Whether all the rows of each group have the same split, or all have none."""
     return not connection.value(
         f"SELECT 1 FROM {table_name} WHERE group_key IS NOT NULL GROUP BY group_key "
         "HAVING min(coalesce(split, '')) <> max(coalesce(split, '')) LIMIT 1"
     )
+
+
+def holds_exactly(connection: Connection, dataset_id: int, table_name: str) -> bool:
+    """Whether the relation's groups are just the dataset's, or it has none; and so its splits.
+
+    That is the usual case after a dataset's first run, and one pass over each side shows it.
+    """
+    stated = _digests(connection, table_name)
+    held = _digests(connection, f"_selpred.items WHERE dataset_id = {int(dataset_id)}")
+    return all(new is None or new == old for new, old in zip(stated, held, strict=True))
+
+
+def _digests(connection: Connection, rows: str) -> tuple[int | None, ...]:
+    # The outer hash mixes the columns, so that values swapped between items change the sum.
+    sums = (
+        f"sum(hash(hash(item, {column}))) FILTER ({column} IS NOT NULL)"
+        for column in ("group_key", "split")
+    )
+    return connection.rows(f"SELECT {', '.join(sums)} FROM {rows}")[0]
+
+
+def count_items(connection: Connection, dataset_id: int) -> int:
+    """How many items of the dataset have a group or a split."""
+    sql = "SELECT count(*) FROM _selpred.items WHERE dataset_id = ?"
+    return int(connection.value(sql, [dataset_id]))
 
 
 def add_items(connection: Connection, dataset_id: int, table_name: str) -> None:

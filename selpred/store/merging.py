@@ -12,7 +12,7 @@ from selpred.store.connection import Connection, identifier
 # What a run's own file said, as rows that depend on no id. Groups, splits, labels and derived
 # signals are not part of it: they come from its dataset or the store.
 _CONTENT = """
-SELECT run_id, count(*), sum(digest) FROM (
+SELECT run_id, count(*), sum(hash(digest)) FROM (
     SELECT run_id, hash(item, repeat, prediction, time, loss,
         CASE WHEN run_id NOT IN (SELECT run_id FROM {db}._selpred.judged_runs)
         THEN hash(status, truth, correct) END) AS digest
@@ -162,7 +162,10 @@ class Merge:
             for table in ("items", "item_tags")
         )
         try:
-            items.set_items(self.connection, new_id, settings)
+            if not items.count_items(self.connection, new_id):
+                items.add_items(self.connection, new_id, settings)
+            elif not items.holds_exactly(self.connection, new_id, settings):
+                items.set_items(self.connection, new_id, settings)
         except items.ItemConflictError as conflict:
             raise InputError(
                 f"{self.source}: {conflict.cause}",

@@ -45,6 +45,8 @@ def test_the_same_content_in_any_order_or_format_changes_nothing(store):
         RUN.replace("val,1", "val,0"),
         RUN.replace("0.9,x", "0.8,x").replace("0.8,y", "0.9,y"),
         RUN.replace(",x", ",z"),
+        # The columns of values stay as they were, and the ids move.
+        HEADER + "b,g,val,0,0.9,x\na,g,,1,0.8,y\n" + ROWS[2],
         RUN.replace("1,,y", "1,0,y"),
         RUN.replace("confidence", "margin"),
     ],
@@ -112,6 +114,28 @@ def test_groups_and_splits_are_locked(store, rows, cause):
         store.ingest(write("id,group,split,repeat,correct\n" + rows.replace("\n", ",1\n"), "b.csv"))
     assert stored(store, ITEMS) == before
     assert stored(store, "SELECT name FROM _selpred.runs") == [("run",)]
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "cause"),
+    [
+        ("group", ["g", "h", "g"], "already has the group"),
+        ("split", ["test", "test", "dev"], "split"),
+    ],
+)
+def test_the_same_items_cannot_trade_their_groups_or_splits(store, column, values, cause):
+    table = pl.read_csv(write(RUN)).with_columns(split=pl.Series(["dev", "dev", "test"]))
+    store.ingest(table, run="first")
+    assert actions(store.ingest(table.reverse(), run="second")) == ["added"]
+    with pytest.raises(InputError, match=cause):
+        store.ingest(table.with_columns(pl.Series(column, values)), run="third")
+
+
+def test_a_second_run_over_the_same_groups_can_bring_their_splits(store):
+    table = pl.read_csv(write(RUN))
+    store.ingest(table.drop("split"), run="first")
+    store.ingest(table, run="second")
+    assert [split for *_, split in stored(store, ITEMS)] == ["dev", "dev", "test"]
 
 
 def test_run_by_names_runs_and_numbers_rows_within_each(store):
