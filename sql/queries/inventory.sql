@@ -3,13 +3,24 @@
 WITH chosen AS (
     SELECT run_id, dataset_id, name AS run FROM _selpred.runs WHERE name IN $names::VARCHAR[]
 ),
+-- Runs over the same items have the same groups and splits, so one of them stands for all.
+alike AS (
+    SELECT run_id, min(run_id) OVER (PARTITION BY dataset_id, digest) AS sample_id
+    FROM chosen JOIN _selpred.id_digests USING (run_id)
+),
 sizes AS (
     SELECT
-        run_id,
+        run_id AS sample_id,
         count(DISTINCT group_id) AS n_groups,
-        list_sort(list(DISTINCT split) FILTER (split IS NOT NULL)) AS splits,
-        bool_and(correct IS NOT NULL) FILTER (status = 'answered') AS knows_correct
-    FROM _selpred.outcome_rows SEMI JOIN chosen USING (run_id)
+        list_sort(list(DISTINCT split) FILTER (split IS NOT NULL)) AS splits
+    FROM _selpred.outcome_rows
+    WHERE run_id IN (SELECT sample_id FROM alike)
+    GROUP BY run_id
+),
+grades AS (
+    SELECT run_id, bool_and(correct IS NOT NULL) AS knows_correct
+    FROM _selpred.outcomes SEMI JOIN chosen USING (run_id)
+    WHERE status = 'answered'
     GROUP BY run_id
 ),
 signal_names AS (
@@ -46,7 +57,9 @@ SELECT
     run_id IN (FROM probabilities) AS has_probability
 FROM chosen
 JOIN main.runs AS r USING (run)
-LEFT JOIN sizes USING (run_id)
+LEFT JOIN alike USING (run_id)
+LEFT JOIN sizes USING (sample_id)
+LEFT JOIN grades USING (run_id)
 LEFT JOIN signal_names USING (run_id)
 LEFT JOIN tag_keys USING (run_id)
 LEFT JOIN test_reads USING (run)

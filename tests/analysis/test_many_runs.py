@@ -51,6 +51,13 @@ def test_each_run_gets_the_rows_that_it_gets_alone(crowded, monkeypatch, options
     assert together.rows() == one_by_one(crowded, **options).rows()
 
 
+def test_the_listing_counts_each_runs_own_groups(crowded):
+    counted = crowded.sql(
+        "SELECT run, count(DISTINCT group_id) FROM outcomes GROUP BY 1 ORDER BY 1"
+    )
+    assert crowded.runs().frame.select("run", "n_groups").rows() == counted.frame.rows()
+
+
 def test_runs_from_an_export_keep_their_own_ids(crowded, store, tmp_path):
     crowded.export(tmp_path / "export")
     store.ingest(answers(12).reverse(), run="aa")
