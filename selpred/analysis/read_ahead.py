@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from selpred.model import Run
+from selpred.store.catalog import among
 from selpred.store.connection import Connection
 
 _MOST_ROWS = 2**19
@@ -43,20 +44,13 @@ class ReadAhead:
             return self._fetched[query][self._batch[0]]
         if len(self._batch) == 1:
             return rows_of(connection, self._batch[0], query)
-        fetched = connection.frame(f"FROM ({query}) WHERE {_among(self._batch)}")
+        fetched = connection.frame(f"FROM ({query}) WHERE {among(self._batch)}")
         self._fetched[query] = _by_run(fetched, self._batch)
         return self._fetched[query][self._batch[0]]
 
 
 def rows_of(connection: Connection, run_id: int, query: str) -> pl.DataFrame:
     return connection.frame(f"SELECT * EXCLUDE run_id FROM ({query}) WHERE run_id = {run_id}")
-
-
-def _among(run_ids: Sequence[int]) -> str:
-    span = f"run_id BETWEEN {min(run_ids)} AND {max(run_ids)}"
-    if max(run_ids) - min(run_ids) < len(run_ids):
-        return span
-    return f"{span} AND run_id IN ({', '.join(map(str, run_ids))})"
 
 
 def _by_run(frame: pl.DataFrame, run_ids: Sequence[int]) -> dict[int, pl.DataFrame]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from selpred.model import Run
 from selpred.store import labels
 from selpred.store.connection import Connection
@@ -24,6 +26,14 @@ def all_runs(connection: Connection) -> list[Run]:
 def find_run(connection: Connection, name: str) -> Run | None:
     rows = connection.rows(f"{_RUNS} WHERE r.name = ?", [name])
     return Run(*rows[0]) if rows else None
+
+
+def among(run_ids: Sequence[int]) -> str:
+    """SQL that picks these runs' rows. The range lets DuckDB skip most others unread."""
+    span = f"run_id BETWEEN {min(run_ids)} AND {max(run_ids)}"
+    if max(run_ids) - min(run_ids) < len(run_ids):
+        return span
+    return f"{span} AND run_id IN ({', '.join(map(str, run_ids))})"
 
 
 def tables_with(connection: Connection, column: str) -> list[str]:

@@ -17,7 +17,7 @@ from selpred._version import __version__
 from selpred.errors import InputError
 from selpred.model import Run
 from selpred.store import migrations, reads, resources, surface
-from selpred.store.catalog import stored_columns
+from selpred.store.catalog import among, stored_columns
 from selpred.store.connection import Connection, QueryError, identifier, literal
 
 MANIFEST = "manifest.json"
@@ -28,6 +28,7 @@ _PRIVATE = "_store"
 # For each table that is written once: its folder, and its columns that go by another name there.
 _SHARED = {"outcomes": ("outcomes", {"loss": "stated_loss"}), "signal_values": ("signals", {})}
 _BATCH_ROWS = 122_880
+_LOT_ROWS = 1_000_000
 
 
 def write(
@@ -35,21 +36,22 @@ def write(
 ) -> dict[str, int]:
     """Write `runs` and all that belongs to them, and return the rows in each public folder."""
     reads.include_unfolded(connection)
-    conditions = _conditions(runs, whole)
+    conditions, lots = _conditions(runs, whole), _lots(connection, runs)
     (folder / _PRIVATE).mkdir()
     rows = {}
     for name, query, partitioned in _sources(connection):
         columns = [column for column, *_ in connection.rows(f"DESCRIBE {query}")]
         condition = next((conditions[key] for key in conditions if key in columns), "true")
-        copy = f"COPY (FROM ({query}) WHERE {condition}) TO"
         (folder / name).mkdir()
         if partitioned:
-            options = "FORMAT parquet, COMPRESSION zstd, PARTITION_BY run_id"
-            rows[name] = connection.value(f"{copy} {literal(str(folder / name))} ({options})")
+            options = "PARTITION_BY run_id, OVERWRITE_OR_IGNORE"
+            rows[name] = sum(
+                _copy(connection, query, _in_lot(lot), folder / name, options) for lot in lots
+            )
+            condition = "false"
         # With no rows there is no partition, and a reader still needs the columns.
         if not rows.get(name):
-            file = literal(str(folder / name / "data_0.parquet"))
-            rows[name] = connection.value(f"{copy} {file} (FORMAT parquet, COMPRESSION zstd)")
+            rows[name] = _copy(connection, query, condition, folder / name / "data_0.parquet")
     public = {name: count for name, count in rows.items() if not name.startswith(_PRIVATE)}
     manifest = {
         "format": FORMAT,
@@ -62,6 +64,32 @@ def write(
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
     return public
+
+
+def _lots(connection: Connection, runs: Sequence[Run]) -> list[list[Run]]:
+    """The runs, a few at a time, so that no join grows with the store."""
+    sizes = dict(connection.rows("SELECT run_id, count(*) FROM _selpred.outcomes GROUP BY 1"))
+    lots: list[list[Run]] = []
+    room = 0
+    for run in sorted(runs, key=lambda run: run.run_id):
+        if not lots or sizes.get(run.run_id, 0) > room:
+            lots.append([])
+            room = _LOT_ROWS
+        lots[-1].append(run)
+        room -= sizes.get(run.run_id, 0)
+    return lots
+
+
+def _in_lot(runs: Sequence[Run]) -> str:
+    """By name too, since only that filter reaches into the public views."""
+    names = ", ".join(literal(run.name) for run in runs)
+    return f"{among([run.run_id for run in runs])} AND run IN ({names})"
+
+
+def _copy(connection: Connection, query: str, condition: str, to: Path, *options: str) -> int:
+    settings = ", ".join(("FORMAT parquet", "COMPRESSION zstd", *options))
+    rows = f"FROM ({query}) WHERE {condition}"
+    return int(connection.value(f"COPY ({rows}) TO {literal(str(to))} ({settings})"))
 
 
 def _conditions(runs: Sequence[Run], whole: bool) -> dict[str, str]:

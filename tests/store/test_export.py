@@ -8,7 +8,7 @@ from phq8_fixtures import write_artifact
 from samples import answers
 
 import selpred
-from selpred.store import migrations, surface
+from selpred.store import exporting, migrations, surface
 
 ODD_NAME = "007/a=b 'c'"
 
@@ -68,7 +68,9 @@ def test_an_export_comes_back_without_loss_and_only_once(full, other, cli):
     assert "blend" in other.runs("later").frame["signals"][0]
 
 
-def test_other_programs_read_it_directly(full):
+@pytest.mark.parametrize("lot_rows", [1, 250, 10**6])
+def test_other_programs_read_it_directly(full, monkeypatch, lot_rows):
+    monkeypatch.setattr(exporting, "_LOT_ROWS", lot_rows)
     full.export("out")
     columns = ["run", "item", "group_id", "split", "status", "correct", "loss"]
     expected = full.sql("FROM outcomes").frame.select(columns).sort("run", "item")
