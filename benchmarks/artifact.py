@@ -9,17 +9,23 @@ from pathlib import Path
 
 from benchmarks.measuring import Figure, best, python, selpred
 
-_FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "phq8_fixtures.py"
+_ROOT = Path(__file__).resolve().parent.parent
+_REAL = _ROOT.parent / "shared" / "oracle" / "run_a.json"
+
+
+def _synthetic(path: Path) -> Path:
+    artifact = runpy.run_path(str(_ROOT / "tests" / "phq8_fixtures.py"))["artifact"]
+    path.write_text(json.dumps(artifact(participants=41), indent=2))
+    return path
 
 
 def run(folder: Path) -> Iterator[Figure]:
-    artifact = runpy.run_path(str(_FIXTURES))["artifact"](participants=41)
-    (folder / "run.json").write_text(json.dumps(artifact, indent=2))
+    file = _REAL if _REAL.exists() else _synthetic(folder / "synthetic.json")
     flags = ["--mode", "few_shot", "--confidence", "llm", "--output", folder / "metrics.json"]
     ours, imports = best(
-        selpred("evaluate-artifact", "--input", folder / "run.json", *flags),
+        selpred("evaluate-artifact", "--input", file, *flags),
         python("import duckdb, polars, pyarrow, numpy"),
         rounds=10,
     )
-    work = "evaluate-artifact, 41 participants, against importing duckdb, polars, pyarrow, numpy"
+    work = f"evaluate-artifact, {file.name}, against importing duckdb, polars, pyarrow, numpy"
     yield Figure(work, ours.seconds, imports.seconds, at_most=2)

@@ -48,12 +48,14 @@ def _many_large_runs(folder: Path) -> Iterator[Figure]:
         api.open(path).ingest(pl.concat(runs), run_by="name")
     outputs = folder / "ours.csv", folder / "peer.csv"
     command = selpred("evaluate", "*", "--resamples", 0, "--db", path, "-o", outputs[0])
-    ours, peer = best(command, python(_WINDOWS, path, outputs[1]), rounds=3)
+    two_areas = [*command[:-2], "--metric", "aurc", "--metric", "augrc"]
+    ours, areas, peer = best(command, two_areas, python(_WINDOWS, path, outputs[1]))
     found, expected = map(pl.read_csv, outputs)
     for area in ("aurc", "augrc"):
         np.testing.assert_allclose(found.filter(metric=area)["estimate"], expected[area], 1e-9)
     work = f"evaluate '*' --resamples 0, {RUNS} runs of {ITEMS:,}, against SQL windows"
     yield Figure(work, ours.seconds, peer.seconds, faster=3)
+    yield Figure("the same, with only the peer's two areas", areas.seconds, peer.seconds, faster=3)
 
 
 def _small_run_among_many(folder: Path) -> Iterator[Figure]:

@@ -55,17 +55,30 @@ def _fresh(command: Callable[[Path, Path], list[str]], file: Path) -> Cost:
         store.unlink(missing_ok=True)
 
 
+def _second_run(file: Path) -> Cost:
+    """Its items are in the store already, so their groups are checked and not written."""
+    store = file.with_suffix(".duckdb")
+    try:
+        cost(_ours(file, store))
+        return cost([*_ours(file, store), "--run", "second"])
+    finally:
+        store.unlink(missing_ok=True)
+
+
 def run(folder: Path) -> Iterator[Figure]:
     peaks = {}
     for extension, target in TARGETS.items():
         file = _write(folder / f"run.{extension}", ROWS)
         rounds = [(_fresh(_ours, file), _fresh(_peer, file)) for _ in range(ROUNDS)]
-        file.unlink()
         ours, peer = (min(costs).seconds for costs in zip(*rounds, strict=True))
         peaks[extension] = max(mine.megabytes for mine, _ in rounds)
         work = f"ingest, {ROWS:,} rows of {extension}, against"
         yield Figure(f"{work} DuckDB's CREATE TABLE AS", ours, peer, at_most=target)
         yield Figure(f"{work} {MEMORY_MB} MB", peaks[extension], MEMORY_MB, "MB", at_most=1)
+        if extension == "parquet":
+            work = "ingest, a second such run over the same items, against the same"
+            yield Figure(work, _second_run(file).seconds, peer, at_most=target)
+        file.unlink()
     large = _fresh(_ours, _write(folder / "large.csv", 4 * ROWS))
     work = f"ingest, {4 * ROWS:,} rows of csv, against {ROWS:,}"
     yield Figure(work, large.megabytes, peaks["csv"], "MB", at_most=1.2)
