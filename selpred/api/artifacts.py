@@ -37,26 +37,26 @@ class Artifacts(StoreBase):
         output: FilePath | None = None,
     ) -> dict[str, Any]:
         """Evaluate one PHQ-8 run artifact, or compare two, and return the evaluator's JSON."""
-        from selpred.analysis import artifact, pairing
-        from selpred.analysis.samples import SampleReader
-        from selpred.analysis.selection import Arm, Resampling, Selection, check_choice
         from selpred.store import access
 
         paths = [os.fspath(p) for p in ([input] if isinstance(input, str | os.PathLike) else input)]
         modes = _modes(mode, len(paths))
-        check_choice("--loss", loss, ["abs_norm", "abs"])
-        for coverage in (area_coverage, *coverage_grid):
-            if not 0 < coverage <= 1:
-                raise UsageError(f"the coverage {coverage} is not above 0 and at most 1.")
-        resampling = Resampling(resamples=bootstrap_resamples, seed=seed)
-        settings = artifact.Settings(coverage_grid, area_coverage, resampling, intersection_only)
-        selection = Selection(signal=_variants(confidence), loss=loss)
-        with access.throwaway() as scratch:
+        with access.throwaway_to_come() as connect:
+            from selpred.analysis import artifact, pairing
+            from selpred.analysis.samples import SampleReader
+            from selpred.analysis.selection import Arm, Resampling, Selection, check_choice
+
+            check_choice("--loss", loss, ["abs_norm", "abs"])
+            _check_coverages(area_coverage, *coverage_grid)
+            resampling = Resampling(resamples=bootstrap_resamples, seed=seed)
+            selection = Selection(signal=_variants(confidence), loss=loss)
+            scratch = connect()
             runs = {path: _read(scratch, path, n) for n, path in enumerate(dict.fromkeys(paths))}
             chosen = [_pick(path, runs[path], m) for path, m in zip(paths, modes, strict=True)]
             _add_calibrated(scratch, selection.signal, calibration)
             reader = SampleReader(lambda: nullcontext(scratch))
             samples = [reader.read(Arm(name), selection, pairing.FIELDS) for name, _ in chosen]
+        settings = artifact.Settings(coverage_grid, area_coverage, resampling, intersection_only)
         document = {
             "schema_version": "1",
             "created_at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
@@ -81,6 +81,12 @@ def _modes(mode: str | Sequence[str] | None, n_inputs: int) -> list[str | None]:
     if len(modes) not in (1, n_inputs):
         raise UsageError("give --mode once, or once for each --input.")
     return modes * (n_inputs // len(modes))
+
+
+def _check_coverages(*coverages: float) -> None:
+    for coverage in coverages:
+        if not 0 < coverage <= 1:
+            raise UsageError(f"the coverage {coverage} is not above 0 and at most 1.")
 
 
 def _variants(confidence: Names) -> tuple[str, ...]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,6 +71,13 @@ def throwaway(*, public: bool = False) -> Iterator[Connection]:
         (surface.install if public else surface.install_private_views)(connection)
         connection.seal()
         yield connection
+
+
+@contextmanager
+def throwaway_to_come() -> Iterator[Callable[[], Connection]]:
+    """`throwaway`, built by another thread while the caller imports and reads. Call to wait."""
+    with ExitStack() as stack, ThreadPoolExecutor(1) as worker:
+        yield worker.submit(stack.enter_context, throwaway()).result
 
 
 def migrate(path: Path) -> Upgrade:
