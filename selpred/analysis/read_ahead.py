@@ -44,7 +44,8 @@ class ReadAhead:
             return self._fetched[query][self._batch[0]]
         if len(self._batch) == 1:
             return rows_of(connection, self._batch[0], query)
-        fetched = connection.frame(f"FROM ({query}) WHERE {among(self._batch)}")
+        table = connection.table(f"FROM ({query}) WHERE {among(self._batch)}")
+        fetched = pl.DataFrame(pl.from_arrow(table, rechunk=False))
         self._fetched[query] = _by_run(fetched, self._batch)
         return self._fetched[query][self._batch[0]]
 

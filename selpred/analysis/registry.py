@@ -93,12 +93,13 @@ def _certain_but_wrong(rows: Rows) -> str | None:
 _METRICS = {
     metric.name: metric
     for metric in (
-        mean(
+        Metric(
             "coverage",
             HIGHER,
-            lambda rows: rows.answered.astype(float),
-            among=every_row,
-            is_share=True,
+            (count_of(answered_rows), count_of(every_row)),
+            np.divide,
+            every_row,
+            share_of=lambda rows: rows.answered.astype(float),
         ),
         mean(
             "accuracy", HIGHER, lambda rows: rows.correct, requires=(needs_correct,), is_share=True

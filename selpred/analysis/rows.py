@@ -98,7 +98,7 @@ class Population:
             if column.dtype == pl.String:
                 digest.update(column.fill_null("\x00").str.join("\x1f").item().encode())
             else:
-                values = column.to_physical().to_numpy()
+                values = (column if column.dtype.is_numeric() else column.to_physical()).to_numpy()
                 # Most scores are 0 or 1, and hashing a bit costs a 64th of hashing a float.
                 if values.dtype.kind == "f" and is_binary(values):
                     values = np.packbits(values == 1)
@@ -139,7 +139,9 @@ class Ranker:
         rankers: list[Ranker | None] = []
         for name in sample.signals:
             values = sample.frame[signal_column(name)]
-            outside = ((values < 0) | (values > 1)) & (sample.frame["status"] == "answered")
+            outside = (values < 0) | (values > 1)
+            if outside.any():
+                outside &= sample.frame["status"] == "answered"
             rankers.append(cls(name, not outside.any()))
         return rankers or [None]
 

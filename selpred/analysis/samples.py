@@ -27,7 +27,7 @@ IS_ANSWERED = pl.col("status") == "answered"
 # The rows that a metric may rest on.
 IS_SCORED = pl.col("status").is_in(["answered", "abstained"])
 # In the order of the store's codes for them.
-_STATUSES = pl.Series("status", STATUSES, pl.Enum(STATUSES))
+_STATUSES = pl.DataFrame({"status": STATUSES}, {"status": pl.Enum(STATUSES)})
 
 
 def signal_column(name: str) -> str:
@@ -235,15 +235,15 @@ class SampleReader:
         known = (*ID_FIELDS, "status")
         scores = dict.fromkeys(name for name in ("correct", *fields) if name not in known)
         # From the table: the view's joins would double the time of this query.
-        rows, *fetched = self._ahead.rows(
+        fetched = self._ahead.rows(
             self.connection,
             f"SELECT run_id, row_index, enum_code(status) AS code, {', '.join(scores)}, "
             f"{loss_sql} AS loss FROM (SELECT * RENAME (loss AS stated_loss) "
             "FROM _selpred.outcomes)",
-        ).get_columns()
-        order = ids.order(rows)
-        codes, *others = (column.rechunk().gather(order) for column in fetched)
-        return ids.frame.hstack([_STATUSES.gather(codes), *others])
+        ).rechunk()
+        # Indexing a frame takes a third of the time of gathering its columns.
+        codes, *others = fetched[:, 1:][ids.order(fetched["row_index"])].get_columns()
+        return ids.frame.hstack([*_STATUSES[codes], *others])
 
     def _score_range(self, run: Run, notes: list[str]) -> float | None:
         if run.score_range is not None:
