@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,13 +54,13 @@ def compare(
         )
     if target_effect is not None:
         check_share("--target-effect", target_effect, example=0.02)
+    reader.look_up(arms)
     selective = kinds.is_selective(arms, selection)
     judges = comparing.plan(reader, arms, choice, pass_, selective=selective)
     comparison = _Comparison(selection, choice, resampling, intersection, selective, judges)
     baseline = comparison.read(reader, arms[0], arms[1:])
-    for arm in arms[1:]:
-        candidate = comparison.read(reader, arm, arms[:1])
-        reader.release()
+    read = partial(comparison.read, reader, others=arms[:1])
+    for candidate in reader.each(arms[1:], read, releasing=True):
         comparison.add(baseline, candidate)
     comparison.correct_for_multiplicity()
     rows, account = comparison.rows, comparison.account

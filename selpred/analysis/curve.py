@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -34,12 +35,11 @@ def curve(
 ) -> Findings:
     account = reporting.Account()
     frames = [POINTS.to_frame()]
-    for arm in arms:
-        sample = reader.read(arm, selection)
+    read = partial(reader.read, selection=selection)
+    samples = reader.each(arms, read, releasing=resampling.resamples > 0)
+    for arm, sample in zip(arms, samples, strict=True):
         if not sample.signals:
             raise SelpredError("a curve needs a signal.", sample.signal_choices)
-        if resampling.resamples:
-            reader.release()
         population = Population.of(sample)
         account.read(sample)
         account.used(population)

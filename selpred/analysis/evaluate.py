@@ -35,24 +35,19 @@ def evaluate(
     choices = [choice, *([bounded] if bounds else [])]
     selective = kinds.is_selective(arms, selection)
 
-    def samples() -> Iterator[Sample]:
-        for arm in arms:
-            sample = kinds.with_own_columns(reader, reader.read(arm, selection), choice)
-            if resampling.resamples:
-                reader.release()
-            yield sample
+    def read(arm: Arm) -> Sample:
+        return kinds.with_own_columns(reader, reader.read(arm, selection), choice)
 
     def evaluated(sample: Sample) -> _Evaluated:
         return _evaluate(sample, selection.by, choices, resampling, selective)
 
-    if len(arms) > 1 and not resampling.resamples:
-        reader.expect([arm.run for arm in arms])
+    samples = reader.each(arms, read, releasing=resampling.resamples > 0)
     account = reporting.Account()
     rows: list[dict[str, Any]] = []
     reported: list[Metric] = []
     shortfalls: list[forecasts.Shortfall] = []
     with progress_bar("Evaluating", len(arms)) as advance:
-        for part in side_by_side(evaluated, samples(), min(len(arms), _runs_at_once(resampling))):
+        for part in side_by_side(evaluated, samples, min(len(arms), _runs_at_once(resampling))):
             account.include(part.account)
             rows += part.rows
             reported += part.metrics

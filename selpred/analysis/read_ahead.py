@@ -12,10 +12,10 @@ from selpred.model import Run
 from selpred.store.catalog import among
 from selpred.store.connection import Connection
 
-_MOST_ROWS = 2**19
-_MOST_RUNS = 64
+MOST_ROWS = 2**19
+MOST_RUNS = 64
 # Beyond this many stretches of one run's rows, it is quicker to sort than to slice them out.
-_MOST_STRETCHES = 4 * _MOST_RUNS
+_MOST_STRETCHES = 4 * MOST_RUNS
 
 
 class ReadAhead:
@@ -34,7 +34,7 @@ class ReadAhead:
             self._batch = self._batch[self._batch.index(run.run_id) :]
             return
         start = self._places.get(run.run_id, len(self._expected))
-        stop = start + min(_MOST_ROWS // max(n_rows, 1), _MOST_RUNS)
+        stop = start + min(MOST_ROWS // max(n_rows, 1), MOST_RUNS)
         later = takewhile(is_alike, self._expected[start + 1 : stop])
         self._batch, self._fetched = [run.run_id, *(other.run_id for other in later)], {}
 

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from selpred.analysis import filters, signals, unevenness
+from selpred.analysis import filters, read_ahead, signals, unevenness
+from selpred.analysis.chosen import Chosen
 from selpred.analysis.identities import ID_FIELDS, Identities, Ids
-from selpred.analysis.read_ahead import ReadAhead
 from selpred.analysis.selection import LOSSES, Arm, Selection
-from selpred.errors import SelpredError, counted, listing, quoted, suggestion
+from selpred.errors import SelpredError, quoted, suggestion
 from selpred.model import FORECAST_LOSS, SPLITS, STATUSES, Run
 from selpred.stats.cells import Integers
 from selpred.store import catalog
@@ -93,15 +91,6 @@ class Sample:
         return [split or "no split" for split in (*SPLITS, None) if split in present]
 
 
-class _Chosen(NamedTuple):
-    """The rows that passed the filters, out of the run's `n_rows`."""
-
-    frame: pl.DataFrame
-    stored_at: Integers
-    answered: NDArray[np.bool_]
-    n_rows: int
-
-
 class SampleReader:
     """Reads samples for one call of a verb, and remembers which runs' test rows it gave out."""
 
@@ -111,7 +100,7 @@ class SampleReader:
         self._connection: Connection | None = None
         self._columns: dict[str, RunColumns] = {}
         self._identities = Identities()
-        self._ahead = ReadAhead()
+        self._ahead = read_ahead.ReadAhead()
         self._judged: dict[int, str] | None = None
         self.test_runs: dict[str, None] = {}
 
@@ -125,15 +114,40 @@ class SampleReader:
         """Let writers in. Call it before long work; the next read connects again."""
         self._connection = None
         self._columns, self._identities, self._judged = {}, Identities(), None
-        self._ahead = ReadAhead()
+        self._ahead = read_ahead.ReadAhead()
         self._open.close()
 
-    def expect(self, names: Sequence[str]) -> None:
-        """Say which runs will be read, in order, so that they can be fetched together."""
+    def each(
+        self, arms: Sequence[Arm], read: Callable[[Arm], Sample], *, releasing: bool
+    ) -> Iterator[Sample]:
+        """`read` of each arm. For long work, `releasing` reads several, then lets go."""
+        if not releasing:
+            self._expect(arms)
+            yield from map(read, arms)
+            return
+        while arms:
+            self._expect(arms[: read_ahead.MOST_RUNS])
+            lot, rows = deque[Sample](), 0
+            for arm in arms[: read_ahead.MOST_RUNS]:
+                lot.append(read(arm))
+                rows += lot[-1].frame.height + lot[-1].filtered_out
+                if rows + rows // len(lot) > read_ahead.MOST_ROWS:
+                    break
+            self.release()
+            arms = arms[len(lot) :]
+            while lot:
+                yield lot.popleft()
+
+    def _expect(self, arms: Sequence[Arm]) -> None:
+        self._ahead = read_ahead.ReadAhead(self.look_up(arms) if len(arms) > 1 else ())
+
+    def look_up(self, arms: Sequence[Arm]) -> list[Run]:
+        """The arms' runs. Finding many together is quicker than one at a time."""
+        names = dict.fromkeys(arm.run for arm in arms)
         stored = {run.name: run for run in catalog.all_runs(self.connection)}
-        runs = [stored[name] for name in dict.fromkeys(names) if name in stored]
-        self._ahead = ReadAhead(runs)
+        runs = [stored[name] for name in names if name in stored]
         self._columns |= {c.run.name: c for c in RunColumns.of_all(self.connection, runs)}
+        return runs
 
     def columns(self, name: str) -> RunColumns:
         if name in self._columns:
@@ -196,9 +210,10 @@ class SampleReader:
             )
         if frame.height < n_rows:
             stored_at = frame["row_index"].to_numpy()
-        chosen = _Chosen(frame, stored_at, (frame["status"] == "answered").to_numpy(), n_rows)
-        _check_loss(run, chosen, loss)
-        values = self._signals(columns, chosen, selection, notes) if with_signals else {}
+        chosen = Chosen(columns, frame, stored_at, notes)
+        chosen.check_loss(loss)
+        fetch = partial(signals.read, self.connection, columns, n_rows=n_rows, ahead=self._ahead)
+        values = chosen.signal_values(self.connection, selection, fetch) if with_signals else {}
         if (answers := self.answers(run)) is not None:
             notes.append(
                 "A judge's verdict is correct where it equals the resolved human label, and "
@@ -256,79 +271,8 @@ class SampleReader:
             notes.append(f"abs_norm divides by {span:g}, the range of the run's true values.")
         return span
 
-    def _signals(
-        self, columns: RunColumns, chosen: _Chosen, selection: Selection, notes: list[str]
-    ) -> dict[str, pl.Series]:
-        """The values of the chosen signals. `all` skips those that can't be used, and says so."""
-        named = [name for name in selection.signal if name != signals.ALL]
-        if not selection.signal:
-            default = signals.default(columns, has_answers=bool(chosen.answered.any()))
-            named = [default] if default else []
-        optional, skipped = [], []
-        if signals.ALL in selection.signal:
-            optional = signals.offered(columns)
-            if too_old := signals.skipped_builtins(columns):
-                skipped.append(f"{listing(too_old, 20)} (their keys were not recorded)")
-        values = {}
-        for name in dict.fromkeys([*named, *optional]):
-            try:
-                values[name] = self._signal(columns, chosen, name, selection.nulls, notes)
-            except signals.UnusableSignalError as error:
-                if name in named:
-                    raise
-                skipped.append(f"{name} ({error.reason})")
-        if skipped:
-            notes.append(f"Skipped for {quoted(columns.run.name)}: {'; '.join(skipped)}.")
-        return values
-
-    def _signal(
-        self, columns: RunColumns, chosen: _Chosen, name: str, nulls: str, notes: list[str]
-    ) -> pl.Series:
-        frame, rows, answered, n_rows = chosen
-        if not columns.signals and not answered.any():
-            # A run that failed throughout had no chance to record any signal.
-            return pl.Series(dtype=pl.Float64).extend_constant(None, frame.height)
-        stored = signals.read(self.connection, columns, name, n_rows, self._ahead)
-        values = stored.values.take(rows)
-        null = answered & np.isnan(values)
-        if null.any():
-            absent = answered & ~stored.recorded[rows]
-            if absent.any() or nulls != "last":
-                faulty = absent if absent.any() else null
-                raise signals.unusable(
-                    self.connection,
-                    columns.run,
-                    name,
-                    absent=bool(absent.any()),
-                    rows=int(faulty.sum()),
-                    item=frame["item"][int(faulty.argmax())],
-                )
-            values[null] = -np.inf
-            notes.append(
-                f"In {quoted(columns.run.name)}, {name} is null on "
-                f"{counted(int(null.sum()), 'answered row')}, ranked last."
-            )
-        return pl.Series(values, nan_to_null=True)
-
 
 def _filters_in_words(selection: Selection) -> str:
     where = [f"--where {quoted(selection.where, 200)}"] if selection.where is not None else []
     flags = [*where, *(f"--split {split}" for split in selection.split)]
     return f"none meets {' with '.join(flags)}" if flags else "it has no outcomes"
-
-
-def _check_loss(run: Run, chosen: _Chosen, loss: str) -> None:
-    lacking = chosen.answered & ~np.isfinite(chosen.frame["loss"].to_numpy())
-    if lacking.any():
-        unknown = chosen.frame.filter(lacking)
-        needs = {
-            "zero_one": "to know which answers are correct",
-            "loss": "a loss column",
-            "abs_norm": "predictions and truths that are numbers, and truths that differ",
-        }.get(loss, "predictions and truths that are numbers")
-        raise SelpredError(
-            f"{signals.described(run)}: the loss {quoted(loss)} can't be computed on "
-            f"{counted(unknown.height, 'answered row')}, such as item "
-            f"{quoted(unknown['item'][0])}.",
-            f"It needs {needs}. This run's own loss is {quoted(run.default_loss)}.",
-        )

@@ -1,11 +1,13 @@
 """Runs that are read together share their ids and their queries, and must not share more."""
 
+import duckdb
 import polars as pl
 import pytest
 from samples import answers
 
 import selpred
 from selpred.analysis import identities, read_ahead
+from selpred.stats import bootstrap
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +51,25 @@ def test_each_run_gets_the_rows_that_it_gets_alone(crowded, monkeypatch, options
     monkeypatch.setattr(read_ahead, "_MOST_STRETCHES", most_stretches)
     together = crowded.evaluate("*", resamples=0, **options).frame
     assert together.rows() == one_by_one(crowded, **options).rows()
+
+
+@pytest.mark.parametrize("limit", [{"MOST_RUNS": 4}, {"MOST_ROWS": 400}, {"MOST_ROWS": 1}])
+@pytest.mark.parametrize("verb", ["evaluate", "curve", "compare"])
+def test_runs_are_resampled_in_lots_with_the_store_released(crowded, monkeypatch, limit, verb):
+    def rows():
+        return getattr(crowded, verb)(*"abczfg", resamples=20).frame
+
+    expected = rows()
+    for name, value in limit.items():
+        monkeypatch.setattr(read_ahead, name, value)
+    resample = bootstrap.resample
+
+    def with_a_writer(*arguments, **keywords):
+        duckdb.connect(crowded.path).close()
+        return resample(*arguments, **keywords)
+
+    monkeypatch.setattr(bootstrap, "resample", with_a_writer)
+    assert rows().equals(expected)
 
 
 def test_the_listing_counts_each_runs_own_groups(crowded):

@@ -47,6 +47,12 @@ class Simulated:
         run = self.columns(arm.run).run
         return Sample(run, frame, "zero_one", None, tuple(signals), True, 0, (), "")
 
+    def look_up(self, arms):
+        return [self.columns(arm.run).run for arm in arms]
+
+    def each(self, arms, read, releasing):
+        return map(read, arms)
+
     def release(self):
         pass
 

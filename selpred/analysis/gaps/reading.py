@@ -32,13 +32,10 @@ def _read(
     """A sample without signals, with those of the `optional` cohort keys that the run has."""
     columns = reader.columns(arm.run)
     by = [*selection.by, *(key for key in optional if filters.has_cohorts(columns, key))]
-    # No signal is needed, and `all` is the one choice that a gap in a signal can't make fail.
-    chosen = replace(selection, signal=(signals.ALL,), loss="zero_one", by=tuple(dict.fromkeys(by)))
+    chosen = replace(selection, loss="zero_one", by=tuple(dict.fromkeys(by)))
     fields = [*pairing.FIELDS, "prediction", "row_index AS position"]
-    sample = reader.read(Arm(arm.run), chosen, fields)
-    return replace(
-        sample, frame=sample.frame.drop("^signal:.*$"), signals=(), notes=sample.label_notes
-    )
+    sample = reader.read(Arm(arm.run), chosen, fields, with_signals=False)
+    return replace(sample, notes=sample.label_notes)
 
 
 def run(reader: SampleReader, arm: Arm, selection: Selection) -> Sample:
