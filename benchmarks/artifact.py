@@ -10,17 +10,17 @@ from pathlib import Path
 from benchmarks.measuring import Figure, best, python, selpred
 
 _ROOT = Path(__file__).resolve().parent.parent
-_REAL = _ROOT.parent / "shared" / "oracle" / "run_a.json"
+_SHARED = _ROOT.parent / "shared" / "oracle" / "run_a.json"
 
 
-def _synthetic(path: Path) -> Path:
+def _stand_in(path: Path) -> Path:
     artifact = runpy.run_path(str(_ROOT / "tests" / "phq8_fixtures.py"))["artifact"]
     path.write_text(json.dumps(artifact(participants=41), indent=2))
     return path
 
 
 def run(folder: Path) -> Iterator[Figure]:
-    file = _REAL if _REAL.exists() else _synthetic(folder / "synthetic.json")
+    file = _SHARED if _SHARED.exists() else _stand_in(folder / "stand_in.json")
     flags = ["--mode", "few_shot", "--confidence", "llm", "--output", folder / "metrics.json"]
     ours, imports = best(
         selpred("evaluate-artifact", "--input", file, *flags),

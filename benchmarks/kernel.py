@@ -92,16 +92,21 @@ def run(folder: Path) -> Iterator[Figure]:
         (lambda count: numpy_resample(peers, n_groups, count), 200, cpu),
         (ours(tasks, n_groups, 1), 4_000, cpu),
         (ours(large, 10 * n_groups, 1), 480, cpu),
-        (ours(tasks, n_groups, 1), RESAMPLES, wall),
-        (ours(tasks, n_groups, 2), RESAMPLES, wall),
     ]
     # Interleaved rounds, and the best of each, so that a busy moment favours neither side.
     rounds = [[seconds(*trial) for trial in trials] for _ in range(ROUNDS)]
-    peer, small, million, one_thread, two_threads = np.min(rounds, axis=0).tolist()
+    peer, small, million = np.min(rounds, axis=0).tolist()
     yield Figure(
         "kernel, one core, against numpy that sorts once (extrapolated)", small, peer, faster=20
     )
-    yield Figure("kernel, two threads, against one", two_threads, one_thread, faster=1.8)
+    pairs = [
+        [seconds(ours(tasks, n_groups, threads), RESAMPLES, wall) for threads in (2, 1)]
+        for _ in range(3 * ROUNDS)
+    ]
+    # On a shared host one core has a quiet spell far more often than both, which tilts the best.
+    for name, summary in (("best", np.min), ("median", np.median)):
+        work = f"kernel, two threads, against one ({name} rounds)"
+        yield Figure(work, *summary(pairs, axis=0).tolist(), faster=1.8)
     yield Figure(
         "kernel, 1,000,000 items (extrapolated), against 100,000", million, small, at_most=12
     )
