@@ -14,6 +14,8 @@ from selpred.store.connection import Connection
 
 MOST_ROWS = 2**19
 MOST_RUNS = 64
+# The signals that MOST_ROWS allows for. Any more are fetched a run at a time.
+MOST_SIGNALS = 16
 # Beyond this many stretches of one run's rows, it is quicker to sort than to slice them out.
 _MOST_STRETCHES = 4 * MOST_RUNS
 
@@ -42,7 +44,7 @@ class ReadAhead:
         """The current run's rows of `query`, in any order, without the query's column run_id."""
         if query in self._fetched:
             return self._fetched[query][self._batch[0]]
-        if len(self._batch) == 1:
+        if len(self._batch) == 1 or len(self._fetched) > MOST_SIGNALS:
             return rows_of(connection, self._batch[0], query)
         table = connection.table(f"FROM ({query}) WHERE {among(self._batch)}")
         fetched = pl.DataFrame(pl.from_arrow(table, rechunk=False))

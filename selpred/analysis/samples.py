@@ -130,7 +130,8 @@ class SampleReader:
             lot, rows = deque[Sample](), 0
             for arm in arms[: read_ahead.MOST_RUNS]:
                 lot.append(read(arm))
-                rows += lot[-1].frame.height + lot[-1].filtered_out
+                weight = 1 + len(lot[-1].signals) // read_ahead.MOST_SIGNALS
+                rows += (lot[-1].frame.height + lot[-1].filtered_out) * weight
                 if rows + rows // len(lot) > read_ahead.MOST_ROWS:
                     break
             self.release()

@@ -41,14 +41,15 @@ def one_by_one(store, **options):
     return pl.concat([store.evaluate(name, resamples=0, **options).frame for name in names])
 
 
-@pytest.mark.parametrize("most_stretches", [0, 100])
+@pytest.mark.parametrize("limits", [{}, {"_MOST_STRETCHES": 0, "MOST_SIGNALS": 1}])
 @pytest.mark.parametrize(
     "options",
     [{}, {"signal": ["noise", "confidence"], "by": "topic"}, {"where": "noise < 0.6"}],
     ids=["plain", "cohorts", "filtered"],
 )
-def test_each_run_gets_the_rows_that_it_gets_alone(crowded, monkeypatch, options, most_stretches):
-    monkeypatch.setattr(read_ahead, "_MOST_STRETCHES", most_stretches)
+def test_each_run_gets_the_rows_that_it_gets_alone(crowded, monkeypatch, options, limits):
+    for name, value in limits.items():
+        monkeypatch.setattr(read_ahead, name, value)
     together = crowded.evaluate("*", resamples=0, **options).frame
     assert together.rows() == one_by_one(crowded, **options).rows()
 
