@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from selpred.analysis.metric import Metric, Term, Total
-from selpred.analysis.rows import Mask, Rows, count_groups, is_binary
+from selpred.analysis.rows import Mask, Rows, count_groups
 from selpred.analysis.selection import Resampling
 from selpred.progress import Advance, progress_bar
 from selpred.stats import bootstrap
-from selpred.stats.cells import Floats
+from selpred.stats.cells import Floats, is_binary
 from selpred.stats.tasks import Ranking, Reading, Sums, Task
 
 # Jobs are resampled together until their replicates, or their rows, pass these sizes.

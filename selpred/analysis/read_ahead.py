@@ -45,15 +45,12 @@ class ReadAhead:
         if query in self._fetched:
             return self._fetched[query][self._batch[0]]
         if len(self._batch) == 1 or len(self._fetched) > MOST_SIGNALS:
-            return rows_of(connection, self._batch[0], query)
+            own = f"SELECT * EXCLUDE run_id FROM ({query}) WHERE run_id = {self._batch[0]}"
+            return connection.frame(own)
         table = connection.table(f"FROM ({query}) WHERE {among(self._batch)}")
         fetched = pl.DataFrame(pl.from_arrow(table, rechunk=False))
         self._fetched[query] = _by_run(fetched, self._batch)
         return self._fetched[query][self._batch[0]]
-
-
-def rows_of(connection: Connection, run_id: int, query: str) -> pl.DataFrame:
-    return connection.frame(f"SELECT * EXCLUDE run_id FROM ({query}) WHERE run_id = {run_id}")
 
 
 def _by_run(frame: pl.DataFrame, run_ids: Sequence[int]) -> dict[int, pl.DataFrame]:

@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from selpred.analysis.samples import IS_SCORED, Sample, signal_column, tag_column
-from selpred.stats.cells import Floats, Integers
+from selpred.stats.cells import Floats, Integers, is_binary
 from selpred.stats.curve import bin_indices
 
 Mask = NDArray[np.bool_]
@@ -104,10 +104,6 @@ class Population:
                     values = np.packbits(values == 1)
                 digest.update(np.ascontiguousarray(values).data)
         return digest.digest()
-
-
-def is_binary(values: Floats) -> bool:
-    return bool(((values == 0) | (values == 1)).all())
 
 
 def _is_in_order(frame: pl.DataFrame) -> bool:

@@ -145,10 +145,10 @@ class SampleReader:
     def look_up(self, arms: Sequence[Arm]) -> list[Run]:
         """The arms' runs. Finding many together is quicker than one at a time."""
         names = dict.fromkeys(arm.run for arm in arms)
-        stored = {run.name: run for run in catalog.all_runs(self.connection)}
-        runs = [stored[name] for name in names if name in stored]
-        self._columns |= {c.run.name: c for c in RunColumns.of_all(self.connection, runs)}
-        return runs
+        if lacking := names.keys() - self._columns.keys():
+            runs = [run for run in catalog.all_runs(self.connection) if run.name in lacking]
+            self._columns |= {c.run.name: c for c in RunColumns.of_all(self.connection, runs)}
+        return [self._columns[name].run for name in names if name in self._columns]
 
     def columns(self, name: str) -> RunColumns:
         if name in self._columns:

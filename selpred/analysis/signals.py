@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from selpred.analysis.read_ahead import ReadAhead, rows_of
+from selpred.analysis.read_ahead import ReadAhead
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted, suggestion
 from selpred.model import FORECAST_LOSS, PHQ8_FORMAT, RAW_PREFIX, WIDTH_SIGNAL, Run
 from selpred.stats.cells import Floats
@@ -88,9 +88,10 @@ def read(
         return _secondary(connection, columns, name, n_rows)
     if signal is None:
         raise _absent(connection, columns, name)
-    query = f"{_VALUES} WHERE name_id = {signal.name_id}"
-    run_id = columns.run.run_id
-    stored = ahead.rows(connection, query) if ahead else rows_of(connection, run_id, query)
+    if ahead is None:
+        stored = connection.frame(columns.signal_values(signal))
+    else:
+        stored = ahead.rows(connection, f"{_VALUES} WHERE name_id = {signal.name_id}")
     if stored.height == n_rows and stored["row_index"].is_sorted():
         return SignalValues(stored["value"].to_numpy(), np.ones(n_rows, dtype=bool))
     rows = stored["row_index"].to_numpy().astype(np.intp)

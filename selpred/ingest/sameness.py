@@ -42,11 +42,7 @@ def difference(connection: Connection, stored: Run, run: StagedRun) -> str | Non
         return outcomes.noun
     in_order = id_digests.of_run(connection, stored.run_id) == run.id_digest.hexdigest()
     for part in others:
-        if in_order:
-            differs = _differ_in_order(connection, part)
-        else:
-            differs = _values_differ(connection, stored, run, part)
-        if differs:
+        if _values_differ(connection, stored, run, part, in_order=in_order):
             return part.noun
     info = run.info
     sql = "SELECT manifest::VARCHAR FROM _selpred.runs WHERE run_id = ?"
@@ -128,32 +124,24 @@ def _outcomes_differ(connection: Connection, run: StagedRun, part: _Part) -> boo
         return old != _digest(connection, columns, "_staged")
 
 
-def _differ_in_order(connection: Connection, part: _Part) -> bool:
-    """Where both sides have their ids in the same order, row_index stands for them."""
-    columns = ["row_index", *part.compared]
-    old = _digest(connection, columns, part.stored)
-    if not old[0] or part.empty:
-        return bool(old[0] or not part.empty)
-    with relation(connection, "_staged", part.schema, part.frames):
-        return old != _digest(connection, columns, "_staged")
+def _values_differ(
+    connection: Connection, stored: Run, run: StagedRun, part: _Part, *, in_order: bool
+) -> bool:
+    """Where both sides have their ids `in_order`, row_index stands for them and spares a join."""
 
+    def digest(rows: str, outcomes: str) -> tuple[Any, ...]:
+        if in_order:
+            return _digest(connection, ["row_index", *part.compared], rows)
+        # Hashing before the join keeps long lists of draws out of its table.
+        values = f"SELECT row_index, hash({', '.join(part.compared)}) AS digest FROM {rows}"
+        keys = f"SELECT row_index, hash(item, repeat) AS key FROM {outcomes}"
+        return _digest(connection, ["key", "digest"], f"({values}) JOIN ({keys}) USING (row_index)")
 
-def _values_differ(connection: Connection, stored: Run, run: StagedRun, part: _Part) -> bool:
-    # Hashing before the join keeps long lists of draws out of its table.
-    values = f"SELECT row_index, hash({', '.join(part.compared)}) AS digest FROM"
-    keys = "SELECT row_index, hash(item, repeat) AS key FROM"
-    columns = ["key", "digest"]
-    old = _digest(
-        connection,
-        columns,
-        f"({values} {part.stored}) "
-        f"JOIN ({keys} _selpred.outcomes WHERE run_id = {stored.run_id}) USING (row_index)",
-    )
+    old = digest(part.stored, f"_selpred.outcomes WHERE run_id = {stored.run_id}")
     if not old[0] or part.empty:
         return bool(old[0] or not part.empty)
     with (
         relation(connection, "_staged", part.schema, part.frames),
         relation(connection, "_staged_keys", _KEYS, run.outcomes()),
     ):
-        joined = f"({values} _staged) JOIN ({keys} _staged_keys) USING (row_index)"
-        return old != _digest(connection, columns, joined)
+        return old != digest("_staged", "_staged_keys")

@@ -57,6 +57,10 @@ class Scan(NamedTuple):
 Job = tuple[Cells | Scan, int]
 
 
+def is_binary(values: Floats) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
+
+
 def collapse(groups: Integers, columns: Sequence[Floats], ends: Integers | None = None) -> Cells:
     """Merge the neighbouring rows that share a segment and a group. Default: one segment."""
     n_rows = len(groups)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from selpred.stats.cells import Floats, Integers
+from selpred.stats.cells import Floats, Integers, is_binary
 
 Mask = NDArray[np.bool_]
 # (tag, value) for one tag or two, as positions and codes.
@@ -134,7 +134,7 @@ def higher_than_rest(values: Floats, inside: Mask, groups: Integers) -> Test:
     if min(n_inside, n_rest) < 2 or math.isinf(_moments(values)[1]):
         return Test(math.nan, "")
     size, n_groups = int(inside.sum()), _distinct_count(groups)
-    if n_groups == len(groups) and ((values == 0) | (values == 1)).all():
+    if n_groups == len(groups) and is_binary(values):
         return Test(_fisher(int(values[inside].sum()), size, int(values.sum()), n_groups), "fisher")
     weights = np.where(inside, 1 / size, -1 / (len(values) - size))
     means = np.where(inside, values[inside].mean(), values[~inside].mean())

@@ -75,7 +75,7 @@ def throwaway(*, public: bool = False) -> Iterator[Connection]:
 
 @contextmanager
 def throwaway_to_come() -> Iterator[Callable[[], Connection]]:
-    """`throwaway`, built by another thread while the caller imports and reads. Call to wait."""
+    """`throwaway`, built by another thread while the caller imports. Call to wait."""
     with ExitStack() as stack, ThreadPoolExecutor(1) as worker:
         yield worker.submit(stack.enter_context, throwaway()).result
 

@@ -29,6 +29,7 @@ _PRIVATE = "_store"
 _SHARED = {"outcomes": ("outcomes", {"loss": "stated_loss"}), "signal_values": ("signals", {})}
 _BATCH_ROWS = 122_880
 _LOT_ROWS = 1_000_000
+_ONLY_FILE = "data_0.parquet"
 
 
 def write(
@@ -40,18 +41,13 @@ def write(
     (folder / _PRIVATE).mkdir()
     rows = {}
     for name, query, partitioned in _sources(connection):
-        columns = [column for column, *_ in connection.rows(f"DESCRIBE {query}")]
-        condition = next((conditions[key] for key in conditions if key in columns), "true")
         (folder / name).mkdir()
         if partitioned:
-            options = "PARTITION_BY run_id, OVERWRITE_OR_IGNORE"
-            rows[name] = sum(
-                _copy(connection, query, _in_lot(lot), folder / name, options) for lot in lots
-            )
-            condition = "false"
-        # With no rows there is no partition, and a reader still needs the columns.
-        if not rows.get(name):
-            rows[name] = _copy(connection, query, condition, folder / name / "data_0.parquet")
+            rows[name] = _copy_by_run(connection, query, lots, folder / name)
+        else:
+            columns = [column for column, *_ in connection.rows(f"DESCRIBE {query}")]
+            condition = next((conditions[key] for key in conditions if key in columns), "true")
+            rows[name] = _copy(connection, query, condition, folder / name / _ONLY_FILE)
     public = {name: count for name, count in rows.items() if not name.startswith(_PRIVATE)}
     manifest = {
         "format": FORMAT,
@@ -78,6 +74,13 @@ def _lots(connection: Connection, runs: Sequence[Run]) -> list[list[Run]]:
         lots[-1].append(run)
         room -= sizes.get(run.run_id, 0)
     return lots
+
+
+def _copy_by_run(connection: Connection, query: str, lots: list[list[Run]], folder: Path) -> int:
+    options = "PARTITION_BY run_id, OVERWRITE_OR_IGNORE"
+    count = sum(_copy(connection, query, _in_lot(lot), folder, options) for lot in lots)
+    # With no rows there is no partition, and a reader still needs the columns.
+    return count or _copy(connection, query, "false", folder / _ONLY_FILE)
 
 
 def _in_lot(runs: Sequence[Run]) -> str:
