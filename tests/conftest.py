@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,6 +30,15 @@ def shared():
 @pytest.fixture(scope="session")
 def cases():
     return ROOT / "tests" / "cases"
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """A folder in which `selpred demo` has run. Copy what you change."""
+    folder = tmp_path_factory.mktemp("demo")
+    command = [sys.executable, "-m", "selpred", "demo"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return folder
 
 
 @pytest.fixture(autouse=True)

@@ -34,14 +34,6 @@ def run(command, folder):
     )
 
 
-@pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    done = run([sys.executable, "-m", "selpred", "demo"], folder)
-    assert done.returncode == 0, done.stdout
-    return folder
-
-
 def commands(block):
     """Each command of a console block, with the lines shown under it."""
     for part in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
