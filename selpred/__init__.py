@@ -12,9 +12,9 @@ The names below are the public API. Other modules are private unless the manual 
 from __future__ import annotations
 
 from selpred._version import __version__
-from selpred.api.base import FilePath as _FilePath
 from selpred.api.result import Result
 from selpred.api.store import Store
+from selpred.arguments import FilePath as _FilePath
 from selpred.errors import CheckError, InputError, SelpredError, StoreError, UsageError
 
 __all__ = [

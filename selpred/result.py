@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from selpred._version import __version__
+from selpred.notes import is_warning, kind_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -35,6 +36,12 @@ class Findings:
     def verb(self) -> str:
         """The command that made this result."""
         return str(self.provenance["verb"])
+
+    @property
+    def warnings(self) -> list[dict[str, str]]:
+        """The `kind` and `text` of each warning. The texts are in `assumptions` too."""
+        found = filter(is_warning, self.assumptions)
+        return [{"kind": str(kind_of(note)), "text": str(note)} for note in found]
 
 
 def provenance(

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import polars as pl
 
 from selpred.errors import InputError, UsageError
+from selpred.ingest.formats.sources import Source
+from selpred.ingest.logs.detection import reader_for
 from selpred.ingest.options import IngestOptions
-from selpred.ingest.readers.structured import reader_for
 from selpred.ingest.records import FIELDS
-from selpred.ingest.sources import Source
 
 PRIVATE = "private words that nobody should find in the store"
 

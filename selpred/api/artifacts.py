@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from selpred.api.base import FilePath, Names, StoreBase, as_tuple
+from selpred.api.base import StoreBase
+from selpred.arguments import FilePath, Names, as_tuple
 from selpred.errors import InputError, SelpredError, UsageError, listing, quoted
 from selpred.model import DEFAULT_RESAMPLES, DEFAULT_SEED, PHQ8_FORMAT
 
@@ -42,9 +43,12 @@ class Artifacts(StoreBase):
         paths = [os.fspath(p) for p in ([input] if isinstance(input, str | os.PathLike) else input)]
         modes = _modes(mode, len(paths))
         with access.throwaway_to_come() as connect:
-            from selpred.analysis import artifact, pairing
-            from selpred.analysis.samples import SampleReader
-            from selpred.analysis.selection import Arm, Resampling, Selection, check_choice
+            from selpred.analyses.artifact import layout
+            from selpred.arguments import check_choice
+            from selpred.inference.resampling import Resampling
+            from selpred.samples import pairing
+            from selpred.samples.reader import SampleReader
+            from selpred.samples.selection import Arm, Selection
 
             check_choice("--loss", loss, ["abs_norm", "abs"])
             _check_coverages(area_coverage, *coverage_grid)
@@ -56,12 +60,12 @@ class Artifacts(StoreBase):
             _add_calibrated(scratch, selection.signal, calibration)
             reader = SampleReader(lambda: nullcontext(scratch))
             samples = [reader.read(Arm(name), selection, pairing.FIELDS) for name, _ in chosen]
-        settings = artifact.Settings(coverage_grid, area_coverage, resampling, intersection_only)
+        settings = layout.Settings(coverage_grid, area_coverage, resampling, intersection_only)
         document = {
             "schema_version": "1",
             "created_at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
             "inputs": [about for _, about in chosen],
-            **artifact.report(samples, settings),
+            **layout.report(samples, settings),
         }
         if output is not None:
             from selpred.render.files import replacing

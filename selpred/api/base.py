@@ -9,21 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from selpred.api.result import Result
+from selpred.arguments import FilePath
 from selpred.errors import CheckError
 from selpred.model import DEFAULT_STORE, STORE_VARIABLE
 from selpred.result import Findings
 
 if TYPE_CHECKING:
     from selpred.api.references import Opened
-
-FilePath = str | os.PathLike[str]
-# One name, or several.
-Names = str | Iterable[str] | None
-
-
-def as_tuple(names: Names) -> tuple[str, ...]:
-    """The distinct names, in order."""
-    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
 
 
 class StoreBase:

@@ -8,8 +8,9 @@ from dataclasses import replace as replaced
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Unpack
 
-from selpred.api.base import FilePath, Names, StoreBase, as_tuple
+from selpred.api.base import StoreBase
 from selpred.api.result import Result
+from selpred.arguments import FilePath, Names, as_tuple
 from selpred.errors import UsageError
 from selpred.model import DEFAULT_LEVEL, DEFAULT_RESAMPLES, DEFAULT_SEED
 
@@ -53,11 +54,13 @@ class Decisions(StoreBase):
         With neither, describe the stored one. `output` is the calibrator's JSON file; the result
         is its cross-validated quality.
         """
-        from selpred.analysis.decisions import calibrate, keeping
-        from selpred.analysis.derive import check_name
-        from selpred.analysis.selection import Resampling, Selection
+        from selpred.analyses.calibrate import compute
         from selpred.api.references import opened
-        from selpred.policy import calibrator as calibrators
+        from selpred.inference.resampling import Resampling
+        from selpred.manage import calibrator_store
+        from selpred.manage.derive import check_name
+        from selpred.policy.calibrator import load
+        from selpred.samples.selection import Selection
         from selpred.store import access
 
         check_name(name)
@@ -71,26 +74,28 @@ class Decisions(StoreBase):
                 raise UsageError(
                     "a calibrator is never fitted on test rows.", "Use --split train or dev."
                 )
-            recipe = calibrate.Recipe(features, method, target, folds, share, max_loss)
+            recipe = compute.Recipe(features, method, target, folds, share, max_loss)
             selection = Selection(loss=loss, where=where, split=as_tuple(split))
             resampling = Resampling(level, resamples, seed, threads)
             with opened(self.path, "calibrate", [source], selection, reading) as found:
                 arm = found.one(0, "the run of calibrate")
-                calibrator, findings = calibrate.calibrate(
+                calibrator, findings = compute.calibrate(
                     found.reader, name, arm, recipe, selection, resampling
                 )
         elif len(features) > (from_file is not None):
             raise UsageError("calibrate needs a run to fit these features on.")
         elif from_file is not None:
-            calibrator = calibrators.load(from_file)
+            calibrator = load(from_file)
             calibrator = calibrator.reading(features[0]) if features else calibrator
         else:
             with access.reading(self.path) as connection:
-                calibrator = keeping.kept(connection, name)
+                calibrator = calibrator_store.kept(connection, name)
             self._write_json(output, calibrator.as_json(), [])
-            return self._finish(keeping.described(name, calibrator), save=save)
+            return self._finish(calibrator_store.described(name, calibrator), save=save)
         with access.writing(self.path) as connection:
-            findings = keeping.keep(connection, name, calibrator, findings, replace=replace)
+            findings = calibrator_store.keep(
+                connection, name, calibrator, findings, replace=replace
+            )
             # Inside the transaction, so that a file that can't be written changes nothing.
             self._write_json(output, calibrator.as_json(), [source, from_file])
         return self._finish(findings, plot=plot, save=save, inputs=[from_file], runs=found)
@@ -128,11 +133,12 @@ class Decisions(StoreBase):
         `policy` names a file for the recommended arm's policy. Raises `CheckError` if there is
         none to write; and, with `check`, if nothing is certified or a cohort fails.
         """
-        from selpred.analysis.decisions.certification import Goal
-        from selpred.analysis.decisions.threshold import threshold
-        from selpred.analysis.selection import Resampling, Selection
+        from selpred.analyses.threshold.certification import Goal
+        from selpred.analyses.threshold.compute import threshold
         from selpred.api.references import opened
+        from selpred.inference.resampling import Resampling
         from selpred.policy.documents import as_json
+        from selpred.samples.selection import Selection
 
         goal = Goal(max_risk, delta, guarantee, approximate, per_cohort, max_loss)
         selection = Selection(as_tuple(signal), loss, as_tuple(by), where, (), nulls)
@@ -187,7 +193,7 @@ class Decisions(StoreBase):
 
         It needs no store and no truth.
         """
-        from selpred.api import applying
+        from selpred.apply import table
         from selpred.ingest.options import IngestOptions
 
         options = IngestOptions.from_keywords(
@@ -200,7 +206,7 @@ class Decisions(StoreBase):
             records=records,
         )
         protected = self._with_store([policy, source])
-        findings = applying.apply(policy, source, options, nulls, output, protected)
+        findings = table.apply(policy, source, options, nulls, output, protected)
         return self._finish(findings, inputs=protected)
 
     def _with_store(self, inputs: Iterable[object]) -> list[Path]:

@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Literal, Unpack
 
 from selpred.api import transfer
-from selpred.api.base import FilePath, StoreBase
+from selpred.api.base import StoreBase
 from selpred.api.result import Result
+from selpred.arguments import FilePath
 from selpred.errors import InputError, SelpredError, UsageError, quoted, suggestion
 from selpred.ingest.options import IngestOptions, ReadOptions
 
@@ -103,7 +104,7 @@ class Ingestion(StoreBase):
     def _ingest_labels(
         self, sources: list[object], options: IngestOptions, dry_run: bool
     ) -> Findings:
-        from selpred.ingest import label_files, labelling
+        from selpred.ingest.load import label_files, labelling
         from selpred.store import access
 
         access.require(self.path)
@@ -114,7 +115,7 @@ class Ingestion(StoreBase):
     def _ingest_tags(
         self, sources: list[object], options: IngestOptions, dry_run: bool
     ) -> Findings:
-        from selpred.ingest import tagging
+        from selpred.ingest.load import tagging
         from selpred.store import access
 
         access.require(self.path)

@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Unpack
 
-from selpred.api.base import FilePath, Names, StoreBase, as_tuple
+from selpred.api.base import StoreBase
 from selpred.api.result import Result
+from selpred.arguments import FilePath, Names, Verdicts, as_tuple, as_verdicts
 from selpred.model import DEFAULT_LEVEL, DEFAULT_SEED
 
 if TYPE_CHECKING:
     from selpred.ingest.options import ReadOptions
-
-# One verdict or several. Verdicts are stored as text, and a number is taken as its text.
-Verdicts = str | int | Iterable[str | int] | None
-
-
-def as_verdicts(values: Verdicts) -> tuple[str, ...]:
-    several = [values] if isinstance(values, str | int) else values or ()
-    return as_tuple(map(str, several))
 
 
 class Judging(StoreBase):
@@ -41,9 +33,9 @@ class Judging(StoreBase):
 
         Dev gives the labels and test the verdicts. `pass_` is the flag --pass.
         """
-        from selpred.analysis.judges.report import judge
-        from selpred.analysis.selection import Selection
+        from selpred.analyses.judge.compute import judge
         from selpred.api.references import opened
+        from selpred.samples.selection import Selection
 
         selection = Selection(by=as_tuple(by), where=where)
         with opened(self.path, "judge", runs, selection, reading) as found:

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Unpack
 
-from selpred.api.base import FilePath, Names, StoreBase, as_tuple
+from selpred.api.base import StoreBase
 from selpred.api.result import Result
+from selpred.arguments import FilePath, Names, as_tuple
 from selpred.errors import UsageError
 from selpred.model import DEFAULT_LEVEL, DEFAULT_RESAMPLES, DEFAULT_SEED
 
@@ -52,12 +53,13 @@ class Monitoring(StoreBase):
 
         With `check`, raises `CheckError` if a cohort needs detector work, or none can be tested.
         """
-        from selpred.analysis.gaps import reading as read
-        from selpred.analysis.gaps.report import gaps
-        from selpred.analysis.gaps.rules import Rules, Targets
-        from selpred.analysis.selection import Resampling, Selection
-        from selpred.api.formex import read_ontology
+        from selpred.analyses.gaps import reading as read
+        from selpred.analyses.gaps.compute import gaps
+        from selpred.analyses.gaps.ontology import read_ontology
+        from selpred.analyses.gaps.rules import Rules, Targets
         from selpred.api.references import opened
+        from selpred.inference.resampling import Resampling
+        from selpred.samples.selection import Selection
 
         selection = Selection(by=as_tuple(by), where=where, split=as_tuple(split))
         limits = (min_support, baseline_margin, stress_drop_max)
@@ -110,9 +112,10 @@ class Monitoring(StoreBase):
 
         With `check`, raises `CheckError` if there is one, or if nothing could be searched.
         """
-        from selpred.analysis.selection import Resampling, Selection
-        from selpred.analysis.slices import slices
+        from selpred.analyses.slices.compute import slices
         from selpred.api.references import opened
+        from selpred.inference.resampling import Resampling
+        from selpred.samples.selection import Selection
 
         selection = Selection(as_tuple(signal), loss, as_tuple(by), where, as_tuple(split))
         resampling = Resampling(level, resamples, seed, threads)
@@ -154,12 +157,12 @@ class Monitoring(StoreBase):
 
         With `check`, raises `CheckError` unless it holds for every class.
         """
-        from selpred.analysis.drift.report import drift
-        from selpred.analysis.drift.settings import Settings, Window
-        from selpred.analysis.selection import Selection
+        from selpred.analyses.drift.compute import drift
+        from selpred.analyses.drift.settings import Settings, Window
         from selpred.api.references import opened
         from selpred.guard.state import Policy
         from selpred.guard.values import epoch_of, seconds_of
+        from selpred.samples.selection import Selection
 
         policy = Policy(tolerance, require_live_tracking and not no_require_live_tracking)
         given = sum(choice is not None for choice in (reference, reference_until))

@@ -10,10 +10,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from selpred.analysis.samples import SampleReader
-from selpred.analysis.selection import Arm, Selection
 from selpred.errors import SelpredError, UsageError, listing, quoted, suggestion
 from selpred.model import Run
+from selpred.samples.reader import SampleReader
+from selpred.samples.selection import Arm, Selection
 from selpred.store import access, catalog, copying, reads
 from selpred.store.connection import Connection
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Unpack
 
-from selpred.api.base import FilePath, Names, StoreBase, as_tuple
-from selpred.api.judging import Verdicts, as_verdicts
+from selpred.api.base import StoreBase
 from selpred.api.result import Result
+from selpred.arguments import FilePath, Names, Verdicts, as_tuple, as_verdicts
 from selpred.errors import UsageError
 from selpred.model import (
     DEFAULT_LEVEL,
@@ -25,7 +25,7 @@ from selpred.model import (
 if TYPE_CHECKING:
     from selpred.api.references import Opened
     from selpred.ingest.options import ReadOptions
-    from selpred.render.report.page import Page, Part
+    from selpred.render.page.content import Page, Part
 
 _PAGES = (".html", ".htm")
 
@@ -39,7 +39,7 @@ class _Report(Result):
     def write(self, path: FilePath) -> None:
         """Write the page as .html, or the leaderboard as .parquet, .csv, .json or .md."""
         from selpred.render import files
-        from selpred.render.report.html import as_html
+        from selpred.render.page.html import as_html
 
         target = Path(path)
         _check_target(target)
@@ -56,7 +56,7 @@ class _Report(Result):
         return terminal.as_text(in_words(self))
 
     def _repr_html_(self) -> str:
-        from selpred.render.report.html import as_html
+        from selpred.render.page.html import as_html
 
         # In a frame of its own, so that its style and the notebook's leave each other alone.
         page = escape(as_html(self._page))
@@ -93,11 +93,12 @@ class Reports(StoreBase):
         `output`, or the result's `write`, takes an .html file for the page. The rows are the
         leaderboard's, and `conclusions` has the findings.
         """
-        from selpred.analysis.overview import overview
-        from selpred.analysis.selection import Resampling, Selection
         from selpred.api.references import opened
-        from selpred.api.reporting.composing import compose
-        from selpred.render.report.page import Part
+        from selpred.inference.resampling import Resampling
+        from selpred.render.page.content import Part
+        from selpred.report.composing import compose
+        from selpred.samples.overview import overview
+        from selpred.samples.selection import Selection
 
         selection = Selection(as_tuple(signal), loss, as_tuple(by), where, as_tuple(split))
         resampling = Resampling(level, resamples, seed, threads)
@@ -158,7 +159,7 @@ def _check_target(path: Path) -> None:
 
 def _note_imports(whole: Part, found: Opened, reading: ReadOptions, db: str | None) -> None:
     """The commands name stored runs, so they start by storing the files."""
-    from selpred.api.reporting.calls import command_line
+    from selpred.report.calls import command_line
 
     whole.assume("Files", *found.notes)
     paths = [os.fspath(one) for one in found.files if isinstance(one, str | os.PathLike)]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal, Unpack
 
-from selpred.api.base import FilePath, Names, StoreBase, as_tuple
-from selpred.api.judging import Verdicts, as_verdicts
+from selpred.api.base import StoreBase
 from selpred.api.result import Result
+from selpred.arguments import FilePath, Names, Verdicts, as_tuple, as_verdicts
 from selpred.errors import UsageError
 from selpred.model import DEFAULT_BINS, DEFAULT_LEVEL, DEFAULT_RESAMPLES, DEFAULT_SEED
 
@@ -48,11 +48,12 @@ class SelectivePrediction(StoreBase):
 
         Raises `CheckError` if a bound in `require`, such as "augrc<=0.05", does not hold.
         """
-        from selpred.analysis.cluster import spread
-        from selpred.analysis.evaluate import evaluate
-        from selpred.analysis.registry import MetricChoice
-        from selpred.analysis.selection import Resampling, Selection
+        from selpred.analyses.evaluate.compute import evaluate
         from selpred.api.references import opened
+        from selpred.inference.cluster import spread
+        from selpred.inference.resampling import Resampling
+        from selpred.metrics.registry import MetricChoice
+        from selpred.samples.selection import Selection
 
         if check and not require:
             raise UsageError("--check has no bound to check.", 'Add --require "augrc<=0.05".')
@@ -89,10 +90,11 @@ class SelectivePrediction(StoreBase):
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """The risk-coverage curve: one point per distinct signal value, most confident first."""
-        from selpred.analysis.cluster import spread
-        from selpred.analysis.curve import curve
-        from selpred.analysis.selection import Resampling, Selection
+        from selpred.analyses.curve import curve
         from selpred.api.references import opened
+        from selpred.inference.cluster import spread
+        from selpred.inference.resampling import Resampling
+        from selpred.samples.selection import Selection
 
         selection = Selection(as_tuple(signal), loss, as_tuple(by), where, as_tuple(split), nulls)
         settings = Resampling(level, resamples, seed, threads)
@@ -135,11 +137,12 @@ class SelectivePrediction(StoreBase):
         With `check`, raises `CheckError` if a candidate is significantly worse. For judged runs,
         `pass_` is the flag --pass.
         """
-        from selpred.analysis.cluster import spread
-        from selpred.analysis.compare import compare
-        from selpred.analysis.registry import MetricChoice
-        from selpred.analysis.selection import Resampling, Selection
+        from selpred.analyses.compare.compute import compare
         from selpred.api.references import opened
+        from selpred.inference.cluster import spread
+        from selpred.inference.resampling import Resampling
+        from selpred.metrics.registry import MetricChoice
+        from selpred.samples.selection import Selection
 
         selection = Selection(as_tuple(signal), loss, as_tuple(by), where, as_tuple(split), nulls)
         choice = MetricChoice(as_tuple(metric), bins, bin_closed, interval)
@@ -191,11 +194,12 @@ class SelectivePrediction(StoreBase):
 
         The baseline is `llm` where the run has it, else "constant", which has no skill.
         """
-        from selpred.analysis.ablate import ablate
-        from selpred.analysis.cluster import spread
-        from selpred.analysis.registry import MetricChoice
-        from selpred.analysis.selection import Resampling, Selection
+        from selpred.analyses.ablate import ablate
         from selpred.api.references import opened
+        from selpred.inference.cluster import spread
+        from selpred.inference.resampling import Resampling
+        from selpred.metrics.registry import MetricChoice
+        from selpred.samples.selection import Selection
 
         selection = Selection(as_tuple(signal), loss, as_tuple(by), where, as_tuple(split), nulls)
         choice = MetricChoice(as_tuple(metric), bins, bin_closed)

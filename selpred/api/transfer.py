@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from selpred.api.base import FilePath, StoreBase
+from selpred.api.base import StoreBase
 from selpred.api.result import Result
+from selpred.arguments import FilePath
 from selpred.errors import SelpredError, counted
 from selpred.model import STATUSES, UNCHANGED
 from selpred.result import Findings, provenance

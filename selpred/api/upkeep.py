@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace as replaced
 from typing import TYPE_CHECKING, Literal
 
-from selpred.api.base import FilePath, Names, StoreBase, as_tuple
+from selpred.api.base import StoreBase
 from selpred.api.result import Result
+from selpred.arguments import FilePath, Names, as_tuple
 from selpred.errors import UsageError, counted, quoted
 from selpred.model import DEFAULT_SEED, DEFAULT_SHARES, Run
 from selpred.result import Findings, provenance
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
 class Upkeep(StoreBase):
     def runs(self, run: str | None = None, *, output: FilePath | None = None) -> Result:
         """A row per stored run, or per run that the name or glob `run` matches."""
-        from selpred.analysis.inventory import list_runs
         from selpred.api.references import stored_runs
+        from selpred.manage.inventory import list_runs
         from selpred.store import access, catalog
 
         is_new = run is None and not self.path.exists()
@@ -35,7 +36,7 @@ class Upkeep(StoreBase):
 
     def sql(self, query: str, *, output: FilePath | None = None, save: bool = False) -> Result:
         """Run one read-only query over the views and macros, and any data files that it names."""
-        from selpred.analysis.sql import named_files, run_query
+        from selpred.manage.sql import named_files, run_query
         from selpred.store import access
 
         files = named_files(query, self.path)
@@ -45,7 +46,7 @@ class Upkeep(StoreBase):
 
     def derive(self, name: str, expression: str, *, replace: bool = False) -> Result:
         """Define a signal as a SQL formula over signals and tags, for stored and later runs."""
-        from selpred.analysis.derive import derive
+        from selpred.manage.derive import derive
 
         with self._changing() as (connection, _):
             findings = derive(connection, name, expression, replace=replace)
@@ -63,7 +64,7 @@ class Upkeep(StoreBase):
 
         They hold for every run of the dataset, can change, and hide a run's own of that key.
         """
-        from selpred.analysis.assignment import tag
+        from selpred.manage.assignment import tag
 
         wanted = _tag_values(tags) | dict.fromkeys(as_tuple(remove))
         if not wanted:
@@ -85,7 +86,7 @@ class Upkeep(StoreBase):
 
         A split holds for every run of the dataset, and once set it can't change.
         """
-        from selpred.analysis.assignment import split
+        from selpred.manage.assignment import split
 
         with self._changing(run) as (connection, runs):
             findings = split(connection, runs, shares=shares, seed=seed, to=to, where=where)
@@ -108,7 +109,7 @@ class Upkeep(StoreBase):
         """
         import polars as pl
 
-        from selpred.analysis.derive import forget
+        from selpred.manage.derive import forget
         from selpred.store import catalog, labels
 
         signals = as_tuple(signal)

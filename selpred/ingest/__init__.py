@@ -1,1 +1,1 @@
-"""Reading the files people have into runs: readers, mapping, validation, loading."""
+"""Reading files into runs. Data flows formats -> cells -> columns (or logs) -> load."""

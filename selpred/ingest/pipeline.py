@@ -7,22 +7,23 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 
 from selpred.errors import InputError, UsageError, listing, quoted
-from selpred.ingest import inputs, loading, summary
+from selpred.ingest.columns.outcomes import OutcomeTable
+from selpred.ingest.columns.truth import Truth
+from selpred.ingest.formats import inputs
+from selpred.ingest.formats.sources import Source
+from selpred.ingest.formats.table import Table
+from selpred.ingest.load import loading, summary
+from selpred.ingest.load.staging import StagedRun
+from selpred.ingest.logs import detection
 from selpred.ingest.options import IngestOptions
-from selpred.ingest.outcomes import OutcomeTable
-from selpred.ingest.readers import structured
 from selpred.ingest.records import Batch, RunInfo
-from selpred.ingest.sources import Source
 from selpred.ingest.spool import Spool
-from selpred.ingest.staging import StagedRun
-from selpred.ingest.table import Table
-from selpred.ingest.truth import Truth
 from selpred.model import DEFAULT_DATASET
-from selpred.overlap import ahead, behind
 from selpred.progress import progress_bar
 from selpred.result import Findings
 from selpred.store import catalog
 from selpred.store.connection import Connection
+from selpred.threads import behind, prefetch
 
 # Each pass settles at least one doubt, and few files have any.
 _MAX_PASSES = 6
@@ -46,7 +47,7 @@ def prepare(sources: Sequence[object], options: IngestOptions) -> Iterator[Prepa
     with closing(Spool()) as spool:
         with ExitStack() as stack:
             given = inputs.opened(sources, options, stack)
-            files = structured.without_companions([s for s in given if isinstance(s, Source)])
+            files = detection.without_companions([s for s in given if isinstance(s, Source)])
             given = [entry for entry in given if isinstance(entry, Table) or entry in files]
             truth = _truth(options, stack)
             advance = stack.enter_context(progress_bar("Reading", sum(f.size for f in files)))
@@ -111,7 +112,7 @@ def _read(
     given: inputs.Input, options: IngestOptions, truth: Truth | None, spool: Spool
 ) -> list[StagedRun]:
     if isinstance(given, Source) and options.records is None:
-        reader = structured.reader_for(given)
+        reader = detection.reader_for(given)
         if reader is not None:
             for name in options.given().keys() & _TABLE_OPTIONS:
                 raise UsageError(
@@ -125,7 +126,7 @@ def _read(
             return runs
     plain = inputs.as_table(given, options)
     read = plain.read
-    plain.read = lambda table: ahead(read(table))
+    plain.read = lambda table: prefetch(read(table))
     table = truth.joined(plain) if truth else plain
     outcomes = OutcomeTable(table, options)
     for _ in range(_MAX_PASSES):

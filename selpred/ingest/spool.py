@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from selpred.ingest import limits
-from selpred.ingest.sources import no_room
+from selpred.ingest.formats.sources import no_room
 
 MEMORY_BYTES = 24 * limits.MIB
 # estimated_size leaves out the fixed part of each text cell.

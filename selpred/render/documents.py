@@ -8,6 +8,7 @@ from datetime import date, time
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
+from selpred.notes import is_warning, warnings_first
 from selpred.render import layouts
 from selpred.render.escaping import for_markdown
 from selpred.result import Findings
@@ -26,7 +27,7 @@ def as_text(findings: Findings, format: str) -> str:
 
 def about(findings: Findings) -> dict[str, Any]:
     """All of the JSON document but its rows."""
-    keys = ("counts", "assumptions", "provenance")
+    keys = ("counts", "assumptions", "provenance", "warnings")
     return {key: _strict(getattr(findings, key)) for key in keys}
 
 
@@ -96,7 +97,9 @@ def as_markdown(findings: Findings) -> str:
         for cells in zip(*(column.cells for column in table.columns), strict=True):
             lines.append(_markdown_row([for_markdown(cell) for cell in cells]))
     if findings.assumptions:
-        lines += ["", *(f"- {for_markdown(note)}" for note in findings.assumptions)]
+        lines.append("")
+        for note in warnings_first(findings.assumptions):
+            lines.append(f"- {'**Warning:** ' if is_warning(note) else ''}{for_markdown(note)}")
     return "\n".join(lines) + "\n"
 
 

@@ -9,6 +9,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from selpred.notes import is_warning, warnings_first
 from selpred.render import layouts
 from selpred.render.escaping import for_terminal
 from selpred.render.tables import Column, Footnotes, Table
@@ -49,7 +50,8 @@ def show_notes(notes: Sequence[str]) -> None:
 
 
 def _wrapped_notes(notes: Sequence[str]) -> list[str]:
-    return [_wrapped(f"note: {note}", indent=6) for note in notes]
+    labelled = (("warning: " if is_warning(n) else "note: ", n) for n in warnings_first(notes))
+    return [_wrapped(label + note, indent=len(label)) for label, note in labelled]
 
 
 def _wrapped(text: str, indent: int = 0) -> str:

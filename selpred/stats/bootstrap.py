@@ -10,8 +10,8 @@ import numpy as np
 
 from selpred.stats import kernel
 from selpred.stats.cells import Cells, Floats, Job, Kind
+from selpred.stats.numpy_kernel import Twin
 from selpred.stats.tasks import Task
-from selpred.stats.twin import Twin
 from selpred.stats.weights import poisson_steps, seed_key
 
 # A block is the work between two looks at Ctrl-C and progress: ten milliseconds or so.

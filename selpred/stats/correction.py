@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from selpred.stats.cells import Floats
+from selpred.stats.clustered import LEAST_ERROR, Design, Rate, critical_value
 from selpred.stats.intervals import Interval
-from selpred.stats.survey import LEAST_ERROR, Design, Rate, critical_value
 
 # Rogan-Gladen divides by Youden's J, and is too unstable to report at this J or below.
 LEAST_YOUDEN = 0.1

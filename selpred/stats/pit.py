@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from selpred.stats.cells import Floats
+from selpred.stats.clustered import Design
 from selpred.stats.intervals import Interval
-from selpred.stats.survey import Design
 
 _ADAPTIVE_BINS = 10
 

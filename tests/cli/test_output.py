@@ -32,11 +32,11 @@ def nasty(store):
     return ["evaluate", NASTY[1], "--by", "topic", "--metric", "risk", "--resamples", 0]
 
 
-def test_json_has_the_four_keys_and_parquet_carries_the_same(runs, cli):
+def test_json_has_the_five_keys_and_parquet_carries_the_same(runs, cli):
     document = printed(
         cli("compare", "a", "b", "--resamples", 100, "--format", "json", "-o", "r.parquet")
     )
-    assert list(document) == ["rows", "counts", "assumptions", "provenance"]
+    assert list(document) == ["rows", "counts", "assumptions", "provenance", "warnings"]
     assert document["provenance"]["seed"] == 42
     assert pl.read_parquet("r.parquet").to_dicts() == document.pop("rows")
     assert json.loads(parquet.read_metadata("r.parquet").metadata[b"selpred"]) == document

@@ -7,8 +7,8 @@ import pytest
 
 from selpred.errors import InputError
 from selpred.ingest import pipeline
+from selpred.ingest.load.staging import LONG_TABLES, SIGNALS
 from selpred.ingest.options import IngestOptions
-from selpred.ingest.staging import LONG_TABLES, SIGNALS
 from selpred.store import access
 
 

@@ -1,0 +1,1 @@
+"""A file or folder per verb. `catalog` lists them."""

@@ -1,0 +1,188 @@
+"""`ablate`: which of a run's signals ranks its errors best, allowing for the search."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from selpred.errors import SelpredError, counted, listing, quoted
+from selpred.inference import differences
+from selpred.inference.builder import ResultBuilder, cohort_name, directions, known, resampling_note
+from selpred.inference.differences import BETTER, Difference
+from selpred.inference.estimation import Job, estimate
+from selpred.inference.resampling import Resampling
+from selpred.metrics.registry import MetricChoice
+from selpred.result import Findings
+from selpred.samples import signals
+from selpred.samples.reader import Sample, SampleReader, signal_column
+from selpred.samples.rows import Population, Ranker, Rows
+from selpred.samples.selection import Arm, Selection
+from selpred.stats.intervals import simultaneous
+
+# The baseline with no skill: every answer ties.
+CONSTANT = "constant"
+# On noise its intervals hold their level; those of aurc name a false winner too often.
+DECIDING_METRIC = "augrc"
+
+Row = dict[str, Any]
+
+
+def ablate(
+    reader: SampleReader,
+    arm: Arm,
+    selection: Selection,
+    choice: MetricChoice,
+    resampling: Resampling,
+    baseline: str | None = None,
+) -> Findings:
+    columns = reader.columns(arm.run)
+    baseline = baseline or arm.signal or ("llm" if "llm" in columns.signals else CONSTANT)
+    # In the run's own spelling, so that no signal is set against itself.
+    baseline = columns.spelling(baseline)
+    selection = replace(selection, signal=tuple(map(columns.spelling, selection.signal)))
+    sample = _read(reader, arm.run, selection, baseline)
+    reader.release()
+    population = Population.of(sample)
+    builder = ResultBuilder()
+    builder.read(sample)
+    builder.used(population)
+    found = _differences(sample, population, baseline, selection.by, choice, resampling)
+    metrics = {difference.metric.name: difference.metric for _, difference in found}
+    for name in metrics:
+        _hold_together([pair for pair in found if pair[1].metric.name == name], resampling)
+    rows = [row for row, _ in found]
+    builder.notes.append(
+        resampling_note(resampling, exact="they hold for all signals and cohorts at once")
+    )
+    if list(metrics) != [DECIDING_METRIC]:
+        builder.notes.append(f"Only {DECIDING_METRIC} gets a verdict: it rarely crowns noise.")
+    parameters = {
+        "runs": [arm.run],
+        "baseline": baseline,
+        **selection.parameters(),
+        **choice.parameters(),
+        **resampling.parameters(),
+    }
+    return builder.findings(
+        "ablate",
+        differences.as_frame(rows),
+        parameters,
+        seed=resampling.seed,
+        conclusions=_conclusions(rows, baseline) + directions(metrics.values()),
+    )
+
+
+def _read(reader: SampleReader, run: str, selection: Selection, baseline: str) -> Sample:
+    """The run with the baseline as its first signal."""
+    wanted = selection.signal or (signals.ALL,)
+    if baseline != CONSTANT:
+        sample = reader.read(Arm(run), replace(selection, signal=(baseline, *wanted)))
+    else:
+        sample = reader.read(Arm(run), replace(selection, signal=wanted))
+        frame = sample.frame.with_columns(pl.lit(-np.inf).alias(signal_column(CONSTANT)))
+        others = (name for name in sample.signals if name != CONSTANT)
+        sample = replace(sample, frame=frame, signals=(CONSTANT, *others))
+    if len(sample.signals) < 2:
+        raise SelpredError(
+            " ".join(
+                [f"run {quoted(run)} has no signal to set against {baseline}.", *sample.notes]
+            ),
+            f"Pass --baseline {CONSTANT} to test against no skill, or `selpred derive` a signal.",
+        )
+    return sample
+
+
+def _differences(
+    sample: Sample,
+    population: Population,
+    baseline: str,
+    by: Sequence[str],
+    choice: MetricChoice,
+    resampling: Resampling,
+) -> list[tuple[Row, Difference]]:
+    """Every signal against the baseline in every cohort, the best signal first."""
+    rankers = Ranker.all_of(sample)
+    if not choice.metric:
+        choice = replace(choice, metric=(DECIDING_METRIC, "aurc"))
+    metrics = choice.for_arms([Rows(population.frame, r) for r in rankers], sample.signal_choices)
+    cohorts = list(population.cohorts(by))
+    jobs = [Job(Rows(cohort.frame, ranker), metrics) for ranker in rankers for cohort in cohorts]
+    results = list(estimate(jobs, population.n_groups, resampling, description=sample.run.name))
+    per_signal = []
+    for position, name in enumerate(sample.signals[1:], start=1):
+        labels = {"run": sample.run.name, "signal": name}
+        labels |= {"baseline": sample.run.name, "baseline_signal": baseline}
+        own = results[position * len(cohorts) :]
+        per_signal.append(
+            [
+                ({**labels, **cohort.labels, **difference.columns(resampling)}, difference)
+                for cohort, olds, news in zip(cohorts, results, own, strict=False)
+                for difference in map(Difference, olds, news)
+            ]
+        )
+    per_signal.sort(key=lambda found: -(found[0][0]["estimate"] or 0) * metrics[0].better)
+    return [pair for found in per_signal for pair in found]
+
+
+def _hold_together(family: Sequence[tuple[Row, Difference]], resampling: Resampling) -> None:
+    """Give one metric's rows simultaneous intervals, the matching p-values, and verdicts."""
+    for row, _ in family:
+        # A signal that ranks as the baseline does has p = 1, and nothing to adjust.
+        row["p_adjusted"] = 1.0 if row["p_value"] == 1 else None
+    varying = [(row, difference) for row, difference in family if row["ci_low"] is not None]
+    if varying:
+        estimates = np.array([difference.value for _, difference in varying])
+        replicates = np.column_stack([np.asarray(d.replicates()) for _, d in varying])
+        scale = max(difference.scale for _, difference in varying)
+        columns = simultaneous(estimates, replicates, resampling.level, scale)
+        for (row, _), low, high, adjusted in zip(varying, *columns, strict=True):
+            row |= {
+                "ci_low": known(low),
+                "ci_high": known(high),
+                # An adjusted p-value is never the smaller one.
+                "p_adjusted": known(np.maximum(adjusted, row["p_value"])),
+                "method": "simultaneous group bootstrap",
+            }
+    for row, difference in family:
+        decides = row["metric"] == DECIDING_METRIC
+        row["verdict"] = (
+            differences.verdict(difference.metric, row, resampling) if decides else None
+        )
+
+
+def _conclusions(rows: Sequence[Row], baseline: str) -> list[str]:
+    decided = [row for row in rows if row["verdict"]]
+    overall = [row for row in decided if row["cohort_key"] is None and row["estimate"] is not None]
+    if not overall:
+        return []
+    against = "no skill" if baseline == CONSTANT else baseline
+    overall.sort(key=lambda row: row["estimate"])
+    winners = [row for row in overall if row["verdict"] == BETTER]
+    if not winners:
+        sentences = [
+            f"No signal clearly ranks errors better than {against}, "
+            f"allowing for the {counted(len(overall), 'signal')} tried."
+        ]
+    else:
+        best = winners[0]
+        sentences = [
+            f"{best['signal']} ranks errors best: {DECIDING_METRIC} "
+            f"{best['candidate_estimate']:.4g}, against {best['baseline_estimate']:.4g} for "
+            f"{against}."
+        ]
+    if len(winners) > 1:
+        first, second = (Arm(row["run"], row["signal"]) for row in winners[:2])
+        sentences.append(
+            f"Also better than {against}: {listing(row['signal'] for row in winners[1:])}. Their "
+            f"order is not tested here; for that: selpred compare {second} {first}"
+        )
+    local = [
+        f"{row['signal']} in {cohort_name(row)}"
+        for row in decided
+        if row["verdict"] == BETTER and row["signal"] not in {w["signal"] for w in winners}
+    ]
+    return sentences + ([f"Better in a cohort only: {listing(local, 8)}."] if local else [])

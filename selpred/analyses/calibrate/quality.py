@@ -1,0 +1,59 @@
+"""How well a calibrator predicts its target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from selpred.inference import intervals
+from selpred.inference.builder import joined, known
+from selpred.inference.estimation import Job, estimate
+from selpred.inference.resampling import Resampling
+from selpred.metrics import metric
+from selpred.metrics.registry import MetricChoice
+from selpred.samples.reader import Sample, signal_column
+from selpred.samples.rows import Population, Ranker, Rows
+from selpred.stats.cells import Floats
+
+
+def quality_rows(
+    sample: Sample,
+    population: Population,
+    scored: dict[str, pl.Series],
+    target: Floats,
+    kind: str,
+    resampling: Resampling,
+) -> Iterator[dict[str, Any]]:
+    """The calibrator's out-of-fold values against its target, beside each signal that it reads."""
+    frame = population.frame.with_columns(
+        *(column.alias(signal_column(name)) for name, column in scored.items()),
+        correct=pl.Series(target),
+        loss=pl.Series(1 - target),
+    )
+    ranking, fit = ["auroc"], list(map(MetricChoice().get, ("brier", "ece")))
+    if kind == "loss":
+        mse = metric.mean("mse", metric.LOWER, lambda rows: (rows.signal - rows.correct) ** 2)
+        ranking, fit = ["augrc"], [mse]
+    jobs = []
+    for name, column in scored.items():
+        ranker = Ranker(name, column.is_between(0, 1).all())
+        metrics = [*map(MetricChoice().get, ranking), *(fit if ranker.is_probability else ())]
+        jobs.append(Job(Rows(frame, ranker), metrics))
+    results = estimate(jobs, population.n_groups, resampling, description=sample.run.name)
+    for name, estimates in zip(scored, results, strict=True):
+        for found in estimates:
+            spread = intervals.of_estimate(found, resampling)
+            yield {
+                "run": sample.run.name,
+                "signal": name,
+                "metric": found.metric.name,
+                "cohort_key": None,
+                "cohort_value": None,
+                "estimate": known(found.value),
+                **spread.columns,
+                "n": found.n,
+                "n_groups": found.n_groups,
+                "note": joined([*found.notes, *spread.notes]),
+            }

@@ -1,0 +1,193 @@
+"""What `evaluate` and `compare` add for forecasts: each row's scores, and what to say of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from selpred.errors import counted, listing, quoted
+from selpred.inference.builder import cohort_name, joined
+from selpred.metrics import forecasts
+from selpred.samples.reader import IS_ANSWERED, Sample, SampleReader
+from selpred.samples.rows import Population, Rows
+from selpred.stats import forecast_scores, pit
+from selpred.stats.cells import Floats
+from selpred.stats.paired import holm
+from selpred.stats.splitting import unit_hash
+from selpred.store.connection import Connection
+
+COVERAGE = "interval_coverage"
+
+_SCORES = """
+SELECT row_index, crps, crps_fair, nll, pit, n_draws, dropped_draws, n_below, n_equal, mean, sd,
+    low, high, truth_value AS outcome
+FROM _selpred.forecasts JOIN _selpred.outcomes USING (run_id, row_index)
+WHERE run_id = ? ORDER BY row_index
+"""
+_DRAWS = """
+SELECT draws FROM _selpred.forecasts
+WHERE run_id = ? AND row_index >= ? AND row_index < ? ORDER BY row_index
+"""
+_DRAWS_AT_ONCE = 2_000_000
+_HISTOGRAM_BINS = 10
+# An ensemble's own shortfall in coverage is worth a note from this size.
+_NOTABLE_SHORTFALL = 0.005
+
+Row = dict[str, Any]
+
+
+def with_scores(reader: SampleReader, sample: Sample, interval: float) -> Sample:
+    """A sample of forecasts, as it was read, with the columns that their metrics need."""
+    scores = reader.connection.frame(_SCORES, [sample.run.run_id])
+    if interval != forecast_scores.STORED_LEVEL:
+        low, high = _central_interval(reader.connection, sample.run.run_id, scores, interval)
+        scores = scores.with_columns(
+            low=pl.Series(low, nan_to_null=True), high=pl.Series(high, nan_to_null=True)
+        )
+    scores = scores.with_columns(
+        width=pl.col("high") - pl.col("low"),
+        covered=pl.col("outcome").is_between("low", "high").cast(pl.Float64),
+    ).drop("row_index", "mean", "sd", "low", "high", "outcome")
+    assert sample.stored_at is not None
+    sample = replace(sample, frame=sample.frame.hstack(scores[sample.stored_at]))
+    counts = _counts(sample)
+    notes = (*sample.notes, *_notes(sample, counts, interval))
+    return replace(sample, notes=notes, forecast_counts=counts)
+
+
+def _central_interval(
+    connection: Connection, run_id: int, scores: pl.DataFrame, level: float
+) -> tuple[Floats, Floats]:
+    mean, sd = scores["mean"].to_numpy(), scores["sd"].to_numpy()
+    low, high = forecast_scores.gaussian_central_interval(mean, sd, level)
+    sizes = scores["n_draws"].fill_null(0).to_numpy().astype(np.int64)
+    step = max(_DRAWS_AT_ONCE // max(int(sizes.max()), 1), 1)
+    for first in range(0, len(sizes) if sizes.any() else 0, step):
+        rows = slice(first, first + step)
+        lists = connection.table(_DRAWS, [run_id, first, first + step])["draws"]
+        draws = lists.combine_chunks().flatten().to_numpy()
+        ends = forecast_scores.ensemble_central_interval(draws, sizes[rows], level)
+        low[rows], high[rows] = np.where(sizes[rows] > 0, ends, (low[rows], high[rows]))
+    return low, high
+
+
+def _counts(sample: Sample) -> dict[str, int]:
+    """The degenerate forecasts among the scored ones, and those that are not held out."""
+    scored = sample.frame.filter(IS_ANSWERED)
+    found = {
+        "no_spread": scored["nll"].null_count(),
+        "dropped_draws": int(sample.frame["dropped_draws"].sum()),
+    }
+    for split in ("train", "dev"):
+        groups = scored.filter(pl.col("split") == split)["group_id"]
+        found |= {f"{split}_rows": len(groups), f"{split}_groups": groups.n_unique()}
+    return found
+
+
+def _notes(sample: Sample, found: dict[str, int], interval: float) -> list[str]:
+    run, notes = quoted(sample.run.name), []
+    seen = [
+        f"{counted(found[f'{split}_rows'], f'{split} row')} in "
+        f"{counted(found[f'{split}_groups'], 'group')}"
+        for split in ("train", "dev")
+        if found[f"{split}_rows"]
+    ]
+    if seen:
+        notes.append(
+            f"Not held out: {run} is evaluated on {' and '.join(seen)}. Scores on data that a "
+            "model has seen flatter it; pass --split test."
+        )
+    draws = sample.frame.filter(IS_ANSWERED)["n_draws"].cast(pl.Float64).sort().to_numpy()
+    attainable = pit.attainable_coverage(draws, interval).mean() if len(draws) else interval
+    if interval - attainable >= _NOTABLE_SHORTFALL:
+        notes.append(
+            f"Even if they are perfect, ensembles of this size cover only about {attainable:.0%} "
+            f"with their {interval * 100:g}% intervals, and crps is higher for fewer draws; "
+            "crps_fair and pit_ks allow for the size."
+        )
+    return notes
+
+
+def with_jitter(population: Population, items_are_rows: bool, seed: int) -> Population:
+    """Give each row a uniform number that follows its id, or its rank in the canonical order."""
+    ids = pl.int_range(pl.len()) if items_are_rows else pl.format("{}/{}", "item", "repeat")
+    keys = population.frame.select(ids.cast(pl.String).cast(pl.Binary)).to_series().to_numpy()
+    jitter = pl.Series(forecasts.JITTER, unit_hash(keys, f"pit {seed}"), pl.Float64)
+    return replace(population, frame=population.frame.with_columns(jitter))
+
+
+def histogram(rows: Rows) -> list[Row]:
+    """The PITs in equal bins, which are equally full for calibrated forecasts."""
+    sizes, _ = np.histogram(forecasts.continuous_pits(rows), _HISTOGRAM_BINS, (0, 1))
+    return [
+        {"bin_low": index / _HISTOGRAM_BINS, "bin_high": (index + 1) / _HISTOGRAM_BINS, "n": n}
+        for index, n in enumerate(sizes.tolist())
+    ]
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A result's row of interval coverage, set against what perfect forecasts would reach."""
+
+    row: Row
+    expected: float
+    p_value: float
+
+    @classmethod
+    def of(cls, row: Row, rows: Rows, interval: float) -> Shortfall:
+        expected = pit.attainable_coverage(rows.column("n_draws")[rows.answered], interval)
+        design = forecasts.design(rows)
+        p_value = pit.shortfall_p_value(rows.column("covered")[rows.answered], expected, design)
+        return cls(row, design.mean(expected), p_value)
+
+
+def under_covered(shortfalls: Sequence[Shortfall], level: float) -> list[Row]:
+    """Those that stay significant under Holm's correction, worst first. Their rows get a note."""
+    found = []
+    for shortfall, adjusted in zip(shortfalls, holm([s.p_value for s in shortfalls]), strict=True):
+        if adjusted <= round(1 - level, 12):
+            row = shortfall.row
+            row["note"] = joined(filter(None, ["under-covered", row["note"]]))
+            found.append(
+                {key: row[key] for key in ("run", "cohort_key", "cohort_value")}
+                | {COVERAGE: row["estimate"], "expected": shortfall.expected}
+                | {"p_adjusted": float(adjusted)}
+            )
+    return sorted(found, key=lambda row: row[COVERAGE] - row["expected"])
+
+
+def coverage_in_words(found: Sequence[Row], n_runs: int, interval: float) -> str:
+    intervals = f"{interval * 100:g}% intervals"
+    if not found:
+        return f"No clear sign that the {intervals} cover too few outcomes."
+    shares = (
+        f"{_place(r, n_runs > 1)} ({r[COVERAGE]:.0%}, not {r['expected']:.0%})" for r in found
+    )
+    places = listing(shares, 8)
+    return f"Under-covered, with too few outcomes inside the {intervals}: {places}."
+
+
+def testing_note(n_tests: int) -> str:
+    adjusted = f", with Holm's correction over {n_tests:,} tests" if n_tests > 1 else ""
+    return f"Coverage is tested one-sided, allowing for groups and ensemble sizes{adjusted}."
+
+
+def calibration_in_words(rows: Sequence[Row]) -> list[str]:
+    """What the PITs say: they are not uniform where the interval of `pit_ks` leaves out 0."""
+    tested = [row for row in rows if row["metric"] == "pit_ks" and row["ci_low"] is not None]
+    several = len({row["run"] for row in tested}) > 1
+    if places := dict.fromkeys(_place(row, several) for row in tested if row["ci_low"] > 0):
+        alone = " (each tested alone)" if len(tested) > 1 else ""
+        return [f"PITs are not uniform{alone}: {listing(places, 8)}."]
+    sentence = "The PITs could be uniform. A useless forecast can be calibrated too: go by crps."
+    return [sentence] if tested else []
+
+
+def _place(row: Row, with_run: bool) -> str:
+    if row["cohort_key"] is None:
+        return str(row["run"]) if with_run else "overall"
+    return f"{row['run']} {cohort_name(row)}" if with_run else cohort_name(row)

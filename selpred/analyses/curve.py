@@ -1,0 +1,122 @@
+"""`curve`: the points of each risk-coverage curve."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from selpred.analyses.common import details
+from selpred.errors import SelpredError, quoted
+from selpred.inference.builder import ResultBuilder, resampling_note
+from selpred.inference.estimation import draw
+from selpred.inference.resampling import Resampling
+from selpred.progress import progress_bar
+from selpred.result import Findings
+from selpred.samples.reader import SampleReader
+from selpred.samples.rows import Population, Ranker, Rows, count_groups
+from selpred.samples.selection import Arm, Selection
+from selpred.stats.cells import Floats, Integers
+from selpred.stats.curve import Curve, risk_coverage
+from selpred.stats.intervals import Interval, percentile_interval, wilson
+from selpred.stats.tasks import Sums
+
+_LABELS = ("run", "signal", "cohort_key", "cohort_value")
+_NUMBERS = ("threshold", "coverage", "selective_risk", "generalized_risk", "ci_low", "ci_high")
+POINTS = pl.Schema(
+    {**dict.fromkeys(_LABELS, pl.String), **dict.fromkeys(_NUMBERS, pl.Float64), "n": pl.Int64}
+)
+# A longer curve gets intervals at this many even steps of coverage.
+MOST_INTERVALS = 100
+
+
+def curve(
+    reader: SampleReader, arms: Sequence[Arm], selection: Selection, resampling: Resampling
+) -> Findings:
+    builder = ResultBuilder()
+    frames = [POINTS.to_frame()]
+    read = partial(reader.read, selection=selection)
+    samples = reader.each(arms, read, releasing=resampling.resamples > 0)
+    for arm, sample in zip(arms, samples, strict=True):
+        if not sample.signals:
+            raise SelpredError("a curve needs a signal.", sample.signal_choices)
+        population = Population.of(sample)
+        builder.read(sample)
+        builder.used(population)
+        if not sample.counts()["answered"]:
+            builder.notes.append(f"Run {quoted(arm.run)} has no answered row, and so no curve.")
+        cohorts = list(population.cohorts(selection.by))
+        for cohort in cohorts:
+            builder.attach(
+                "oracle", details.oracle(Rows(cohort.frame)), run=arm.run, **cohort.labels
+            )
+        for ranker in filter(None, Ranker.all_of(sample)):
+            for cohort in cohorts:
+                labels = {"run": arm.run, "signal": ranker.name, **cohort.labels}
+                points = _points(Rows(cohort.frame, ranker), population.n_groups, resampling)
+                texts = {name: pl.lit(text, pl.String) for name, text in labels.items()}
+                frames.append(points.with_columns(**texts).select(POINTS.names()))
+    exact = "Wilson's where rows are independent and losses are 0 or 1"
+    builder.notes.append(resampling_note(resampling, exact=exact))
+    if resampling.resamples:
+        builder.notes.append(
+            f"An interval is for the selective risk at its own threshold, at up to {MOST_INTERVALS}"
+            " points of a curve. A threshold picked from a curve carries no guarantee."
+        )
+    parameters = {"runs": list(map(str, arms)), **selection.parameters(), **resampling.parameters()}
+    return builder.findings("curve", pl.concat(frames), parameters, seed=resampling.seed)
+
+
+def _points(rows: Rows, n_groups: int, resampling: Resampling) -> pl.DataFrame:
+    answered = rows.answered
+    groups, signal, loss = rows.groups[answered], rows.signal[answered], rows.loss[answered]
+    points = risk_coverage(signal, loss, len(rows.groups))
+    ends = np.full((2, len(points.threshold)), np.nan)
+    if resampling.resamples and count_groups(groups) > 1:
+        marked = _marked(points)
+        if count_groups(groups) == len(groups) and np.isin(loss, (0, 1)).all():
+            risks, sizes = points.selective_risk[marked], points.accepted[marked]
+            intervals: list[Interval | None] = [
+                wilson(round(risk * size), int(size), resampling.level)
+                for risk, size in zip(risks, sizes, strict=True)
+            ]
+        else:
+            thresholds = points.threshold[marked]
+            intervals = _resampled(groups, signal, loss, thresholds, n_groups, resampling)
+        ends[:, marked] = np.transpose([interval or (np.nan, np.nan) for interval in intervals])
+    frame = pl.DataFrame(
+        points._asdict() | {"ci_low": ends[0], "ci_high": ends[1]}, nan_to_null=True
+    )
+    # Under --nulls last, the point that takes in the nulls has no threshold.
+    return frame.with_columns(
+        threshold=pl.when(pl.col("threshold").is_finite()).then("threshold"),
+        n=pl.col("accepted").cast(pl.Int64),
+    )
+
+
+def _marked(points: Curve) -> Integers:
+    """The points that get an interval."""
+    if len(points.coverage) <= MOST_INTERVALS:
+        return np.arange(len(points.coverage))
+    steps = points.coverage[-1] * (np.arange(1, MOST_INTERVALS + 1) / MOST_INTERVALS)
+    return np.unique(np.searchsorted(points.coverage, steps))
+
+
+def _resampled(
+    groups: Integers,
+    signal: Floats,
+    loss: Floats,
+    thresholds: Floats,
+    n_groups: int,
+    resampling: Resampling,
+) -> list[Interval | None]:
+    """The risk at each threshold, from totals over the stretches between thresholds."""
+    stretch = np.searchsorted(-thresholds, -signal)
+    task = Sums.of(groups, [loss, np.ones(len(loss))], stretch, len(thresholds))
+    with progress_bar("curve", resampling.resamples) as advance:
+        (totals,) = draw([task], n_groups, resampling, advance)
+    with np.errstate(invalid="ignore"):
+        risks = totals[:, 0::2].cumsum(axis=1) / totals[:, 1::2].cumsum(axis=1)
+    return [percentile_interval(column, resampling.level) for column in risks.T]

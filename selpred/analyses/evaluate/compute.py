@@ -1,0 +1,181 @@
+"""`evaluate`: metrics with intervals, for each run, signal and cohort."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import polars as pl
+
+from selpred.analyses.common import details, forecasts, kinds
+from selpred.analyses.evaluate.bounds import Bound
+from selpred.inference import intervals
+from selpred.inference.builder import (
+    ESTIMATES,
+    ResultBuilder,
+    directions,
+    joined,
+    known,
+    resampling_note,
+)
+from selpred.inference.estimation import Job, estimate
+from selpred.inference.resampling import Resampling
+from selpred.metrics.metric import Metric
+from selpred.metrics.registry import MetricChoice
+from selpred.progress import progress_bar
+from selpred.result import Findings
+from selpred.samples.reader import Sample, SampleReader
+from selpred.samples.rows import Population, Ranker, Rows
+from selpred.samples.selection import Arm, Selection
+from selpred.stats.bootstrap import usable_cores
+from selpred.threads import bounded_map
+
+
+def evaluate(
+    reader: SampleReader,
+    arms: Sequence[Arm],
+    selection: Selection,
+    choice: MetricChoice,
+    resampling: Resampling,
+    require: Sequence[str] = (),
+) -> Findings:
+    bounds = [Bound.parse(text) for text in require]
+    bounded = replace(choice, metric=tuple(bound.metric for bound in bounds))
+    choices = [choice, *([bounded] if bounds else [])]
+    selective = kinds.is_selective(arms, selection)
+
+    def read(arm: Arm) -> Sample:
+        return kinds.with_own_columns(reader, reader.read(arm, selection), choice)
+
+    def evaluated(sample: Sample) -> _Evaluated:
+        return _evaluate(sample, selection.by, choices, resampling, selective)
+
+    samples = reader.each(arms, read, releasing=resampling.resamples > 0)
+    builder = ResultBuilder()
+    rows: list[dict[str, Any]] = []
+    reported: list[Metric] = []
+    shortfalls: list[forecasts.Shortfall] = []
+    with progress_bar("Evaluating", len(arms)) as advance:
+        for part in bounded_map(evaluated, samples, min(len(arms), _runs_at_once(resampling))):
+            builder.include(part.builder)
+            rows += part.rows
+            reported += part.metrics
+            shortfalls += part.shortfalls
+            advance(1)
+    counts: dict[str, Any] = {}
+    conclusions = directions(reported)
+    if shortfalls:
+        found = counts["under_covered"] = forecasts.under_covered(shortfalls, resampling.level)
+        conclusions.insert(0, forecasts.coverage_in_words(found, len(arms), choice.interval))
+        builder.notes.append(forecasts.testing_note(len(shortfalls)))
+    conclusions = forecasts.calibration_in_words(rows) + conclusions
+    has_wilson = any(row["method"] == intervals.WILSON for row in rows)
+    exact = "Wilson's for proportions of independent rows" if has_wilson else ""
+    builder.notes.append(resampling_note(resampling, exact=exact))
+    parameters = {
+        "runs": list(map(str, arms)),
+        **selection.parameters(),
+        **choice.parameters(),
+        **resampling.parameters(),
+        "require": list(require),
+    }
+    return builder.findings(
+        "evaluate",
+        pl.DataFrame(rows, ESTIMATES),
+        parameters,
+        seed=resampling.seed,
+        counts=counts,
+        conclusions=conclusions,
+        failures=[breach for bound in bounds for breach in bound.breaches(rows)],
+    )
+
+
+def _runs_at_once(resampling: Resampling) -> int:
+    if resampling.cluster is not None:
+        return resampling.cluster.runs_at_once
+    # Resampling one run already keeps every thread busy.
+    return 1 if resampling.resamples else min(resampling.threads or usable_cores(), 8)
+
+
+@dataclass
+class _Evaluated:
+    metrics: list[Metric]
+    builder: ResultBuilder
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    shortfalls: list[forecasts.Shortfall] = field(default_factory=list)
+
+
+def _evaluate(
+    sample: Sample,
+    by: Sequence[str],
+    choices: Sequence[MetricChoice],
+    resampling: Resampling,
+    selective: bool,
+) -> _Evaluated:
+    population = Population.of(sample)
+    builder = ResultBuilder()
+    builder.read(sample)
+    builder.used(population)
+    if not sample.signals:
+        builder.notes.append(sample.signal_choices)
+    if sample.is_forecast:
+        population = forecasts.with_jitter(population, sample.run.items_are_rows, resampling.seed)
+        builder.attach("pit", forecasts.histogram(Rows(population.frame)), run=sample.run.name)
+    plans = []
+    for ranker in Ranker.all_of(sample):
+        whole = [Rows(population.frame, ranker)]
+        chosen = (
+            metric
+            for choice in choices
+            for metric in choice.for_arms(whole, sample.signal_choices, selective=selective)
+        )
+        plans.append((whole[0], list({metric.name: metric for metric in chosen}.values())))
+        if ranker and ranker.is_probability and whole[0].knows_correct:
+            bins = details.reliability(whole[0], choices[0].bins, choices[0].closed)
+            builder.attach("reliability", bins, run=sample.run.name, signal=ranker.name)
+    found = _Evaluated([metric for _, metrics in plans for metric in metrics], builder)
+    for row, rows in _rows(sample, population, plans, by, resampling):
+        found.rows.append(row)
+        # Coverage is the same under every signal, and is one test.
+        is_tested = row["metric"] == forecasts.COVERAGE and rows.ranker == plans[0][0].ranker
+        if is_tested and row["estimate"] is not None:
+            found.shortfalls.append(forecasts.Shortfall.of(row, rows, choices[0].interval))
+    return found
+
+
+def _rows(
+    sample: Sample,
+    population: Population,
+    plans: Sequence[tuple[Rows, list[Metric]]],
+    by: Sequence[str],
+    resampling: Resampling,
+) -> Iterator[tuple[dict[str, Any], Rows]]:
+    cohorts = list(population.cohorts(by, sample.frame))
+    jobs = [
+        Job(whole if cohort.key is None else Rows(cohort.frame, whole.ranker), metrics)
+        for whole, metrics in plans
+        for cohort in cohorts
+    ]
+    results = estimate(
+        jobs,
+        population.n_groups,
+        resampling,
+        description=sample.run.name,
+        resample_proportions=False,
+    )
+    for job, cohort, estimates in zip(jobs, cohorts * len(plans), results, strict=True):
+        for found in estimates:
+            spread = intervals.of_estimate(found, resampling)
+            row = {
+                "run": sample.run.name,
+                "signal": job.rows.ranker and job.rows.ranker.name,
+                "metric": found.metric.name,
+                **cohort.labels,
+                "estimate": known(found.value),
+                **spread.columns,
+                "n": found.n,
+                "n_groups": found.n_groups,
+                "note": joined([*found.notes, *spread.notes]),
+            }
+            yield row, job.rows

@@ -1,0 +1,134 @@
+"""Certifying one threshold on one arm's rows: which test applies, and what to say if it fails."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from numbers import Real
+
+import numpy as np
+import polars as pl
+
+from selpred.analyses.common.parts import CERTIFY, FIT, TEST
+from selpred.arguments import check_choice, check_share
+from selpred.errors import UsageError, counted
+from selpred.stats import risk_control
+from selpred.stats.risk_control import Claim, Part
+
+SELECTIVE, EXPECTED = "selective", "expected"
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What the user asked to have guaranteed. `max_risk` is in the units of the loss."""
+
+    max_risk: float
+    delta: float
+    guarantee: str
+    approximate: bool
+    per_cohort: bool
+    max_loss: float | None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.max_risk, Real) and 0 < self.max_risk < math.inf):
+            raise UsageError(f"--max-risk {self.max_risk} is not above 0.", "For 5%, write 0.05.")
+        check_share("--delta", self.delta, example=0.1)
+        check_choice("--guarantee", self.guarantee, [SELECTIVE, EXPECTED])
+        if self.approximate and self.guarantee == EXPECTED:
+            raise UsageError("--approximate is for the selective guarantee.", "Leave it out.")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of trying to certify a threshold."""
+
+    threshold: float | None
+    method: str | None = None
+    p_value: float | None = None
+    # About how many more labelled groups would do, where there is no threshold.
+    labels_needed: int | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def part(rows: pl.DataFrame, bound: float) -> Part:
+    loss = rows["loss"].fill_null(0).to_numpy() / bound
+    return Part(rows["group"].to_numpy(), rows["rank_by"].to_numpy(), loss)
+
+
+def certify(rows: pl.DataFrame, goal: Goal, bound: float, delta: float, binary: bool) -> Outcome:
+    """From rows with a `role`, `group`, `loss` and `rank_by`. It reads no loss of a test row."""
+    fit, held = (part(rows.filter(role=role), bound) for role in (FIT, CERTIFY))
+    largest = int(np.bincount(rows["group"].to_numpy()).max(initial=1))
+    n_groups, notes = held.n_groups, list[str]()
+    test = _test(goal, largest, binary, n_groups, notes)
+    claim = Claim(goal.max_risk / bound, delta, test, largest)
+    if test == risk_control.CONFORMAL:
+        found = risk_control.conformal(held, claim.alpha, largest)
+    else:
+        found = risk_control.learn_then_test(fit, held, claim)
+    if found.threshold is not None:
+        return Outcome(found.threshold, test, found.p_value, notes=notes)
+    if not rows["rank_by"].is_finite().any():
+        return Outcome(None, test, notes=["there is no scored answer with a signal to accept"])
+    if test == risk_control.BETTING and n_groups >= risk_control.LEAST_GROUPS_FOR_T:
+        rough = risk_control.learn_then_test(fit, held, replace(claim, test=risk_control.T_TEST))
+        if rough.threshold is not None:
+            notes.append("--approximate would pass, with a guarantee that is only approximate")
+    # New labels are divided as these were, so only some of them would certify.
+    share = n_groups / rows["group"].n_unique() if n_groups else 0.4
+    needed = risk_control.groups_needed(fit.joined(held), n_groups, claim)
+    unit = "row" if largest == 1 else "group"
+    fewest = risk_control.fewest_groups(claim)
+    if needed is None and n_groups >= fewest:
+        notes.append(
+            "no threshold looks to be within the risk, so more labels are unlikely to help"
+        )
+        return Outcome(None, test, found.p_value, None, notes)
+    more = _roughly((max(needed or 0, fewest) - n_groups) / share)
+    notes.append(
+        f"{'about' if needed else 'at least'} {counted(more, f'more labelled {unit}')} "
+        f"{'would do' if needed else 'are needed'}"
+    )
+    if n_groups < fewest:
+        notes.append(f"it takes {counted(fewest, f'certifying {unit}')} even without an error")
+    return Outcome(None, test, found.p_value, more, notes)
+
+
+def _test(goal: Goal, largest: int, binary: bool, n_groups: int, notes: list[str]) -> str:
+    if goal.guarantee == EXPECTED:
+        return risk_control.CONFORMAL
+    if largest == 1 and binary:
+        return risk_control.BINOMIAL
+    if goal.approximate:
+        if n_groups >= risk_control.LEAST_GROUPS_FOR_T:
+            return risk_control.T_TEST
+        notes.append(
+            f"--approximate needs {risk_control.LEAST_GROUPS_FOR_T} certifying groups, so the "
+            "finite-sample test was used"
+        )
+    return risk_control.HOEFFDING_BENTKUS if largest == 1 else risk_control.BETTING
+
+
+def _roughly(count: float) -> int:
+    """Rounded up to two digits."""
+    whole = max(math.ceil(count), 1)
+    step: int = 10 ** max(len(str(whole)) - 2, 0)
+    return -(-whole // step) * step
+
+
+def is_binary(rows: pl.DataFrame, loss: str, bound: float) -> bool:
+    """Whether the loss is all or nothing: by its kind, and on every row that is not for testing."""
+    losses = rows.filter(pl.col("role") != TEST)["loss"].drop_nulls()
+    return loss in ("zero_one", "loss") and losses.is_in([0.0, bound]).all()
+
+
+def promised_coverage(rows: pl.DataFrame, goal: Goal, bound: float) -> float:
+    """The rows that the expected guarantee looks set to accept, by the fitting groups alone."""
+    fit = part(rows.filter(pl.col("role") == FIT, ~pl.col("moved")), bound)
+    certifying = rows.filter(role=CERTIFY).height
+    if not certifying or not len(fit.groups):
+        return 0.0
+    largest = np.bincount(rows["group"].to_numpy()).max()
+    margin = float(largest * len(fit.groups) / certifying)
+    threshold = risk_control.conformal(fit, goal.max_risk / bound, margin).threshold
+    return 0.0 if threshold is None else float(np.count_nonzero(fit.signal >= threshold))

@@ -1,0 +1,121 @@
+"""A certified threshold as a self-contained policy, checked against the stored signal."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from selpred.analyses.threshold import lineage
+from selpred.analyses.threshold.translation import translated
+from selpred.errors import SelpredError, quoted
+from selpred.model import RAW_PREFIX
+from selpred.policy import arrays, deciding, documents
+from selpred.policy.calibrator import Calibrator
+from selpred.policy.documents import Document
+from selpred.policy.formulas import Tree
+from selpred.samples import filters, signals
+from selpred.store import derived
+from selpred.store.columns import STORED, RunColumns
+from selpred.store.connection import Connection
+
+
+class _Trees:
+    """Follows signals down to what the run recorded."""
+
+    def __init__(self, connection: Connection, columns: RunColumns) -> None:
+        self._connection, self._columns = connection, columns
+        self.features: dict[str, str] = {}
+        self.calibrators: dict[str, Document] = {}
+
+    def of(self, name: str, kind: str | None = None) -> Tree:
+        name = self._columns.spelling(name)
+        signal = None if kind == "tag" else self._columns.signal(name)
+        if signal is None and name.startswith("secondary:"):
+            first, second, how = lineage.secondary_parts(name)
+            pair = [self.of(first), self.of(second)]
+            return ["signal", ["*", *pair] if how == "product" else ["/", ["+", *pair], 2.0]]
+        if signal is None or signal.origin == STORED:
+            return self._input(name.removeprefix(RAW_PREFIX), "signal" if signal else "tag")
+        recipe = derived.recipe(self._connection, name)
+        assert recipe is not None
+        if not isinstance(recipe, Calibrator):
+            return translated(self._connection, name, recipe, self.of)
+        self.calibrators[name] = recipe.content()
+        return ["calibrator", name, *map(self.of, recipe.features, recipe.kinds)]
+
+    def _input(self, name: str, kind: str) -> Tree:
+        if self.features.setdefault(name, kind) != kind:
+            raise SelpredError(
+                f"no policy was written: it would read {quoted(name)} as a signal and as a tag.",
+                "Rename one of them.",
+            )
+        return ["input", name]
+
+
+def policy_document(
+    connection: Connection,
+    columns: RunColumns,
+    signal: str,
+    thresholds: float | Mapping[str, float | None],
+    cohort_key: str | None,
+    nulls: str,
+    guarantee: Mapping[str, Any],
+) -> Document:
+    trees = _Trees(connection, columns)
+    formula, cohorts = trees.of(signal), None
+    if cohort_key is not None:
+        is_text = (
+            cohort_key in filters.COHORT_FIELDS or columns.spelling(cohort_key) in columns.tags
+        )
+        kind = "tag" if is_text else "signal"
+        tree = trees.of(cohort_key, kind)
+        cohorts = {"key": cohort_key, "kind": kind, "formula": tree, "thresholds": thresholds}
+    if not trees.features:
+        raise SelpredError(f"no policy was written: {quoted(signal)} reads nothing of an answer.")
+    content = {
+        "signal": signal,
+        "threshold": None if cohorts else thresholds,
+        "cohorts": cohorts,
+        "features": trees.features,
+        "nulls": nulls,
+        "guarantee": dict(guarantee),
+        "formula": formula,
+        "calibrators": trees.calibrators,
+    }
+    document = documents.sealed(deciding.KIND, content)
+    _check_agreement(connection, columns, deciding.Policy(document))
+    return document
+
+
+def _check_agreement(connection: Connection, columns: RunColumns, policy: deciding.Policy) -> None:
+    """Refuse a policy whose signal differs from the certified one in any bit, on any row."""
+    rows = connection.frame(
+        "SELECT item, group_id, ? AS dataset FROM _selpred.outcome_rows WHERE run_id = ? "
+        "ORDER BY row_index",
+        [columns.run.dataset, columns.run.run_id],
+    )
+
+    def feature(name: str, kind: str) -> pl.Series:
+        if kind == "tag":
+            return filters.cohort_values(connection, columns, name, rows.height)
+        values = signals.read(connection, columns, RAW_PREFIX + name, rows.height).values
+        return pl.Series(values, nan_to_null=True)
+
+    features = pl.DataFrame({name: feature(name, kind) for name, kind in policy.features.items()})
+    carried = arrays.decided(policy, features)["signal"].to_numpy()
+    stored = signals.read(connection, columns, policy.signal, rows.height)
+    fitted = lineage.calibrators(connection, columns, policy.signal)
+    # Training groups have out-of-fold values in the store.
+    compared = stored.recorded & ~lineage.trained(connection, fitted, rows, [])
+    same = (carried == stored.values) | (np.isnan(carried) & np.isnan(stored.values))
+    if len(differing := np.flatnonzero(compared & ~same)):
+        row = int(differing[0])
+        raise SelpredError(
+            f"no policy was written: it would compute {quoted(policy.signal)} as {carried[row]} "
+            f"on item {quoted(rows['item'][row])}, where the store has {stored.values[row]}.",
+            "In the formula, write constants as doubles (0.1e0), and CAST tags before comparing "
+            "them with numbers.",
+        )

@@ -1,1 +1,0 @@
-"""Analyses: one sample reader, one metric registry and one bootstrap serve them all."""

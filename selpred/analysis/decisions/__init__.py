@@ -1,1 +1,0 @@
-"""The ship decision: calibrators, certified thresholds, and the policies that carry them."""

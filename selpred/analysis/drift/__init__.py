@@ -1,1 +1,0 @@
-"""`drift`: whether stated confidence still holds, for each claim class."""

@@ -1,1 +1,0 @@
-"""`gaps`: the cohorts that need more cases or a better model."""

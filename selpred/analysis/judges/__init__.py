@@ -1,1 +1,0 @@
-"""LLM judges: their verdicts set against human labels."""

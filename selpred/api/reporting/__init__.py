@@ -1,1 +1,0 @@
-"""How `Store.report` composes the other verbs into a page."""

@@ -1,0 +1,1 @@
+"""Estimates, paired differences, intervals and corrections for multiplicity."""

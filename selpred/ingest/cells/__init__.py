@@ -1,0 +1,1 @@
+"""Stage 2: cells to numbers, text and times."""

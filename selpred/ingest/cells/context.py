@@ -1,0 +1,45 @@
+"""What the columns of one table share while it is read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from selpred.errors import counted
+from selpred.ingest.formats.table import Cells, Table
+from selpred.ingest.options import IngestOptions
+
+
+@dataclass(eq=False)
+class Reading:
+    """One table being read, in as many passes as it takes.
+
+    A column decides how to read its cells from those it has seen. If later ones overturn that, it
+    sets `stale`, and the table is read again with what was learnt. So no result depends on where
+    in the file a cell is, and a clean file is read once.
+    """
+
+    table: Table
+    options: IngestOptions
+    stale: bool = False
+    # The decimal marks that its number columns have shown beyond doubt.
+    decimal_marks: set[str] = field(default_factory=set)
+    _tallies: dict[tuple[str, str], tuple[str, int]] = field(default_factory=dict)
+
+    def begin_pass(self) -> None:
+        self.stale = False
+        self._tallies.clear()
+
+    def tally(self, cells: Cells, mask: pl.Series, remark: str) -> None:
+        """Count the marked cells towards one note, which shows the first of them."""
+        if count := int(mask.sum()):
+            first, earlier = self._tallies.get((cells.name, remark)) or (cells.first(mask), 0)
+            self._tallies[cells.name, remark] = (first, earlier + count)
+
+    def notes(self) -> list[str]:
+        notes = list(self.table.notes.values())
+        for (_, remark), (first, count) in self._tallies.items():
+            others = f" (and {counted(count - 1, 'more row')} like it)" if count > 1 else ""
+            notes.append(f"{first}{others} {remark}")
+        return notes

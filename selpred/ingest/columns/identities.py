@@ -1,0 +1,63 @@
+"""The fields that say which outcome a row is: item, repeat, group and split."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from selpred.ingest import fields
+from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.text import as_key, as_text, as_words, joined_key, looked_up
+from selpred.ingest.formats.table import Cells
+
+
+def identities(reading: Reading, given: Mapping[str, list[Cells]]) -> dict[str, pl.Series]:
+    """Those of the four fields that the table has."""
+    columns = {}
+    if "item" in given:
+        columns["item"] = as_key(
+            given["item"], "Give the row an id, or remove it if it is one of units or notes."
+        )
+    if "repeat" in given:
+        columns["repeat"] = _repeats(given["repeat"][0])
+    if "group" in given:
+        columns["group"] = _groups(reading, given["group"])
+    if "split" in given:
+        columns["split"] = _splits(reading, given["split"][0])
+    return columns
+
+
+def _repeats(cells: Cells) -> pl.Series:
+    plain = cells.values.dtype.is_integer()
+    numbers = (cells.values if plain else as_text(cells)).cast(pl.Float64, strict=False)
+    whole = (numbers == numbers.floor()) & numbers.is_between(0, 2**31 - 1)
+    cells.refuse(
+        ~whole.fill_null(False),
+        "is not a repeat's number",
+        "Number the repeats 0, 1, 2, or make the column part of the key with --map item=A,B.",
+    )
+    return numbers.cast(pl.Int32)
+
+
+def _groups(reading: Reading, columns: list[Cells]) -> pl.Series:
+    parts = [as_words(reading, cells) for cells in columns]
+    if len(parts) > 1:
+        some = pl.select(
+            pl.any_horizontal(pl.lit(part.is_not_null()) for part in parts)
+        ).to_series()
+        for cells, part in zip(columns, parts, strict=True):
+            remedy = "Fill in every part of the group, or none."
+            cells.refuse(some & part.is_null(), "leaves the group incomplete", remedy)
+    return joined_key(parts)
+
+
+def _splits(reading: Reading, cells: Cells) -> pl.Series:
+    text = as_words(reading, cells)
+    splits = looked_up(text, fields.SPLIT_WORDS, pl.String)
+    cells.refuse(
+        splits.is_null() & text.is_not_null(),
+        "is not train, dev or test",
+        f"Fix the cell, leave it empty for no split, or pass --tag {cells.name}.",
+    )
+    return splits

@@ -1,0 +1,252 @@
+"""A table's rows as outcomes: fields, signals and tags, chunk by chunk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import polars as pl
+
+from selpred.errors import InputError
+from selpred.ingest import fields
+from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.numbers import NumberColumn
+from selpred.ingest.cells.text import as_key, as_text, looked_up
+from selpred.ingest.cells.times import SMALLEST_EPOCH, TimeColumn
+from selpred.ingest.columns import extras, formex, shapes
+from selpred.ingest.columns.advice import advice
+from selpred.ingest.columns.answers import Answers
+from selpred.ingest.columns.draw_rows import DrawRows
+from selpred.ingest.columns.extras import Columns, Extra
+from selpred.ingest.columns.forecasts import Forecasts
+from selpred.ingest.columns.identities import identities
+from selpred.ingest.columns.long_form import widened
+from selpred.ingest.columns.mapping import Plan, plan_for
+from selpred.ingest.columns.runs import Rows, Runs
+from selpred.ingest.columns.verdicts import listed_tags
+from selpred.ingest.fields import folded
+from selpred.ingest.formats.table import Cells, Chunk, Table
+from selpred.ingest.options import IngestOptions
+from selpred.ingest.records import Batch
+
+
+class OutcomeTable:
+    """Reads a table in passes. The batches of a pass count only if `settled` then says so."""
+
+    def __init__(self, table: Table, options: IngestOptions) -> None:
+        self._table, self._options = table, options
+        self._reading = Reading(table, options)
+        self._columns: dict[str, None] = {}
+        self._plan = Plan()
+        self._unfit: set[str] = set()
+        self._text_roles: dict[str, list[str]] = {}
+        self._per_draw: set[str] = set()
+        self._extras: dict[tuple[str, str, str | None], Extra] = {}
+        self._active: list[tuple[str, Extra]] = []
+        self._answers = Answers(self._reading)
+        self._times = TimeColumn(self._reading)
+        self._values = NumberColumn(self._reading)
+        self._runs = Runs(table, options)
+
+    def batches(self) -> Iterator[Batch]:
+        self._runs = Runs(self._table, self._options)
+        self._reading.begin_pass()
+        self._answers.begin_pass()
+        for extra in self._extras.values():
+            extra.begin_pass()
+        long_rows = []
+        with closing(DrawRows(self._table)) as draw_rows:
+            for rows in self._all_rows():
+                if "signal" in self._plan.fields:
+                    long_rows.append(rows)
+                elif self._reading.stale:
+                    continue
+                elif "draw" in self._plan.fields:
+                    draw_rows.add(rows)
+                else:
+                    yield from self._runs.batches(rows)
+            if "draw" in self._plan.fields and not self._reading.stale:
+                yield from self._gathered(draw_rows)
+        if long_rows and not self._reading.stale:
+            yield from self._runs.batches(widened(self._table, long_rows))
+
+    def _all_rows(self) -> Iterator[Rows]:
+        started = False
+        for chunk in self._table.chunks():
+            if not self._columns.keys() >= set(chunk.frame.columns):
+                self._replan(chunk, started)
+            usable = self._answers.usable(chunk, self._plan)
+            if usable.frame.height:
+                started = True
+                yield self._rows(usable)
+        if not started:
+            raise self._table.empty()
+
+    def _gathered(self, draw_rows: DrawRows) -> Iterator[Batch]:
+        assert isinstance(self._answers, Forecasts)
+        for rows in draw_rows.gathered(self._plan):
+            signals = rows.signals.to_dict()
+            scored = self._answers.scored(rows.fields, signals)
+            yield from self._runs.batches(Rows(scored, pl.DataFrame(signals), *rows[2:]))
+        self._per_draw = draw_rows.per_draw
+
+    def settled(self) -> bool:
+        """Whether the last pass read every cell as the whole file shows it should be read."""
+        for _, extra in self._active:
+            extra.settle()
+        self._values.settle()
+        self._answers.settle()
+        self._times.settle()
+        if self._reading.stale:
+            return False
+        loss = self._answers.default_loss(self._plan.fields)
+        notes = [*self._reading.notes(), *self._answers.notes(), *self._advice()]
+        hashed_splits = "answer" in self._text_roles and "split" not in self._plan.fields
+        self._runs.finish(self._plan, loss, self._described(), notes, hashed_splits=hashed_splits)
+        return True
+
+    def _replan(self, chunk: Chunk, started: bool) -> None:
+        """Map the columns, again whenever JSON records bring new ones."""
+        self._learn_columns(chunk)
+        try:
+            plan = self._planned(chunk)
+        except InputError:
+            if self._table.format not in ("json", "jsonl"):
+                raise
+            for later in self._table.chunks():
+                self._learn_columns(later)
+            plan = self._planned(chunk)
+        roles = shapes.text_roles(plan, list(self._columns))
+        same = plan.fields == self._plan.fields and roles.keys() == self._text_roles.keys()
+        self._reading.stale |= started and not same
+        self._plan, self._text_roles = plan, roles
+        if type(self._answers) is not (reader := shapes.reader_of(plan)):
+            self._answers = reader(self._reading)
+        wanted: list[tuple[str, str, str | None]] = []
+        wanted += [(column, name, extras.SIGNAL) for name, column in plan.signals.items()]
+        wanted += [(column, folded(column), extras.TAG) for column in self._tag_columns()]
+        taken = plan.taken()
+        wanted += [
+            (column, folded(column), None) for column in self._columns if column not in taken
+        ]
+        for key in wanted:
+            if key not in self._extras:
+                self._extras[key] = Extra(self._reading, *key[1:])
+        self._active = [(key[0], self._extras[key]) for key in wanted]
+
+    def _learn_columns(self, chunk: Chunk) -> None:
+        self._columns |= dict.fromkeys(chunk.frame.columns)
+        self._table.check_width(len(self._columns))
+
+    def _planned(self, chunk: Chunk) -> Plan:
+        name, columns = self._table.name, list(self._columns)
+        options = self._reading.options = formex.completed(self._table, columns, self._options)
+        plan = plan_for(name, columns, options, unfit=self._unfit)
+        present = {f for f in plan.guessed - self._plan.guessed if plan.fields[f][0] in chunk.frame}
+        unfit = {f for f in present if not self._fits(f, self._cells(chunk, plan.fields[f][0]))}
+        if unfit:
+            self._unfit |= unfit | ({"value"} if "signal" in unfit else set())
+            plan = plan_for(name, columns, options, unfit=self._unfit)
+        shapes.adjust(plan, self._table, chunk, columns)
+        shapes.check_plan(name, plan, columns)
+        return plan
+
+    def _fits(self, field: str, cells: Cells) -> bool:
+        """Whether a column holds what its name suggests. A "time" of 0.8 seconds does not."""
+        if field not in ("time", "status", "signal") or cells.values.dtype.is_temporal():
+            return True
+        if cells.values.dtype.is_nested():
+            return False
+        text = as_text(cells).drop_nulls().unique()
+        if text.is_empty():
+            return True
+        if field == "status":
+            known = dict.fromkeys([*fields.STATUS_WORDS, *self._options.grade], True)
+            return looked_up(text, known, pl.Boolean).any()
+        numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+        if field == "signal":
+            return numbers.is_null().all()
+        durations = (numbers < SMALLEST_EPOCH).any() or text.str.contains(r"^\d+:[\d:.]+$").all()
+        return not (folded(cells.name) == "time" and durations)
+
+    def _tag_columns(self) -> list[str]:
+        item = self._plan.fields.get("item", [])
+        # A column that is called "group" says nothing that the field does not.
+        group = [] if "group" in self._plan.guessed else self._plan.fields.get("group", [])
+        keys = [*(item if len(item) > 1 else ()), *group]
+        return list(dict.fromkeys([*self._plan.tags, *keys, *self._plan.run_by]))
+
+    def _cells(self, chunk: Chunk, column: str) -> Cells:
+        return Cells.of(self._table, chunk, column)
+
+    def _rows(self, chunk: Chunk) -> Rows:
+        given = {
+            field: [self._cells(chunk, column) for column in columns]
+            for field, columns in (self._plan.fields | self._text_roles).items()
+        }
+        found = Columns()
+        for column, extra in self._active:
+            if column in chunk.frame:
+                extra.read(self._cells(chunk, column), chunk.absent.get(column), found)
+        signals = found.computed | found.signals
+        columns = identities(self._reading, given)
+        if "time" in given:
+            columns["time"] = self._times.read(given["time"][0])
+        if "tags" in given:
+            found.tags = listed_tags(given["tags"][0]) | found.tags
+        answers = self._answers.read(given, chunk, signals)
+        scores = _scores(answers)
+        for _, extra in self._active:
+            if extra.kind == extras.SIGNAL and extra.name in found.signals:
+                extra.watch(found.signals[extra.name], scores)
+        if "signal" in given:
+            columns["signal"] = as_key(given["signal"], "Name the signal, or remove the row.")
+            columns["value"] = self._values.read(given["value"][0], "Fix the cell, or empty it.")
+        if self._plan.run_by:
+            run_by = [self._cells(chunk, column) for column in self._plan.run_by]
+            columns["run"] = as_key(run_by, "Name the row's run, or remove the row.")
+        return Rows(
+            answers.with_columns(**columns, place=chunk.places),
+            *(pl.DataFrame(named) for named in (signals, found.tags, found.texts)),
+        )
+
+    def _described(self) -> dict[str, str]:
+        parts: dict[str, list[str]] = {column: [] for column in self._columns}
+        names = {"signal": "signal names", "value": "signal values"}
+        names |= {"truth": "labels"} if "judge" in self._plan.fields else {}
+        for field, columns in self._plan.fields.items():
+            for column in columns:
+                parts[column].append(names.get(field, field))
+        for column in self._plan.run_by:
+            parts[column].append("run")
+        for column, extra in self._active:
+            if extra.name in self._per_draw:
+                parts[column].append("left out (differs by draw)")
+            elif not (parts[column] and extra.kind == extras.TAG):
+                parts[column].append(extra.describe(column))
+        return {
+            column: " and ".join(roles) or "left out (--drop)" for column, roles in parts.items()
+        }
+
+    def _advice(self) -> Iterator[str]:
+        kinds = {column: extra.kind for column, extra in self._active}
+        hashed = "input" in self._text_roles
+        return advice(self._table.name, self._plan, kinds, self._options, hashed_items=hashed)
+
+
+def _scores(answers: pl.DataFrame) -> dict[str, pl.Series]:
+    """What is known only with the truth, for noticing a column that repeats it."""
+    scores: dict[str, pl.Series] = {}
+    if "correct" in answers:
+        scores |= {"correct": answers["correct"], "1 - correct": 1 - answers["correct"]}
+    if "loss" in answers:
+        scores["the loss"] = answers["loss"]
+    if "truth_value" in answers and answers["truth_value"].is_not_null().any():
+        truth = answers["truth_value"]
+        scores |= {"the truth": truth, "1 - the truth": 1 - truth}
+        if "prediction" in answers:
+            scores["the absolute error"] = (answers["prediction_value"] - truth).abs()
+        if "crps" in answers:
+            error = answers["prediction_value"] - truth
+            scores |= {"the error": error, "the negated error": -error}
+    return scores

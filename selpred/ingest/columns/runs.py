@@ -1,0 +1,114 @@
+"""Dividing a table's outcomes among its runs, and numbering those that have no id."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import polars as pl
+
+from selpred.errors import InputError
+from selpred.ingest import limits
+from selpred.ingest.columns.mapping import Plan
+from selpred.ingest.fields import folded
+from selpred.ingest.formats.table import Table, counting
+from selpred.ingest.options import IngestOptions
+from selpred.ingest.records import Batch, RunInfo
+
+# The manifest key that a column of each name fills, when it divides the runs.
+_MANIFEST_KEYS = {
+    **dict.fromkeys(("model", "llm", "model_name", "model_id"), "model"),
+    "mode": "mode",
+    "task": "task",
+    "run_id": "run_id",
+}
+
+
+class Rows(NamedTuple):
+    """Outcomes of any runs. `fields` has the column "run" under --run-by, and may lack "item"."""
+
+    fields: pl.DataFrame
+    signals: pl.DataFrame
+    tags: pl.DataFrame
+    texts: pl.DataFrame
+
+    def taking(self, rows: pl.Series) -> Rows:
+        return Rows(*(frame[rows] if frame.width else frame for frame in self))
+
+
+class _Run:
+    def __init__(self, info: RunInfo, tags: dict[str, str]) -> None:
+        self.info = info
+        self.first_tags = tags
+        self.rows = 0
+        self.digest = hashlib.sha256()
+        self.has_truth = False
+
+
+class Runs:
+    """The runs of one pass over a table."""
+
+    def __init__(self, table: Table, options: IngestOptions) -> None:
+        self._table, self._options = table, options
+        self._runs: dict[str | None, _Run] = {}
+
+    def batches(self, rows: Rows) -> Iterator[Batch]:
+        if "run" not in rows.fields:
+            yield self._batch(None, rows)
+            return
+        positions = rows.fields.select("run").with_row_index()
+        for name, index in positions.group_by("run", maintain_order=True).agg("index").iter_rows():
+            yield self._batch(name, rows.taking(pl.Series(index, dtype=pl.UInt32)))
+
+    def finish(
+        self,
+        plan: Plan,
+        loss: str,
+        columns: dict[str, str],
+        notes: list[str],
+        *,
+        hashed_splits: bool,
+    ) -> None:
+        """Fill in what only the whole table shows."""
+        for name, run in self._runs.items():
+            info = run.info
+            info.format, info.default_loss = self._table.format, loss
+            info.columns, info.notes = columns, notes
+            info.judged, info.hashed_splits = "judge" in plan.fields, hashed_splits
+            info.manifest = dict(self._table.manifest)
+            for column in map(folded, plan.run_by):
+                if column in _MANIFEST_KEYS and run.first_tags.get(column):
+                    info.manifest[_MANIFEST_KEYS[column]] = run.first_tags[column]
+            if info.items_are_rows:
+                # Runs pair by row number only where the same truths stand in the same order.
+                if info.judged and self._options.answers:
+                    run.digest = hashlib.sha256(self._options.answers.encode())
+                elif not run.has_truth:
+                    run.digest.update(repr((self._options.run or self._table.stem, name)).encode())
+                info.dataset = f"rows-{run.digest.hexdigest()[:12]}"
+
+    def _batch(self, name: str | None, rows: Rows) -> Batch:
+        if name not in self._runs:
+            self._runs[name] = self._started(name, rows)
+        run, fields = self._runs[name], rows.fields.drop("run", strict=False)
+        if "item" not in fields:
+            run.info.items_are_rows = True
+            fields = fields.with_columns(item=counting(run.rows, fields.height).cast(pl.String))
+            run.has_truth |= "truth" in fields and fields["truth"].is_not_null().any()
+            content = next(c for c in ("truth", "correct", "loss", "status") if c in fields)
+            text = fields[content].cast(pl.String).fill_null("").str.join("\0").item()
+            run.digest.update(f"{text}\0".encode())
+        run.rows += fields.height
+        return Batch(run.info, fields, rows.signals, rows.tags, rows.texts)
+
+    def _started(self, name: str | None, rows: Rows) -> _Run:
+        if len(self._runs) == limits.MAX_RUNS:
+            raise InputError(
+                f"{self._table.name}: --run-by gives over {limits.MAX_RUNS:,} runs, the limit.",
+                "Name the column that tells systems apart, not items.",
+            )
+        info = RunInfo(self._table.name, self._table.format, place_unit=self._table.place_unit)
+        if name is not None:
+            info.name = f"{self._options.run}/{name}" if self._options.run else name
+        return _Run(info, rows.tags.row(0, named=True) if rows.tags.width else {})

@@ -1,0 +1,1 @@
+"""Stage 4: staged outcomes, labels and tags go into the store."""

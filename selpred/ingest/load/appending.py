@@ -1,0 +1,165 @@
+"""`ingest --append`: which rows of a staged run a stored run has already, and which are new."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import polars as pl
+
+from selpred.errors import InputError, counted, quoted
+from selpred.ingest import limits
+from selpred.ingest.load import diff
+from selpred.ingest.load.staging import LongTable, StagedRun
+from selpred.ingest.load.streams import relation
+from selpred.ingest.records import FIELDS
+from selpred.model import Run
+from selpred.store import labels
+from selpred.store.connection import Connection
+
+_BY_ID = "SELECT row_index, item, repeat FROM {}"
+# With no ids, a row is the first, second, ... of its time; with no times either, of its file.
+_BY_TIME = (
+    "SELECT row_index, coalesce(time, '-infinity') AS item, "
+    "row_number() OVER (PARTITION BY time ORDER BY row_index) AS repeat FROM {}"
+)
+
+
+class Continuation(StagedRun):
+    """A staged run as the rest of a stored one: its new rows, numbered after those stored."""
+
+    def __init__(self, run: StagedRun, stored: Run, pairs: pl.DataFrame, held: int) -> None:
+        vars(self).update(vars(run))
+        self.stored, self.added = stored, run.rows - pairs.height
+        self._whole, self._held = run, held
+        # Where in the stored run each staged row is, or will be.
+        positions = np.full(run.rows, -1, np.int32)
+        positions[pairs["new_row"].to_numpy()] = pairs["old_row"].to_numpy()
+        positions[positions < 0] = np.arange(held, held + self.added)
+        self._positions = pl.Series(positions)
+
+    def whole(self) -> StagedRun:
+        return self._whole
+
+    def outcomes(self) -> Iterator[pl.DataFrame]:
+        frames = self._new(self._whole.outcomes())
+        if not self.info.items_are_rows:
+            return frames
+        return (frame.with_columns(item=pl.col("row_index").cast(pl.String)) for frame in frames)
+
+    def details(self) -> Iterator[pl.DataFrame]:
+        return self._new(self._whole.details())
+
+    def values(self, table: LongTable, name: str) -> Iterator[pl.DataFrame]:
+        return self._new(self._whole.values(table, name))
+
+    def keys(self) -> Iterator[pl.DataFrame]:
+        """Of all rows, so that the groups and splits of those already stored are checked too."""
+        for frame in self._whole.keys():  # noqa: SIM118
+            yield self._renamed(frame)
+
+    def embedded_labels(self) -> list[pl.DataFrame]:
+        return [self._renamed(frame) for frame in self.labels]
+
+    def _renamed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if not self.info.items_are_rows:
+            return frame
+        rows = self._positions.gather(frame["item"].cast(pl.Int32))
+        return frame.with_columns(item=rows.cast(pl.String))
+
+    def _new(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        for frame in frames:
+            moved = frame.with_columns(row_index=self._positions.gather(frame["row_index"]))
+            yield moved.filter(pl.col("row_index") >= self._held)
+
+
+def continuation(
+    connection: Connection, stored: Run, run: StagedRun, given: Iterable[str]
+) -> Continuation:
+    """Match the rows, and refuse any that contradicts the store. `given` names the options set."""
+    _adopt(connection, stored, run, set(given))
+    keyed = _BY_TIME if stored.items_are_rows else _BY_ID
+    old = f"_selpred.outcomes WHERE run_id = {stored.run_id}"
+    schema = {"row_index": pl.Int32} | {name: FIELDS[name] for name in ("item", "repeat", "time")}
+    with relation(connection, "_staged", schema, run.outcomes()):
+        pairs = connection.frame(
+            "SELECT new.row_index AS new_row, old.row_index AS old_row "
+            f"FROM ({keyed.format('_staged')}) AS new JOIN ({keyed.format(old)}) AS old "
+            "USING (item, repeat)"
+        )
+    if conflict := pairs.height and diff.first_conflict(connection, stored, run, pairs):
+        raise _conflict(run, *conflict)
+    held = connection.value(f"SELECT count(*) FROM {old}")
+    if held + run.rows - pairs.height > limits.MAX_ROWS_PER_RUN:
+        raise _misfit(run, f"would pass {counted(limits.MAX_ROWS_PER_RUN, 'row')}, the limit")
+    return Continuation(run, stored, pairs, held)
+
+
+def _adopt(connection: Connection, stored: Run, run: StagedRun, given: set[str]) -> None:
+    """Have the new rows go by what the run is, or refuse them if they are of another kind."""
+    info, answers = run.info, labels.answers_of(connection, stored)
+    if info.items_are_rows != stored.items_are_rows:
+        raise _misfit(run, f"has {'no ids' if stored.items_are_rows else 'ids'}, unlike these rows")
+    known_dataset = "dataset" in given or (info.dataset and not info.items_are_rows)
+    if known_dataset and run.dataset != stored.dataset:
+        raise _misfit(run, f"is of the dataset {quoted(stored.dataset)}, not {quoted(run.dataset)}")
+    if info.judged != bool(answers):
+        raise _misfit(run, f"holds {'' if answers else 'no '}verdicts, unlike these rows")
+    if answers and "answers" in given and run.answers != answers.name:
+        raise _misfit(run, f"judges the answers {quoted(answers.name)}")
+    run.dataset, run.answers = stored.dataset, answers.name if answers else None
+    if not _scored_alike(stored, run):
+        raise _misfit(
+            run, f"has the loss {stored.default_loss}, but these rows have {info.default_loss}"
+        )
+    if info.details == "forecasts":
+        sql = "SELECT count(n_draws) > 0 FROM _selpred.forecasts WHERE run_id = ?"
+        ensembles = connection.value(sql, [stored.run_id])
+        if ensembles != ("n_draws" in next(run.details())):
+            raise _misfit(run, f"holds {'ensembles' if ensembles else 'Gaussians'}, unlike these")
+
+
+def _scored_alike(stored: Run, run: StagedRun) -> bool:
+    if (stored.default_loss, run.info.default_loss) != ("abs", "zero_one"):
+        unscored = not run.statuses["answered"] and "crps" not in (
+            stored.default_loss,
+            run.info.default_loss,
+        )
+        same = (stored.default_loss, stored.score_range) == (
+            run.info.default_loss,
+            run.info.score_range,
+        )
+        return same or unscored
+    # A few rows of a run with fractions may well all be whole numbers.
+    for frame in run.outcomes():
+        answered = frame.filter(status="answered")
+        for name in ("prediction_value", "truth_value") if answered.height else ():
+            if name not in answered or answered[name].has_nulls():
+                return False
+    return True
+
+
+def _misfit(run: StagedRun, fault: str) -> InputError:
+    return InputError(
+        f"{run.info.source} can't be appended: the run {quoted(run.name)} {fault}.",
+        "Import it as a run of its own, with another --run.",
+    )
+
+
+def _conflict(run: StagedRun, row: int, what: str) -> InputError:
+    for frame in run.keys():  # noqa: SIM118
+        if row < frame.height:
+            break
+        row -= frame.height
+    which, remedy = f"item {quoted(frame['item'][row])}", "Give a new outcome a new id or repeat."
+    if run.info.items_are_rows:
+        which = "the row in this place"
+        remedy = (
+            "With no id column, rows are matched by their time, and then by their order. Add ids, "
+            "or append the whole file as it has grown."
+        )
+    return InputError(
+        f"{run.where(frame['place'][row])}: the run {quoted(run.name)} already has {which}, "
+        f"with other {what}.",
+        f"{remedy} To change stored rows, import the whole run with --replace.",
+    )

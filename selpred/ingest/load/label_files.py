@@ -1,0 +1,163 @@
+"""Reading a file of human labels, long or with a column per annotator. It is held in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import polars as pl
+
+from selpred.errors import InputError, UsageError, listing, quoted
+from selpred.ingest import fields
+from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.text import as_tag, as_text
+from selpred.ingest.cells.values import Values
+from selpred.ingest.columns import judgements
+from selpred.ingest.columns.identities import identities
+from selpred.ingest.columns.label_cells import ANNOTATOR_COLUMN, BY_ANNOTATOR, LabelCells
+from selpred.ingest.columns.mapping import Plan, plan_for
+from selpred.ingest.fields import folded
+from selpred.ingest.formats import inputs
+from selpred.ingest.formats.table import Cells, Chunk, Table, counting
+from selpred.ingest.load import tagging
+from selpred.ingest.options import IngestOptions
+
+# Columns that hold PASS and FAIL, but not a person's.
+_VERDICT_NAMES = ("judge", "verdict", "prediction")
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    # Its items, with the groups, splits and tags that it gives them.
+    about: tagging.TagFile
+    # The columns of LABELS, and place.
+    labels: pl.DataFrame
+    items_are_rows: bool
+    has_repeats: bool
+    # item, repeat, answer_digest and place, for the rows that have the answer's text.
+    digests: pl.DataFrame | None
+
+
+def read_labels(sources: Sequence[object], options: IngestOptions) -> list[LabelFile]:
+    with ExitStack() as stack:
+        given = inputs.opened(sources, options, stack)
+        return [_read(inputs.as_table(entry, options), options) for entry in given]
+
+
+def _read(table: Table, options: IngestOptions) -> LabelFile:
+    chunk, reading = table.whole(), Reading(table, options)
+    plan = _planned(table, chunk, options)
+    given = {f: [Cells.of(table, chunk, c) for c in columns] for f, columns in plan.fields.items()}
+    reader = LabelCells(values := Values(reading))
+    # Its second reading has seen the whole file, which settles any doubt of the first.
+    for _ in range(2):
+        reading.begin_pass()
+        labels = reader.read(given)
+        values.settle()
+        reader.settle()
+        if not reading.stale:
+            break
+    if labels is None or labels.is_empty():
+        raise InputError(f"{table.name} has no labels.", "Name their column: --map label=COLUMN.")
+    known = pl.DataFrame({**identities(reading, given), "place": chunk.places})
+    kept = [column for column in chunk.frame.columns if column not in plan.dropped]
+    is_record = bool(judgements.column_named(kept, "input"))
+    numbered = "item" not in known and not is_record
+    if numbered:
+        known = known.with_columns(item=counting(0, known.height).cast(pl.String))
+    elif "item" not in known:
+        known = known.with_columns(item=judgements.hashed_items(table, chunk))
+    repeat = "repeat" if "repeat" in known else pl.lit(0, pl.Int32)
+    keys = known.select("item", "place", repeat=repeat)
+    digests = None
+    if is_record and judgements.column_named(kept, "output"):
+        digests = keys.with_columns(answer_digest=judgements.answer_digests(table, chunk))
+    tags = [
+        known.select(
+            "item",
+            key=pl.lit(folded(column)),
+            value=as_tag(reading, Cells.of(table, chunk, column)),
+            place="place",
+        ).drop_nulls()
+        for column in plan.tags
+    ]
+    roles = {column: role for role, columns in plan.fields.items() for column in columns}
+    roles = dict.fromkeys(chunk.frame.columns, "left out") | dict.fromkeys(plan.tags, "tag") | roles
+    about = tagging.TagFile(
+        table,
+        known.drop("repeat", strict=False),
+        tagging.distinct_tags(table, tags),
+        roles,
+        reading.notes(),
+    )
+    labels = labels.drop("row").with_columns(keys[labels["row"]])
+    if "label" in plan.fields and "annotator" not in plan.fields:
+        about.notes.extend(_of_one_person(table, labels))
+    return LabelFile(about, labels, numbered, "repeat" in known, digests)
+
+
+def _of_one_person(table: Table, labels: pl.DataFrame) -> Iterator[str]:
+    """With no annotator column, the labels of several people would cancel or replace each other."""
+    remedy = "If several people labelled it, name their column with --map annotator=COLUMN."
+    vote = ["item", "repeat", "annotator"]
+    differing = labels.filter(pl.col("label").n_unique().over(vote) > 1).sort("place")
+    clashing = differing.filter(pl.col("label") != pl.col("label").first().over(*vote, "time"))
+    for row in clashing.head(1).rows(named=True):
+        raise InputError(
+            f"{table.where(row['place'])}: item {quoted(row['item'])} has another label in an "
+            "earlier row, and the file names no annotators.",
+            f"{remedy} Otherwise keep one row, or give each its time.",
+        )
+    if differing.height:
+        item = quoted(differing["item"][0])
+        yield f"{table.name} names no annotators, so the latest label of item {item} wins. {remedy}"
+
+
+def _planned(table: Table, chunk: Chunk, options: IngestOptions) -> Plan:
+    columns = chunk.frame.columns
+    plan = plan_for(table.name, columns, options, fields.LABEL_FIELDS)
+    for name in plan.signals:
+        raise UsageError(
+            f"--map {name}: labels have no such field.",
+            f"Fields: {listing(known.name for known in fields.LABEL_FIELDS)}.",
+        )
+    free = [column for column in columns if column not in plan.taken()]
+    named = [column for column in free if ANNOTATOR_COLUMN.fullmatch(folded(column))]
+    several = [name for name in ("label", "annotator") if len(plan.fields.get(name, ())) > 1]
+    stated = "annotator" in plan.fields.keys() - plan.guessed and "label" not in plan.fields
+    if several or (
+        stated and _is_one_annotator(table, chunk, plan.fields["annotator"][0], options)
+    ):
+        plan.fields[BY_ANNOTATOR] = plan.fields.pop((several or ["annotator"])[0])
+        plan.fields.pop("label", None)
+    elif named and "label" in plan.guessed and "annotator" not in plan.fields:
+        raise InputError(
+            f"{table.name}: the labels could be in {quoted(plan.fields['label'][0])} or in "
+            f"{listing(named)}.",
+            "Choose with --map label=COLUMN, or --map label=A,B for a column per annotator.",
+        )
+    elif not plan.fields.keys() & {"label", "labels"}:
+        found = named or [c for c in free if _is_pass_or_fail(Cells.of(table, chunk, c), options)]
+        if not found or (len(found) > 1 and "annotator" in plan.fields):
+            raise InputError(
+                f"{table.name} has no column of labels. Its columns: {listing(columns, 30)}.",
+                "Name it with --map label=COLUMN, or --map label=A,B for a column per annotator.",
+            )
+        plan.fields["label" if "annotator" in plan.fields else BY_ANNOTATOR] = found
+    return plan
+
+
+def _is_one_annotator(table: Table, chunk: Chunk, column: str, options: IngestOptions) -> bool:
+    """Whether a column holds one annotator's labels, and not the annotators' names."""
+    numbered = folded(column) != "human" and ANNOTATOR_COLUMN.fullmatch(folded(column))
+    return bool(numbered) or _is_pass_or_fail(Cells.of(table, chunk, column), options)
+
+
+def _is_pass_or_fail(cells: Cells, options: IngestOptions) -> bool:
+    if cells.values.dtype.is_nested() or any(n in folded(cells.name) for n in _VERDICT_NAMES):
+        return False
+    words = set(as_text(cells).drop_nulls().str.to_lowercase()) - fields.BLANK_WORDS
+    known = {*(word.lower() for word in judgements.USUAL), *options.verdict}
+    # One mistyped cell must not leave a whole annotator out.
+    return bool(words & known) and max(map(len, words)) <= 20

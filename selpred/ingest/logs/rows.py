@@ -1,0 +1,209 @@
+"""Collect the outcomes of a structured file, and give them out as batches once all are seen.
+
+What a key is (a signal, a tag, free text) depends on all of its values, and a run's name or split
+may come after its records. So rows wait as compact frames: the last in memory, the rest on disk.
+"""
+
+from __future__ import annotations
+
+import io
+import math
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import IO, Any, NamedTuple, Self
+
+import polars as pl
+
+from selpred.errors import InputError, quoted
+from selpred.ingest import limits
+from selpred.ingest.formats.sources import no_room
+from selpred.ingest.logs.keys import Key, Keys
+from selpred.ingest.logs.values import as_number, as_text, text_series
+from selpred.ingest.records import ABSENT, FIELDS, Batch, RunInfo
+
+# Parsed JSON takes about 100 bytes a value, so this bounds the memory of all waiting rows.
+_WAITING_VALUES = 400_000
+_WAITING_TEXT = 32 * limits.MIB
+_NUMBER_TYPES = frozenset((int, float))
+_NULL_TYPE = type(None)
+
+
+class Outcome(NamedTuple):
+    item: str
+    status: str
+    place: int
+    repeat: int = 0
+    group: str | None = None
+    prediction: str | None = None
+    truth: str | None = None
+    correct: float | None = None
+    # Everything else, by key. A value is any JSON value.
+    extras: Mapping[str, Any] = {}
+
+
+@dataclass
+class RunRows:
+    """One run's waiting outcomes, and what has been seen of each key."""
+
+    info: RunInfo
+    keys: dict[str, Key] = field(default_factory=dict)
+    waiting: list[Outcome] = field(default_factory=list)
+    # A frame, or its offset and size in the scratch file.
+    parts: list[pl.DataFrame | tuple[int, int]] = field(default_factory=list)
+
+
+class Collector:
+    """The runs of one file. Use it as a context manager."""
+
+    def __init__(self, keys: Keys) -> None:
+        self.keys = keys
+        self.runs: list[RunRows] = []
+        self._values = self._text = 0
+        self._scratch: IO[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._scratch is not None:
+            self._scratch.close()
+
+    def start(self, info: RunInfo) -> RunRows:
+        if len(self.runs) >= limits.MAX_RUNS:
+            raise InputError(f"{info.source} has over {limits.MAX_RUNS:,} runs.", "Split the file.")
+        self.runs.append(RunRows(info))
+        return self.runs[-1]
+
+    def add(self, run: RunRows, outcome: Outcome, text_size: int = 0) -> None:
+        """`text_size` is about how much text the outcome holds, where that can be much."""
+        run.waiting.append(outcome)
+        self._values += len(outcome) + len(outcome.extras)
+        self._text += text_size
+        if self._values > _WAITING_VALUES or self._text > _WAITING_TEXT:
+            self._values = self._text = 0
+            for each in self.runs:
+                if each.waiting:
+                    each.parts.append(self._set_aside(self._frame(each)))
+
+    def finish(self) -> None:
+        """Call after the last outcome, before `frames` and `batches`."""
+        for run in self.runs:
+            if run.waiting:
+                run.parts.append(self._frame(run))
+        self.keys.check_named([key for run in self.runs for key in run.keys.values()])
+
+    def frames(self, run: RunRows) -> Iterator[pl.DataFrame]:
+        """The fields, with each key's `number_column` and `text_column` where it has them."""
+        for part in run.parts:
+            if isinstance(part, pl.DataFrame):
+                yield part
+            elif self._scratch is not None:
+                self._scratch.seek(part[0])
+                yield pl.read_ipc(io.BytesIO(self._scratch.read(part[1])))
+
+    def _set_aside(self, frame: pl.DataFrame) -> tuple[int, int]:
+        data = frame.write_ipc(None, compression="lz4").getvalue()
+        try:
+            self._scratch = self._scratch or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            start, unwritten = self._scratch.tell(), memoryview(data)
+            while unwritten:
+                unwritten = unwritten[self._scratch.write(unwritten) :]
+        except OSError as error:
+            raise no_room(error) from None
+        return start, len(data)
+
+    def _frame(self, run: RunRows) -> pl.DataFrame:
+        rows, run.waiting = run.waiting, []
+        fields = dict(zip(Outcome._fields, zip(*rows, strict=True), strict=True))
+        extras = fields.pop("extras")
+        columns = {
+            name: text_series(values)
+            if FIELDS[name] == pl.String
+            else pl.Series(values, dtype=FIELDS[name])
+            for name, values in fields.items()
+        }
+        counts = Counter(chain.from_iterable(extras))
+        if len(counts.keys() | run.keys.keys()) > limits.MAX_COLUMNS:
+            raise InputError(
+                f"{run.info.source}: the records have over {limits.MAX_COLUMNS:,} different keys.",
+                "Keys should name fields, not items: put such data in a list.",
+            )
+        for path, count in counts.items():
+            if path not in run.keys:
+                run.keys[path] = self.keys.new(path, len(run.keys))
+            key = run.keys[path]
+            if key.dropped:
+                continue
+            values = [row.get(path) for row in extras]
+            numbers, texts = _sorted_out(key, values, rows, run.info)
+            if texts is not None and key.see_texts(texts, fields["repeat"]):
+                columns[key.text_column] = text_series(texts)
+            series = _number_series(key, numbers, rows, run.info)
+            if count < len(rows):
+                series = series.scatter(
+                    [n for n, row in enumerate(extras) if path not in row], ABSENT
+                )
+            if not key.as_text:
+                columns[key.number_column] = series
+                key.see_numbers(series, columns["correct"])
+        return pl.DataFrame(columns)
+
+
+def batch(info: RunInfo, frame: pl.DataFrame, keys: list[Key], *fields: pl.Expr) -> Batch:
+    """One of a run's frames as a batch, once its keys have their roles."""
+
+    def columns(role: str) -> pl.DataFrame:
+        chosen = {key.name: key for key in keys if key.role == role}
+        pick = Key.numbers if role == "signal" else Key.texts
+        return pl.DataFrame({name: pick(key, frame) for name, key in chosen.items()})
+
+    core = frame.select(name for name in frame.columns if name in FIELDS).with_columns(fields)
+    return Batch(info, core, columns("signal"), columns("tag"), columns("text"))
+
+
+def _sorted_out(
+    key: Key, values: list[Any], rows: list[Outcome], info: RunInfo
+) -> tuple[list[Any], list[str | None] | None]:
+    """A key's values as its numbers and its texts."""
+    types = set(map(type, values)) - {_NULL_TYPE}
+    if not key.as_text and types <= _NUMBER_TYPES:
+        return values, None
+    nothing: list[Any] = [None] * len(values)
+    if types == {str} and not key.parses_text:
+        return nothing, values
+    if types == {bool} and not key.parses_text:
+        return nothing, [None if value is None else ("false", "true")[value] for value in values]
+    if types & {list, dict} and not (key.as_text or key.parses_text):
+        key.nested = True
+        if not key.keep_text:
+            return nothing, None
+    numbers, texts = nothing, list(nothing)
+    for n, value in enumerate(values):
+        numeric = not key.as_text and (key.parses_text or type(value) in _NUMBER_TYPES)
+        if numeric and (number := as_number(value)) is not None:
+            numbers[n] = number
+            continue
+        texts[n] = as_text(value)
+        if numeric and key.first_fault is None:
+            key.first_fault = f"{_place(info, rows[n], key)}: {quoted(texts[n])} is not a number."
+    return numbers, texts
+
+
+def _number_series(key: Key, numbers: list[Any], rows: list[Outcome], info: RunInfo) -> pl.Series:
+    try:
+        series = pl.Series(numbers, dtype=pl.Float64)
+    except (OverflowError, TypeError):
+        series = pl.Series([as_number(number) for number in numbers], dtype=pl.Float64)
+    infinite = series.is_infinite()
+    if key.first_infinite is None and infinite.any():
+        row = infinite.arg_true()[0]
+        sign = "-" if series[row] == -math.inf else ""
+        key.first_infinite = f"{_place(info, rows[row], key)}: {sign}Infinity can't be a signal."
+    return series.fill_nan(None)
+
+
+def _place(info: RunInfo, row: Outcome, key: Key) -> str:
+    return f"{info.source}, {info.place_unit} {row.place:,} (item {quoted(row.item)}), {key.shown}"

@@ -1,0 +1,105 @@
+"""What a metric is: arithmetic on weighted totals and on readings of the risk-coverage curve."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from selpred.samples.rows import Mask, Rows, zero_outside
+from selpred.stats.cells import Floats, Integers
+from selpred.stats.intervals import Interval
+from selpred.stats.tasks import Reading
+
+HIGHER, LOWER, NEITHER = 1, -1, 0
+
+
+@dataclass(frozen=True)
+class Total:
+    """The weighted sum of a per-row value; metrics that give it the same name share it."""
+
+    name: str
+    values: Callable[[Rows], Floats] = field(compare=False)
+    # With bins there is a total per bin, along the last axis.
+    bins: Callable[[Rows], Integers] | None = field(default=None, compare=False)
+    n_bins: int = 1
+
+
+@dataclass(frozen=True)
+class Direct:
+    """A statistic that neither totals nor the curve give. It is computed once, never resampled."""
+
+    value: Callable[[Rows], float]
+    # From the rows, the value and the level; `method` names it.
+    interval: Callable[[Rows, float, float], Interval] | None = None
+    method: str | None = None
+
+
+Term = Total | Reading
+# Says why a metric does not apply to the rows, or None if it does.
+Requirement = Callable[[Rows], str | None]
+
+
+def every_row(rows: Rows) -> Mask:
+    return np.ones(len(rows.groups), dtype=bool)
+
+
+def answered_rows(rows: Rows) -> Mask:
+    return rows.answered
+
+
+def needs_signal(rows: Rows) -> str | None:
+    return None if rows.ranker else "needs a signal"
+
+
+def needs_correct(rows: Rows) -> str | None:
+    return None if rows.knows_correct else "the run does not say which answers are correct"
+
+
+def needs_verdicts(rows: Rows) -> str | None:
+    return None if rows.has("judged") else "the run holds no judge's verdicts"
+
+
+def needs_probability(rows: Rows) -> str | None:
+    return None if rows.ranker and rows.ranker.is_probability else "the signal is not within [0, 1]"
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    better: int
+    terms: tuple[Term, ...]
+    # From the terms' values, each with one entry per resample. NaN means undefined.
+    combine: Callable[..., Floats] = lambda value: value
+    # The rows that it rests on, which give its n.
+    among: Callable[[Rows], Mask] = answered_rows
+    requires: tuple[Requirement, ...] = ()
+    # For a share of those rows, its per-row values: independent binary ones get exact methods.
+    share_of: Callable[[Rows], Floats] | None = None
+    # Why it can be undefined although there are answered rows.
+    undefined: str = "undefined on these rows"
+    caveat: Callable[[Rows], str | None] = lambda rows: None
+    # In place of terms.
+    direct: Direct | None = None
+
+
+def count_of(among: Callable[[Rows], Mask]) -> Total:
+    return Total(f"count of {among.__name__}", lambda rows: among(rows).astype(float))
+
+
+def mean(
+    name: str,
+    better: int,
+    values: Callable[[Rows], Floats],
+    *,
+    among: Callable[[Rows], Mask] = answered_rows,
+    requires: tuple[Requirement, ...] = (),
+    caveat: Callable[[Rows], str | None] = lambda rows: None,
+    is_share: bool = False,
+) -> Metric:
+    """The metric that is the mean of `values` over the rows `among`."""
+    total = Total(name, lambda rows: zero_outside(among(rows), values(rows)))
+    terms = (total, count_of(among))
+    share_of = values if is_share else None
+    return Metric(name, better, terms, np.divide, among, requires, share_of, caveat=caveat)

@@ -1,0 +1,1 @@
+"""The report: the findings of several analyses on one page."""

@@ -1,0 +1,113 @@
+"""Calling a verb for a report, and keeping the command that does the same."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from selpred.api.base import StoreBase
+from selpred.errors import SelpredError, StoreError
+from selpred.inference.builder import resampling_note
+from selpred.inference.resampling import Resampling
+from selpred.render.page.content import Part
+from selpred.result import Findings
+from selpred.samples.selection import Arm
+
+# A verb that lacks one of these would read other rows than the rest of the report.
+_FILTERS = ("where", "split")
+
+
+def command_line(verb: str, runs: Sequence[object], keywords: Mapping[str, Any]) -> str:
+    """The shell command for a call of a `Store` method.
+
+    >>> command_line("evaluate", ["a b"], {"by": ["x", "y"], "save": True, "loss": None})
+    "selpred evaluate 'a b' --by x --by y --save"
+    >>> command_line("ingest", ["-a.csv"], {"map": {"item": ["x", "y"]}})
+    'selpred ingest --map item=x,y -- -a.csv'
+    """
+    flags = []
+    for name, value in keywords.items():
+        flag = f"--{name.rstrip('_').replace('_', '-')}"
+        if isinstance(value, Mapping):
+            value = [f"{key}={','.join(map(str, _several(v)))}" for key, v in value.items()]
+        if value is True:
+            flags.append(flag)
+        elif value is not None and value is not False:
+            flags += [word for one in _several(value) for word in (flag, _word(one))]
+    names = list(map(_word, runs))
+    looks_like_flag = any(name.startswith("-") for name in names)
+    words = [*flags, "--", *names] if looks_like_flag else [*names, *flags]
+    return shlex.join(["selpred", verb, *words])
+
+
+def _several(value: object) -> Sequence[object]:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _word(value: object) -> str:
+    return str(os.fspath(value) if isinstance(value, os.PathLike) else value)
+
+
+@dataclass
+class Calls:
+    """The verbs of one part of a report."""
+
+    store: StoreBase
+    # The store as a command names it, or None where that is the default.
+    db: str | None
+    # The report's keywords that every verb gets, as far as it has them.
+    shared: Mapping[str, Any]
+    part: Part
+    results: list[Findings] = field(default_factory=list)
+
+    def __call__(
+        self, what: str, verb: str, *runs: object, shown: bool = True, **own: Any
+    ) -> Findings | None:
+        """The result; or None, with the reason among what the part leaves out."""
+        method = getattr(self.store, verb)
+        accepted = inspect.signature(method).parameters
+        if lacking := [name for name in _FILTERS if self.shared[name] and name not in accepted]:
+            self.part.left_out[what] = f"{verb} takes no --{lacking[0]}."
+            return None
+        names, own = _with_signal_once(runs, own)
+        keywords = {
+            name: value
+            for name, value in (
+                own | {k: v for k, v in self.shared.items() if k not in own}
+            ).items()
+            if name in accepted and value not in ((), [], accepted[name].default)
+        }
+        try:
+            result: Findings = method(*map(str, names), **keywords)
+        except StoreError:
+            raise
+        except SelpredError as error:
+            self.part.left_out[what] = error.cause
+            return None
+        self.results.append(result)
+        if shown:
+            flags = keywords | {"threads": None, "db": self.db}
+            self.part.commands.append((what, command_line(verb, names, flags)))
+            self.part.assume(what, *self._worth_repeating(result))
+        return result
+
+    def _worth_repeating(self, result: Findings) -> Iterator[str]:
+        """Its assumptions, without what the page says once for all, or gives in a table."""
+        general = resampling_note(Resampling(self.shared["level"], self.shared["resamples"]))
+        for note in result.assumptions[1:]:
+            if note != general and " are compared on the " not in note:
+                yield note.replace(f"{general[:-1]};", "Intervals:")
+
+
+def _with_signal_once(
+    runs: Sequence[object], own: dict[str, Any]
+) -> tuple[Sequence[object], dict[str, Any]]:
+    """The same call with a shorter command, where many arms have one signal."""
+    arms = [run for run in runs if isinstance(run, Arm)]
+    if len(arms) < 3 or len({arm.signal for arm in arms}) > 1:
+        return runs, own
+    return [arm.run for arm in arms], {"signal": arms[0].signal, **own}

@@ -1,0 +1,177 @@
+"""From an overview of the runs to the page, and to the rows of the report's result."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from selpred._version import __version__
+from selpred.api.base import StoreBase
+from selpred.errors import counted, listing
+from selpred.inference.builder import ESTIMATES, resampling_note
+from selpred.inference.resampling import Resampling
+from selpred.model import STATUSES
+from selpred.render.page.content import Page, Part
+from selpred.render.tables import Column, Table
+from selpred.report import reliability, sections, summary
+from selpred.report.calls import Calls
+from selpred.report.preference import rank
+from selpred.result import Findings
+from selpred.samples.overview import ANSWERS, FORECASTS, VERDICTS, Overview, Profile
+
+ROWS = ESTIMATES | pl.Schema(dict.fromkeys(("dataset", "standing"), pl.String))
+
+_NOUNS = {ANSWERS: "run", FORECASTS: "forecaster", VERDICTS: "judge"}
+
+
+def compose(
+    store: StoreBase,
+    db: str | None,
+    found: Overview,
+    whole: Part,
+    shared: Mapping[str, Any],
+    parameters: dict[str, Any],
+) -> tuple[Findings, Page]:
+    """`shared` goes to every verb; `parameters` are all of the report's own."""
+    parts, frames, digest = [], [ROWS.to_frame()], hashlib.sha256()
+    for family in found.families:
+        calls = Calls(store, db, shared, Part(_title(family, len(found.families) > 1)))
+        frames += _report_on(calls, family, parameters)
+        _order_findings(calls.part)
+        _name_the_unused(calls.part, family)
+        parts.append(calls.part)
+        for result in calls.results:
+            digest.update(str(result.provenance["fingerprint"]).encode())
+    whole.left_out |= {f"Run {run}": cause for run, cause in found.unread.items()}
+    whole.assume("Throughout", resampling_note(Resampling(shared["level"], shared["resamples"])))
+    if len(parts) > 1:
+        whole.assume(
+            "Pairing",
+            "Runs are set against each other only if they are of one dataset, kind and loss, and "
+            "share most of their items and those items' truths.",
+        )
+    for part in (whole, *parts):
+        whose = f" for {part.title}" if part.title and len(parts) > 1 else ""
+        found.builder.notes += (f"Left out{whose}: {x}: {why}" for x, why in part.left_out.items())
+    findings = found.builder.findings(
+        "report",
+        pl.concat(frames),
+        parameters,
+        seed=shared["seed"],
+        conclusions=[line for part in parts for line in _conclusions(part, len(parts) > 1)],
+    )
+    findings.provenance["fingerprint"] = digest.hexdigest()
+    profiles = [profile for family in found.families for profile in family]
+    colophon = f"selpred {__version__}, seed {shared['seed']}, inputs {digest.hexdigest()[:16]}"
+    title = parts[0].title if len(parts) == 1 else counted(len(profiles), "run")
+    scope = _scope(findings, shared)
+    title = parameters["title"] or f"selpred report: {title}"
+    page = Page(title, scope, parts, _counts(profiles), whole, colophon)
+    return findings, page
+
+
+def _title(family: Sequence[Profile], is_one_of_several: bool) -> str:
+    names = [profile.run for profile in family]
+    runs = " and ".join(names) if len(names) < 3 else counted(len(names), _NOUNS[family[0].kind])
+    return f"{runs}, on dataset {family[0].dataset}" if is_one_of_several else runs
+
+
+def _report_on(
+    calls: Calls, profiles: Sequence[Profile], parameters: Mapping[str, Any]
+) -> list[pl.DataFrame]:
+    """Fill in a part, and give its leaderboard if there is one."""
+    part, kind = calls.part, profiles[0].kind
+    part.headline = "Nothing could be measured: see what is left out."
+    ranking = rank(calls, profiles)
+    if ranking is not None:
+        part.headline = summary.headline(ranking)
+        part.say("Why", *summary.evidence(ranking, calls.shared["level"]))
+    if kind == VERDICTS:
+        leaders = [arm.run for arm in ranking.by_run] if ranking else []
+        runs = list(dict.fromkeys([*leaders, *(profile.run for profile in profiles)]))
+        sections.judges(calls, runs, parameters["pass_"])
+        if ranking is None:
+            part.headline = "No verdict has a human label, so no pass rate can be corrected."
+        elif len(leaders) == 1 and (rates := part.findings.get("Pass rate")):
+            part.headline = rates.pop(0)
+    if ranking is None:
+        return []
+    family = sections.Family(calls, {profile.run: profile for profile in profiles}, ranking)
+    board = sections.leaderboard(family)
+    if board is not None and len(ranking.arms) == 1 and kind != VERDICTS:
+        part.headline = summary.alone(board, family.leader, family.first.loss)
+    sections.paired_tests(family)
+    if board is not None and kind == FORECASTS:
+        sections.pit(family, board)
+    sections.risk_coverage(family)
+    if kind != FORECASTS:
+        sections.signals(family)
+        if board is not None:
+            sections.reliability(family, board)
+    reliability.cohorts(family)
+    if kind != FORECASTS:
+        reliability.threshold(family, parameters["max_risk"])
+        reliability.drift(family)
+    if board is None:
+        return []
+    standing = pl.Series(
+        [ranking.standings.get(run) for run in board.frame["run"]], dtype=pl.String
+    )
+    rows = board.frame.with_columns(dataset=pl.lit(profiles[0].dataset), standing=standing)
+    return [rows.select(ROWS.names())]
+
+
+def _order_findings(part: Part) -> None:
+    topics = dict.fromkeys(["Why", "Pass rate", reliability.WHERE, "Drift", *part.findings])
+    part.findings = {topic: part.findings[topic] for topic in topics if part.findings.get(topic)}
+
+
+def _name_the_unused(part: Part, family: Sequence[Profile]) -> None:
+    """One entry for all the signals or tags, and all the runs, that have the same reasons."""
+    reasons: dict[tuple[str, str], dict[str, list[str]]] = {}
+    for profile in family:
+        for column, why in profile.unused.items():
+            reasons.setdefault(column, {}).setdefault(why, []).append(profile.run)
+    entries: dict[tuple[str, str], list[str]] = {}
+    for (kind, name), runs in reasons.items():
+        places = (
+            why if len(names) == len(family) else f"{why}, in {_few(names)}"
+            for why, names in runs.items()
+        )
+        entries.setdefault((kind, "; ".join(places)), []).append(name)
+    for (kind, why), names in entries.items():
+        remedy = " --signal NAME ranks the nulls last." if "% of the answers" in why else ""
+        part.left_out[f"{kind.title()}{'s' * (len(names) > 1)} {listing(names)}"] = (
+            f"{why}.{remedy}"
+        )
+
+
+def _few(runs: Sequence[str]) -> str:
+    return " and ".join(runs) if len(runs) < 3 else counted(len(runs), "run")
+
+
+def _conclusions(part: Part, is_one_of_several: bool) -> list[str]:
+    topics = [f"{topic}: {' '.join(lines)}" for topic, lines in part.findings.items()]
+    return [*([f"{part.title}:"] if is_one_of_several else []), part.headline, *topics]
+
+
+def _scope(findings: Findings, shared: Mapping[str, Any]) -> str:
+    filters = [f"where {shared['where']}"] if shared["where"] else []
+    filters += [f"of the split {listing(shared['split'])}"] if shared["split"] else []
+    rows = " ".join([counted(findings.counts["rows"], "row"), *filters])
+    intervals = f"Figures in brackets are {shared['level'] * 100:g}% intervals."
+    return f"From {rows}. {intervals if shared['resamples'] else 'No intervals were asked for.'}"
+
+
+def _counts(profiles: Sequence[Profile]) -> Table:
+    names = ["rows", "groups", *STATUSES]
+    names += ["filtered_out"] if any(p.counts["filtered_out"] for p in profiles) else []
+    numbers = [
+        Column(name.replace("_", " "), [f"{p.counts[name]:,}" for p in profiles], numeric=True)
+        for name in names
+    ]
+    texts = [Column(name, [getattr(p, name) for p in profiles]) for name in ("dataset", "loss")]
+    return Table([Column("run", [p.run for p in profiles], label=True), *numbers, *texts])

@@ -1,0 +1,1 @@
+"""The only way from the store to rows."""

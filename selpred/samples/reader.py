@@ -1,0 +1,279 @@
+"""The one reader of outcomes. Every analysis gets its rows here, so every test read is seen."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import polars as pl
+
+from selpred.errors import SelpredError, quoted, suggestion
+from selpred.model import FORECAST_LOSS, SPLITS, STATUSES, Run
+from selpred.samples import batched, filters, imbalance, signals
+from selpred.samples.ordering import ID_FIELDS, Identities, Ids
+from selpred.samples.selected import Chosen
+from selpred.samples.selection import LOSSES, Arm, Selection
+from selpred.stats.cells import Integers
+from selpred.store import catalog
+from selpred.store.columns import RunColumns
+from selpred.store.connection import Connection
+
+IS_ANSWERED = pl.col("status") == "answered"
+# The rows that a metric may rest on.
+IS_SCORED = pl.col("status").is_in(["answered", "abstained"])
+# In the order of the store's codes for them.
+_STATUSES = pl.DataFrame({"status": STATUSES}, {"status": pl.Enum(STATUSES)})
+
+
+def signal_column(name: str) -> str:
+    return f"signal:{name}"
+
+
+def tag_column(key: str) -> str:
+    return f"tag:{key}"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The chosen outcomes of one run, of every status, in order of group, item and repeat.
+
+    The frame has item, repeat, group_id, split, status, correct and loss; the fields that were
+    asked for; and a column per signal and cohort key. Each signal has a value on every answered
+    row, which under `--nulls last` may be minus infinity.
+    """
+
+    run: Run
+    frame: pl.DataFrame
+    loss: str
+    # What the loss was divided by, if anything.
+    loss_scale: float | None
+    signals: tuple[str, ...]
+    # The one signal is the arm's own, or the run's default, and not a choice for all arms.
+    signal_is_fixed: bool
+    # Rows that --where or --split left out.
+    filtered_out: int
+    notes: tuple[str, ...]
+    # What to tell the user if a signal is needed and there is none.
+    signal_choices: str
+    # Each row's row_index in the store, for the frame as it was read.
+    stored_at: Integers | None = None
+    # For a judge's run, the name of the answers that it judges.
+    answers: str | None = None
+    # For forecasts whose scores were added: how many are degenerate, and how many not held out.
+    forecast_counts: dict[str, int] | None = None
+    # Where some rows were likelier to be scored than others, for the frame as it was read.
+    uneven: imbalance.Unevenness | None = None
+    # The frame as it was read, and numbers that tell its groups apart.
+    as_read: tuple[pl.DataFrame, pl.Series] | None = None
+
+    @property
+    def is_forecast(self) -> bool:
+        return self.run.default_loss == FORECAST_LOSS
+
+    @property
+    def label_notes(self) -> tuple[str, ...]:
+        """The notes that an analysis of accuracy alone must still pass on."""
+        return (self.uneven.warning,) if self.uneven and self.answers is not None else ()
+
+    @cached_property
+    def statuses(self) -> dict[str, int]:
+        return {status: int((self.frame["status"] == status).sum()) for status in STATUSES}
+
+    def counts(self) -> dict[str, int]:
+        return {**self.statuses, "rows": self.frame.height, "filtered_out": self.filtered_out}
+
+    def splits(self) -> list[str]:
+        splits = self.frame["split"]
+        present = set(splits.unique()) if splits.count() else {None}
+        return [split or "no split" for split in (*SPLITS, None) if split in present]
+
+
+class SampleReader:
+    """Reads samples for one call of a verb, and remembers which runs' test rows it gave out."""
+
+    def __init__(self, connect: Callable[[], AbstractContextManager[Connection]]) -> None:
+        self._connect = connect
+        self._open = ExitStack()
+        self._connection: Connection | None = None
+        self._columns: dict[str, RunColumns] = {}
+        self._identities = Identities()
+        self._ahead = batched.ReadAhead()
+        self._judged: dict[int, str] | None = None
+        self.test_runs: dict[str, None] = {}
+
+    @property
+    def connection(self) -> Connection:
+        if self._connection is None:
+            self._connection = self._open.enter_context(self._connect())
+        return self._connection
+
+    def release(self) -> None:
+        """Let writers in. Call it before long work; the next read connects again."""
+        self._connection = None
+        self._columns, self._identities, self._judged = {}, Identities(), None
+        self._ahead = batched.ReadAhead()
+        self._open.close()
+
+    def each(
+        self, arms: Sequence[Arm], read: Callable[[Arm], Sample], *, releasing: bool
+    ) -> Iterator[Sample]:
+        """`read` of each arm. For long work, `releasing` reads several, then lets go."""
+        if not releasing:
+            self._expect(arms)
+            yield from map(read, arms)
+            return
+        while arms:
+            self._expect(arms[: batched.MOST_RUNS])
+            lot, rows = deque[Sample](), 0
+            for arm in arms[: batched.MOST_RUNS]:
+                lot.append(read(arm))
+                weight = 1 + len(lot[-1].signals) // batched.MOST_SIGNALS
+                rows += (lot[-1].frame.height + lot[-1].filtered_out) * weight
+                if rows + rows // len(lot) > batched.MOST_ROWS:
+                    break
+            self.release()
+            arms = arms[len(lot) :]
+            while lot:
+                yield lot.popleft()
+
+    def _expect(self, arms: Sequence[Arm]) -> None:
+        self._ahead = batched.ReadAhead(self.look_up(arms) if len(arms) > 1 else ())
+
+    def look_up(self, arms: Sequence[Arm]) -> list[Run]:
+        """The arms' runs. Finding many together is quicker than one at a time."""
+        names = dict.fromkeys(arm.run for arm in arms)
+        if lacking := names.keys() - self._columns.keys():
+            runs = [run for run in catalog.all_runs(self.connection) if run.name in lacking]
+            self._columns |= {c.run.name: c for c in RunColumns.of_all(self.connection, runs)}
+        return [self._columns[name].run for name in names if name in self._columns]
+
+    def columns(self, name: str) -> RunColumns:
+        if name in self._columns:
+            return self._columns[name]
+        run = catalog.find_run(self.connection, name)
+        if run is None:
+            known = catalog.run_names(self.connection)
+            raise SelpredError(f"there is no run {quoted(name)}.", suggestion(name, known, "Runs"))
+        return self._columns.setdefault(name, RunColumns.of(self.connection, run))
+
+    def answers(self, run: Run) -> str | None:
+        """The name of the answers that a run judges, or None if it is no judge's."""
+        if self._judged is None:
+            self._judged = dict(
+                self.connection.rows("SELECT run_id, answers FROM _selpred.judged_runs")
+            )
+        return self._judged.get(run.run_id)
+
+    def read(
+        self,
+        arm: Arm,
+        selection: Selection,
+        fields: Sequence[str] = (),
+        *,
+        with_signals: bool = True,
+    ) -> Sample:
+        """Read an arm. `fields` names further columns of `_selpred.outcome_rows`."""
+        if arm.signal is not None:
+            selection = replace(selection, signal=(arm.signal,))
+        columns = self.columns(arm.run)
+        run, notes = columns.run, list[str]()
+        loss = selection.loss or run.default_loss
+        if loss == FORECAST_LOSS != run.default_loss:
+            raise SelpredError(
+                f"{signals.described(run)} holds no forecasts, so it has no {loss}.",
+                "Forecasts come as mean and sd, or as draws. This run's own loss is "
+                f"{quoted(run.default_loss)}.",
+            )
+        scale = self._score_range(run, notes) if loss == "abs_norm" else None
+        divisor = f"CAST('{scale!r}' AS DOUBLE)" if scale else "NULL"
+        loss_sql = f"CASE WHEN status = 'answered' THEN {LOSSES[loss].format(range=divisor)} END"
+        ids = self._identities.of(self.connection, run)
+        n_rows, stored_at = ids.frame.height, ids.stored_at
+        self._ahead.turn_to(run, n_rows, lambda other: self._are_alike(run, other, scale))
+        frame = self._outcomes(ids, loss_sql, fields)
+        for key in selection.by:
+            cohorts = filters.cohort_values(self.connection, columns, key, n_rows)
+            frame = frame.with_columns(cohorts.gather(stored_at).alias(tag_column(key)))
+        if selection.where is not None:
+            kept = filters.matching_rows(
+                self.connection, columns, selection.where, loss_sql, n_rows
+            )
+            frame = frame.filter(kept[stored_at])
+        if selection.split:
+            frame = frame.filter(pl.col("split").is_in(selection.split))
+        if frame.is_empty():
+            raise SelpredError(
+                f"no row of {signals.described(run)} is left: {_filters_in_words(selection)}.",
+                f"`selpred runs {run.name}` shows its splits and tags.",
+            )
+        if frame.height < n_rows:
+            stored_at = frame["row_index"].to_numpy()
+        chosen = Chosen(columns, frame, stored_at, notes)
+        chosen.check_loss(loss)
+        fetch = partial(signals.read, self.connection, columns, n_rows=n_rows, ahead=self._ahead)
+        values = chosen.signal_values(self.connection, selection, fetch) if with_signals else {}
+        if (answers := self.answers(run)) is not None:
+            notes.append(
+                "A judge's verdict is correct where it equals the resolved human label, and "
+                "unscored where either is unknown."
+            )
+        if uneven := imbalance.find(self.connection, run, answers, frame):
+            notes.append(uneven.warning)
+        if frame["split"].count() and (frame["split"] == "test").any():
+            self.test_runs[run.name] = None
+        _, groups, *own = frame.get_columns()
+        frame = pl.DataFrame([*own, *(v.alias(signal_column(name)) for name, v in values.items())])
+        return Sample(
+            run,
+            frame,
+            loss,
+            loss_scale=scale,
+            signals=tuple(values),
+            signal_is_fixed=arm.signal not in (None, signals.ALL) or not selection.signal,
+            filtered_out=n_rows - frame.height,
+            notes=tuple(notes),
+            signal_choices=signals.choices(columns),
+            stored_at=stored_at,
+            answers=answers,
+            uneven=uneven,
+            as_read=(frame, groups),
+        )
+
+    def _are_alike(self, run: Run, other: Run, scale: float | None) -> bool:
+        same_loss = other.default_loss == run.default_loss and scale in (None, other.score_range)
+        return same_loss and self._identities.are_alike(self.connection, run, other)
+
+    def _outcomes(self, ids: Ids, loss_sql: str, fields: Sequence[str]) -> pl.DataFrame:
+        """All of the current run's rows, in the order of `ids` and with its columns first."""
+        known = (*ID_FIELDS, "status")
+        scores = dict.fromkeys(name for name in ("correct", *fields) if name not in known)
+        # From the table: the view's joins would double the time of this query.
+        fetched = self._ahead.rows(
+            self.connection,
+            f"SELECT run_id, row_index, enum_code(status) AS code, {', '.join(scores)}, "
+            f"{loss_sql} AS loss FROM (SELECT * RENAME (loss AS stated_loss) "
+            "FROM _selpred.outcomes)",
+        ).rechunk()
+        # Indexing a frame takes a third of the time of gathering its columns.
+        codes, *others = fetched[:, 1:][ids.order(fetched["row_index"])].get_columns()
+        return ids.frame.hstack([*_STATUSES[codes], *others])
+
+    def _score_range(self, run: Run, notes: list[str]) -> float | None:
+        if run.score_range is not None:
+            return run.score_range
+        span: float | None = self.connection.value(
+            "SELECT nullif(max(truth_value) - min(truth_value), 0) FROM _selpred.outcomes "
+            f"WHERE run_id = {run.run_id}"
+        )
+        if span:
+            notes.append(f"abs_norm divides by {span:g}, the range of the run's true values.")
+        return span
+
+
+def _filters_in_words(selection: Selection) -> str:
+    where = [f"--where {quoted(selection.where, 200)}"] if selection.where is not None else []
+    flags = [*where, *(f"--split {split}" for split in selection.split)]
+    return f"none meets {' with '.join(flags)}" if flags else "it has no outcomes"

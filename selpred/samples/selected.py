@@ -1,0 +1,97 @@
+"""The rows of a run that passed the filters: each answered one needs its loss and its signals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from selpred.errors import SelpredError, counted, listing, quoted
+from selpred.samples import signals
+from selpred.samples.selection import Selection
+from selpred.stats.cells import Integers
+from selpred.store.columns import RunColumns
+from selpred.store.connection import Connection
+
+# From a signal's name to its values on all of the run's rows.
+Fetch = Callable[[str], signals.SignalValues]
+
+
+class Chosen:
+    def __init__(
+        self, columns: RunColumns, frame: pl.DataFrame, stored_at: Integers, notes: list[str]
+    ) -> None:
+        """`stored_at` has each row's row_index. What the user should know is added to `notes`."""
+        self._columns, self._frame, self._stored_at, self._notes = columns, frame, stored_at, notes
+        self._answered = (frame["status"] == "answered").to_numpy()
+
+    def check_loss(self, loss: str) -> None:
+        run = self._columns.run
+        lacking = self._answered & ~np.isfinite(self._frame["loss"].to_numpy())
+        if lacking.any():
+            unknown = self._frame.filter(lacking)
+            needs = {
+                "zero_one": "to know which answers are correct",
+                "loss": "a loss column",
+                "abs_norm": "predictions and truths that are numbers, and truths that differ",
+            }.get(loss, "predictions and truths that are numbers")
+            raise SelpredError(
+                f"{signals.described(run)}: the loss {quoted(loss)} can't be computed on "
+                f"{counted(unknown.height, 'answered row')}, such as item "
+                f"{quoted(unknown['item'][0])}.",
+                f"It needs {needs}. This run's own loss is {quoted(run.default_loss)}.",
+            )
+
+    def signal_values(
+        self, connection: Connection, selection: Selection, fetch: Fetch
+    ) -> dict[str, pl.Series]:
+        """The values of the chosen signals. `all` skips those that can't be used, and says so."""
+        columns = self._columns
+        named = [name for name in selection.signal if name != signals.ALL]
+        if not selection.signal:
+            default = signals.default(columns, has_answers=bool(self._answered.any()))
+            named = [default] if default else []
+        optional, skipped = [], []
+        if signals.ALL in selection.signal:
+            optional = signals.offered(columns)
+            if too_old := signals.skipped_builtins(columns):
+                skipped.append(f"{listing(too_old, 20)} (their keys were not recorded)")
+        values = {}
+        for name in dict.fromkeys([*named, *optional]):
+            try:
+                values[name] = self._signal(connection, name, selection.nulls, fetch)
+            except signals.UnusableSignalError as error:
+                if name in named:
+                    raise
+                skipped.append(f"{name} ({error.reason})")
+        if skipped:
+            self._notes.append(f"Skipped for {quoted(columns.run.name)}: {'; '.join(skipped)}.")
+        return values
+
+    def _signal(self, connection: Connection, name: str, nulls: str, fetch: Fetch) -> pl.Series:
+        columns, frame, rows, answered = self._columns, self._frame, self._stored_at, self._answered
+        if not columns.signals and not answered.any():
+            # A run that failed throughout had no chance to record any signal.
+            return pl.Series(dtype=pl.Float64).extend_constant(None, frame.height)
+        stored = fetch(name)
+        values = stored.values.take(rows)
+        null = answered & np.isnan(values)
+        if null.any():
+            absent = answered & ~stored.recorded[rows]
+            if absent.any() or nulls != "last":
+                faulty = absent if absent.any() else null
+                raise signals.unusable(
+                    connection,
+                    columns.run,
+                    name,
+                    absent=bool(absent.any()),
+                    rows=int(faulty.sum()),
+                    item=frame["item"][int(faulty.argmax())],
+                )
+            values[null] = -np.inf
+            self._notes.append(
+                f"In {quoted(columns.run.name)}, {name} is null on "
+                f"{counted(int(null.sum()), 'answered row')}, ranked last."
+            )
+        return pl.Series(values, nan_to_null=True)
