@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 BUILT_FROM := pyproject.toml hatch_build.py $(shell find selpred -name '*.[ch]')
 
-.PHONY: demo install test lint format docs benchmark clean
+.PHONY: demo install test simulations lint format docs benchmark clean
 
 demo: install
 	$(BIN)/selpred demo
@@ -14,7 +14,10 @@ demo: install
 install: $(VENV)/installed
 
 test: $(VENV)/installed-test
-	$(BIN)/python -m pytest -n auto $(ARGS)
+	$(BIN)/python -m pytest -n auto -m 'not simulation' $(ARGS)
+
+simulations: $(VENV)/installed-test
+	$(BIN)/python -m pytest -n auto -m simulation $(ARGS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
