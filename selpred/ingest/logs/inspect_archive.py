@@ -3,40 +3,42 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import re
 import shutil
 import struct
+import sys
 import tempfile
-import zipfile
 import zlib
 from collections.abc import Generator, Iterator
 from typing import IO, Any
-
-import pyarrow as pa
 
 from selpred.errors import InputError, quoted
 from selpred.ingest import limits
 from selpred.ingest.formats.json_stream import JsonWalk
 from selpred.ingest.formats.sources import Source, no_room
 
-_ZSTD = 93
-# Of a local file header: the signature, and the lengths of the name and the extra field.
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError, zipfile
+
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_ZSTANDARD)
 # A transcript can be of any length, so in a large member it is passed over piece by piece.
 _LARGE_MEMBER = 4 * limits.MIB
 _TRANSCRIPT = (("events",), ("messages",), ("transcript", "events"), ("error_retries",))
 _IN_FOLDER = re.compile(r"samples/.*_epoch_\d+/", re.S)
 _SHELL = re.compile(_IN_FOLDER.pattern + r"sample\.json$", re.S)
 _DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, struct.error, pa.ArrowException),
+    *(zipfile.BadZipFile, zlib.error, struct.error, ZstdError),
     *(OSError, EOFError, ValueError, NotImplementedError, OverflowError),
 )
 
 
 class Archive:
     def __init__(self, source: Source, file: IO[bytes]) -> None:
-        self._name, self._file = source.name, file
+        self._name = source.name
         try:
             self._zip = zipfile.ZipFile(file)
         except _DAMAGE:
@@ -81,24 +83,13 @@ class Archive:
 
     def _open(self, member: zipfile.ZipInfo) -> IO[bytes]:
         encrypted = member.flag_bits & 1
-        if encrypted or member.compress_type not in (
-            zipfile.ZIP_STORED,
-            zipfile.ZIP_DEFLATED,
-            _ZSTD,
-        ):
+        if encrypted or member.compress_type not in _METHODS:
             raise InputError(
                 f"{self._name}: {quoted(member.filename)} is encrypted, or packed by a method that "
                 "Inspect does not use.",
                 "Use the log as Inspect wrote it.",
             )
-        if member.compress_type != _ZSTD:
-            return self._zip.open(member)
-        self._file.seek(member.header_offset)
-        signature, *lengths = _LOCAL_HEADER.unpack(self._file.read(_LOCAL_HEADER.size))
-        if signature != b"PK\x03\x04":
-            raise zipfile.BadZipFile
-        self._file.seek(sum(lengths), io.SEEK_CUR)
-        return io.BufferedReader(_ZstdMember(self._file, member))
+        return self._zip.open(member)
 
     def _damaged(self, cause: str) -> InputError:
         return InputError(
@@ -117,27 +108,3 @@ def open_archive(source: Source) -> Iterator[Archive]:
             except OSError as error:
                 raise no_room(error) from None
         yield Archive(source, file)
-
-
-class _ZstdMember(io.RawIOBase):
-    """A member that Python's zipfile can't unpack, held to its stated size and checksum."""
-
-    def __init__(self, file: IO[bytes], member: zipfile.ZipInfo) -> None:
-        packed = bytearray()
-        # In blocks, since a damaged size may be far beyond the end of the file.
-        while block := file.read(min(member.compress_size - len(packed), limits.MIB)):
-            packed += block
-        self._stream = pa.CompressedInputStream(pa.BufferReader(packed), "zstd")
-        self._left, self._expected, self._checksum = member.file_size, member.CRC, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._stream.read(min(len(buffer), self._left + 1))
-        self._left -= len(data)
-        self._checksum = zlib.crc32(data, self._checksum)
-        if self._left < 0 or (not data and (self._left or self._checksum != self._expected)):
-            raise zipfile.BadZipFile
-        buffer[: len(data)] = data
-        return len(data)

@@ -1,28 +1,26 @@
 """Collect the outcomes of a structured file, and give them out as batches once all are seen.
 
 What a key is (a signal, a tag, free text) depends on all of its values, and a run's name or split
-may come after its records. So rows wait as compact frames: the last in memory, the rest on disk.
+may come after its records. So rows wait in a spool.
 """
 
 from __future__ import annotations
 
-import io
 import math
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import IO, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 
 from selpred.errors import InputError, quoted
 from selpred.ingest import limits
-from selpred.ingest.formats.sources import no_room
 from selpred.ingest.logs.keys import Key, Keys
 from selpred.ingest.logs.values import as_number, as_text, text_series
 from selpred.ingest.records import ABSENT, FIELDS, Batch, RunInfo
+from selpred.ingest.spool import Spool
 
 # Parsed JSON takes about 100 bytes a value, so this bounds the memory of all waiting rows.
 _WAITING_VALUES = 400_000
@@ -44,15 +42,14 @@ class Outcome(NamedTuple):
     extras: Mapping[str, Any] = {}
 
 
-@dataclass
+@dataclass(eq=False)
 class RunRows:
     """One run's waiting outcomes, and what has been seen of each key."""
 
     info: RunInfo
     keys: dict[str, Key] = field(default_factory=dict)
     waiting: list[Outcome] = field(default_factory=list)
-    # A frame, or its offset and size in the scratch file.
-    parts: list[pl.DataFrame | tuple[int, int]] = field(default_factory=list)
+    frames: int = 0
 
 
 class Collector:
@@ -62,14 +59,13 @@ class Collector:
         self.keys = keys
         self.runs: list[RunRows] = []
         self._values = self._text = 0
-        self._scratch: IO[bytes] | None = None
+        self._spool = Spool()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._scratch is not None:
-            self._scratch.close()
+        self._spool.close()
 
     def start(self, info: RunInfo) -> RunRows:
         if len(self.runs) >= limits.MAX_RUNS:
@@ -83,37 +79,25 @@ class Collector:
         self._values += len(outcome) + len(outcome.extras)
         self._text += text_size
         if self._values > _WAITING_VALUES or self._text > _WAITING_TEXT:
-            self._values = self._text = 0
-            for each in self.runs:
-                if each.waiting:
-                    each.parts.append(self._set_aside(self._frame(each)))
+            self._spool_waiting()
 
     def finish(self) -> None:
         """Call after the last outcome, before `frames` and `batches`."""
-        for run in self.runs:
-            if run.waiting:
-                run.parts.append(self._frame(run))
+        self._spool_waiting()
         self.keys.check_named([key for run in self.runs for key in run.keys.values()])
 
     def frames(self, run: RunRows) -> Iterator[pl.DataFrame]:
         """The fields, with each key's `number_column` and `text_column` where it has them."""
-        for part in run.parts:
-            if isinstance(part, pl.DataFrame):
-                yield part
-            elif self._scratch is not None:
-                self._scratch.seek(part[0])
-                yield pl.read_ipc(io.BytesIO(self._scratch.read(part[1])))
+        for number in range(run.frames):
+            yield from self._spool.frames((run, number))
 
-    def _set_aside(self, frame: pl.DataFrame) -> tuple[int, int]:
-        data = frame.write_ipc(None, compression="lz4").getvalue()
-        try:
-            self._scratch = self._scratch or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-            start, unwritten = self._scratch.tell(), memoryview(data)
-            while unwritten:
-                unwritten = unwritten[self._scratch.write(unwritten) :]
-        except OSError as error:
-            raise no_room(error) from None
-        return start, len(data)
+    def _spool_waiting(self) -> None:
+        self._values = self._text = 0
+        for run in self.runs:
+            if run.waiting:
+                # One key per frame: stacked frames would turn an absent column into nulls.
+                self._spool.add((run, run.frames), self._frame(run))
+                run.frames += 1
 
     def _frame(self, run: RunRows) -> pl.DataFrame:
         rows, run.waiting = run.waiting, []
