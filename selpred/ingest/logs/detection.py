@@ -7,7 +7,7 @@ import importlib
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from selpred.errors import InputError
 from selpred.ingest.formats.sources import Source
@@ -16,6 +16,36 @@ from selpred.ingest.records import Batch
 
 Reader = Callable[[Source, IngestOptions], Iterator[Batch]]
 
+
+class Mark(NamedTuple):
+    """Keys that together identify a format."""
+
+    # The module beside this one whose `read` takes the file.
+    module: str
+    # Dots lead into an object; a key that ends in a dot must hold an object.
+    keys: str
+    # The top-level key above the records that have the keys: "" for bare records, as in JSON
+    # Lines, and None where the document itself has them.
+    under: str | None = None
+
+    def fits(self, value: Any) -> bool:
+        return all(_has(value, key) for key in self.keys.split())
+
+
+# The first that fits wins.
+_MARKS = (
+    Mark("phq8", "run_metadata experiments"),
+    Mark("phq8", "participant_id success", under="experiments"),
+    Mark("inspect_log", "eval.task eval.model eval.created"),
+    Mark("inspect_log", "id epoch messages output", under="samples"),
+    Mark("inspect_log", "sample_id value", under="reductions"),
+    Mark("promptfoo", "evalId results."),
+    Mark("promptfoo", "promptIdx success", under="results"),
+    Mark("promptfoo", "promptIdx success", under=""),
+    Mark("lm_eval", "results n-shot"),
+    Mark("lm_eval", "results configs versions"),
+    Mark("lm_eval", "doc_id filtered_resps", under=""),
+)
 # The larger head is read only when the smaller one holds a telling key but no whole record.
 _HEAD_SIZES = (1 << 16, 8 << 20)
 _TELLING_KEY = re.compile(
@@ -86,44 +116,33 @@ def _format_of_json(head: bytes) -> tuple[str | None, bool]:
     """The format that the start of a document shows, and whether more of it could tell."""
     from selpred.ingest.formats.json_stream import JsonWalk
 
-    walk = JsonWalk(io.BytesIO(head), "", _ARRAYS)
+    walk, undecided = JsonWalk(io.BytesIO(head), "", _ARRAYS), False
     try:
         for path, _, record in walk:
-            module = _format_of_document(walk.rest) or _format_of_record(path[:1], record)
+            module = _marked(walk.rest, None) or _marked(record, path[0] if path else "")
             if module or not path:
                 return module, False
-    except InputError as error:
+    except InputError:
         # The head ends anywhere, and in JSON Lines the first value is the record.
-        module = _format_of_document(walk.rest) or _format_of_record((), walk.rest)
-        return module, "more follows" not in error.cause
-    return _format_of_document(walk.rest) or _format_of_record((), walk.rest), False
+        undecided = not _holds_whole_value(head)
+    return _marked(walk.rest, None) or _marked(walk.rest, ""), undecided
 
 
-def _has(value: Any, *keys: str) -> bool:
-    return isinstance(value, dict) and all(key in value for key in keys)
+def _holds_whole_value(head: bytes) -> bool:
+    from selpred.ingest.formats.json_stream import json_lines
+
+    try:
+        return next(json_lines(io.BytesIO(head), ""), None) is not None
+    except InputError:
+        return False
 
 
-def _format_of_document(document: Any) -> str | None:
-    if _has(document, "run_metadata", "experiments"):
-        return "phq8"
-    if _has(document, "eval") and _has(document["eval"], "task", "model", "created"):
-        return "inspect_log"
-    if _has(document, "evalId", "results") and isinstance(document["results"], dict):
-        return "promptfoo"
-    if _has(document, "results", "n-shot") or _has(document, "results", "configs", "versions"):
-        return "lm_eval"
-    return None
+def _marked(value: Any, under: str | int | None) -> str | None:
+    return next((m.module for m in _MARKS if m.under == under and m.fits(value)), None)
 
 
-def _format_of_record(under: tuple[str | int, ...], record: Any) -> str | None:
-    if under == ("experiments",) and _has(record, "participant_id", "success"):
-        return "phq8"
-    if under == ("samples",) and _has(record, "id", "epoch", "messages", "output"):
-        return "inspect_log"
-    if under == ("reductions",) and _has(record, "sample_id", "value"):
-        return "inspect_log"
-    if under in ((), ("results",)) and _has(record, "promptIdx", "success"):
-        return "promptfoo"
-    if not under and _has(record, "doc_id", "filtered_resps"):
-        return "lm_eval"
-    return None
+def _has(value: Any, path: str) -> bool:
+    key, dot, rest = path.partition(".")
+    if not isinstance(value, dict):
+        return False
+    return not key or (key in value and (not dot or _has(value[key], rest)))
