@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from dataclasses import dataclass, replace
+
+from selpred.roles import ROW_NUMBER_NAME as ROW_NUMBER_NAME
+from selpred.roles import TEXT_NAME as TEXT_NAME
+from selpred.roles import folded as folded
+from selpred.roles import literal_name as literal_name
 
 
 @dataclass(frozen=True)
@@ -105,42 +108,6 @@ SPLIT_WORDS = {
     **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-
-# What the name of a column that is no field suggests.
-SIGNAL_NAME = re.compile(
-    r"conf($|[^il]|iden)|prob(?!le)|certain|similarity|logit|entropy|margin|msp"
-    r"|^token_|^consistency|^retrieval_|evidence_count"
-)
-KEY_NAME = re.compile(r"(^|[_.])(id|idx|index|uid|uuid)$|^(seed|fold|epoch|row|year)$")
-SCORE_NAME = re.compile(
-    r"(^|\.)(acc|acc_norm|accuracy|exact_match|em|f1|err|error|residual|(abs|absolute|squared)_error)$"
-    r"|(^|\.)(crps|nll|pit)$"
-    r"|(^|[_.])(correct|loss|truth|gold|outcome|label|target|y_true)$|^(true|gold)_"
-)
-TEXT_NAME = re.compile(
-    r"(^|[_.])(prompt|input|output|response|completion|transcript|text|explanation|reasoning"
-    r"|rationale|instruction|comments?|notes?)$"
-)
-ROW_NUMBER_NAME = re.compile(r"unnamed:_\d+|__index_level_\d+__")
-
-
-def folded(name: str) -> str:
-    """A column's name as it is matched and stored.
-
-    >>> folded(" True Label "), folded("top-1")
-    ('true_label', 'top_1')
-    """
-    plain = unicodedata.normalize("NFKC", name).replace("\ufeff", "").strip().lower()
-    return literal_name(re.sub(r"[\s-]+", "_", plain))
-
-
-def literal_name(name: str) -> str:
-    """A name that polars will not take for a pattern over columns.
-
-    >>> literal_name("^x$"), literal_name("x")
-    ('^x$_', 'x')
-    """
-    return f"{name}_" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name
 
 
 def names_of(fields: tuple[Field, ...]) -> dict[str, Field]:

@@ -9,10 +9,11 @@ import polars as pl
 
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted, suggestion
 from selpred.result import Findings, provenance
+from selpred.roles import match_key
 from selpred.samples.filters import FIELDS
 from selpred.store import catalog, derived, expressions
 from selpred.store.builtin_signals import BUILTIN_SIGNALS
-from selpred.store.columns import RunColumns, folded
+from selpred.store.columns import RunColumns
 from selpred.store.connection import Connection
 
 _RESERVED = {"all", "constant", *FIELDS, *BUILTIN_SIGNALS}
@@ -92,7 +93,7 @@ def _check_free(runs: Sequence[RunColumns], name: str) -> None:
     """Refuse a name that a formula or --where could not tell from a tag or another signal."""
     for columns in runs:
         for other in (*columns.tags, *(signal for signal in columns.signals if signal != name)):
-            if folded(other) == folded(name):
+            if match_key(other) == match_key(name):
                 kind = "tag" if other in columns.tags else "signal"
                 raise SelpredError(
                     f"{quoted(name)} would be taken for the {kind} {quoted(other)} of run "
@@ -103,10 +104,12 @@ def _check_free(runs: Sequence[RunColumns], name: str) -> None:
 
 def _calibrators_reading(connection: Connection, name: str) -> list[str]:
     """Those that read the signal, however indirectly."""
-    changed, stale = {folded(name)}, []
+    changed, stale = {match_key(name)}, []
     for definition in derived.definitions(connection):
-        if changed & {folded(key) for key in derived.inputs_of(connection, definition.name) or ()}:
-            changed.add(folded(definition.name))
+        if changed & {
+            match_key(key) for key in derived.inputs_of(connection, definition.name) or ()
+        }:
+            changed.add(match_key(definition.name))
             stale += [definition.name] if definition.kind == derived.CALIBRATOR else []
     return stale
 
@@ -150,7 +153,7 @@ def forget(connection: Connection, names: Sequence[str]) -> None:
             raise SelpredError(
                 f"no signal {quoted(name)} has been defined.", suggestion(name, defined, "Defined")
             )
-        if readers := [o for o in inputs if folded(name) in map(folded, inputs[o])]:
+        if readers := [o for o in inputs if match_key(name) in map(match_key, inputs[o])]:
             raise SelpredError(
                 f"the signal {quoted(name)} is read by {listing(readers)}.", "Delete those too."
             )

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from selpred.model import RAW_PREFIX, Run
+from selpred.roles import match_key
 from selpred.store.connection import Connection, literal
 
 STORED = "stored"
@@ -53,7 +53,7 @@ class RunColumns:
     def spelling(self, name: str) -> str:
         """The signal or tag that the user means: headers are stored in lower case, with _."""
         names = [*self.signals, *self.tags]
-        matches = {other for other in names if folded(other) == folded(name)}
+        matches = {other for other in names if match_key(other) == match_key(name)}
         return matches.pop() if name not in names and len(matches) == 1 else name
 
     def signal(self, name: str) -> Signal | None:
@@ -82,8 +82,3 @@ class RunColumns:
         if signal := self.signal(name):
             return self.signal_values(signal), True
         return (self.tag_values(name), False) if name in self.tags else None
-
-
-def folded(name: str) -> str:
-    """Names that are equal in this form mean the same signal or tag."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from selpred import roles
 from selpred.errors import listing, quoted
 from selpred.ingest import fields
 from selpred.ingest.columns import extras
 from selpred.ingest.columns.mapping import Plan, class_columns
-from selpred.ingest.fields import folded
 from selpred.ingest.options import IngestOptions
+from selpred.roles import folded
 
 _SPREAD_NAMES = fields.names_of(tuple(f for f in fields.OUTCOME_FIELDS if f.name == "sd"))
 _FAILURE_NAMES = ("error", "error.message", "error_message", "exception")
@@ -32,7 +33,7 @@ def advice(
         key = f"'item={keys[0]}'" if " " in keys[0] else f"item={keys[0]}"
         yield f"{name} has no id column. Did you mean --map {key}?"
     for signal, column in plan.signals.items():
-        if signal != column and not fields.SIGNAL_NAME.search(signal.lower()):
+        if signal != column and not roles.SIGNAL_NAME.search(signal.lower()):
             yield f"--map {signal} names no field, so {quoted(column)} became a signal."
     unasked = {column: kind for column, kind in kinds.items() if column not in plan.taken()}
     yield from _unused(name, plan, unasked)
@@ -41,7 +42,7 @@ def advice(
 
 
 def _is_like_id(name: str) -> bool:
-    return name.endswith("id") or bool(fields.ROW_NUMBER_NAME.fullmatch(name))
+    return name.endswith("id") or bool(roles.ROW_NUMBER_NAME.fullmatch(name))
 
 
 def _unused(name: str, plan: Plan, kinds: Mapping[str, str]) -> Iterator[str]:

@@ -10,10 +10,10 @@ import polars as pl
 from selpred.errors import InputError, quoted
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.columns.runs import Rows
-from selpred.ingest.fields import KEY_NAME, folded
 from selpred.ingest.formats.table import Table
 from selpred.ingest.records import ABSENT
 from selpred.ingest.spool import Spool
+from selpred.roles import KEY_NAME, folded
 
 _KEYS = ("run", "item", "repeat")
 # Past this many rows, forecasts are dealt by their key into parts that are gathered in turn.

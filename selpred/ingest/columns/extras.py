@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from selpred import roles
 from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest import fields, limits, raw_signals
 from selpred.ingest.cells.context import Reading
@@ -46,7 +47,7 @@ class Extra:
         self._reading = reading
         self._stated = stated is not None
         self._numbers = NumberColumn(reading)
-        self._like_signal = bool(fields.SIGNAL_NAME.search(name.lower()))
+        self._like_signal = bool(roles.SIGNAL_NAME.search(name.lower()))
         self._raw_type: pl.DataType | None = None
         self._computed: dict[str, None] = {}
         self.begin_pass()
@@ -157,15 +158,15 @@ class Extra:
         if probe.str.contains(r"(?s)^(\[.*\]|\{.*\})$").all() and all(map(_is_json, probe)):
             return NESTED if self._expanded(cells, probe=True) is None else RAW
         numeric = probe.str.contains(_MAY_BE_NUMBER) & ~probe.str.contains(r"^\d+[-.]\d+[-.]\d+")
-        if fields.ROW_NUMBER_NAME.fullmatch(self.name) and numeric.all():
+        if roles.ROW_NUMBER_NAME.fullmatch(self.name) and numeric.all():
             return ROW_NUMBERS
-        if fields.KEY_NAME.search(self.name):
+        if roles.KEY_NAME.search(self.name):
             return TAG
         mostly_numbers = values.dtype.is_numeric() or 2 * numeric.sum() >= len(probe)
-        if fields.TEXT_NAME.search(self.name) and not (self._like_signal and mostly_numbers):
+        if roles.TEXT_NAME.search(self.name) and not (self._like_signal and mostly_numbers):
             return TEXT
         if mostly_numbers and not values.dtype.is_temporal():
-            return SCORE if fields.SCORE_NAME.search(self.name) else SIGNAL
+            return SCORE if roles.SCORE_NAME.search(self.name) else SIGNAL
         prose = 2 * probe.unique().str.contains(_SENTENCE).sum() > len(probe)
         return TEXT if prose else TAG
 
@@ -186,7 +187,7 @@ class Extra:
             if (distinct.str.len_chars() > limits.MAX_TAG_LENGTH).any():
                 self._become(TEXT)
                 return
-            if not fields.KEY_NAME.search(self.name):
+            if not roles.KEY_NAME.search(self.name):
                 self._count_numbers(cells, text, distinct)
         self._put(into.tags, self.name, text)
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from selpred.ingest import fields
 from selpred.ingest.cells.text import as_text
 from selpred.ingest.columns.mapping import find_columns
-from selpred.ingest.fields import folded
 from selpred.ingest.formats.table import Cells, Table
 from selpred.ingest.options import IngestOptions
+from selpred.roles import folded
 
 _GRADE = "type_correct"
 _STRESS_KEY = ("case_id", "dimension", "level", "rep")

@@ -12,8 +12,8 @@ import polars as pl
 from selpred.ingest import limits
 from selpred.ingest.cells.text import as_text, looked_up
 from selpred.ingest.cells.values import Values
-from selpred.ingest.fields import folded
 from selpred.ingest.formats.table import Cells, Chunk, Table
+from selpred.roles import folded
 
 UNKNOWN = "UNKNOWN"
 USUAL = ("PASS", "FAIL", UNKNOWN)

@@ -6,9 +6,9 @@ import polars as pl
 
 from selpred.errors import InputError, quoted
 from selpred.ingest.columns.runs import Rows
-from selpred.ingest.fields import folded
 from selpred.ingest.formats.table import Table
 from selpred.ingest.records import ABSENT
+from selpred.roles import folded
 
 _KEYS = ("run", "item", "repeat")
 

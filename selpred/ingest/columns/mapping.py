@@ -9,10 +9,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from selpred import roles
 from selpred.errors import InputError, UsageError, listing, quoted, suggestion
 from selpred.ingest import fields
-from selpred.ingest.fields import Field, folded
+from selpred.ingest.fields import Field
 from selpred.ingest.options import IngestOptions
+from selpred.roles import folded
 
 _CLASS_COLUMN = re.compile(
     r"(p_|(?:prob|probs|proba|probability|probabilities)[_.]|(?:p|prob)(?=\d)).+"
@@ -103,7 +105,7 @@ def plan_for(
             raise UsageError(f"--map {name} takes one column, but got {listing(found)}.", hint)
         if target is None:
             _refuse_misspelt(name, found[0], by_name)
-            plan.signals[fields.literal_name(name)] = found[0]
+            plan.signals[roles.literal_name(name)] = found[0]
         elif plan.fields.setdefault(target.name, found) != found:
             raise UsageError(f"--map gives the field {target.name} twice.", "Give it once.")
     # A glob in --drop means the columns that nothing else names.

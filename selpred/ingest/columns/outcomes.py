@@ -24,10 +24,10 @@ from selpred.ingest.columns.long_form import widened
 from selpred.ingest.columns.mapping import Plan, plan_for
 from selpred.ingest.columns.runs import Rows, Runs
 from selpred.ingest.columns.verdicts import listed_tags
-from selpred.ingest.fields import folded
 from selpred.ingest.formats.table import Cells, Chunk, Table
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch
+from selpred.roles import folded
 
 
 class OutcomeTable:

@@ -11,10 +11,10 @@ import polars as pl
 from selpred.errors import InputError
 from selpred.ingest import limits
 from selpred.ingest.columns.mapping import Plan
-from selpred.ingest.fields import folded
 from selpred.ingest.formats.table import Table, counting
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch, RunInfo
+from selpred.roles import folded
 
 # The manifest key that a column of each name fills, when it divides the runs.
 _MANIFEST_KEYS = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from selpred import roles
 from selpred.errors import InputError, UsageError, listing, quoted
 from selpred.ingest import fields
 from selpred.ingest.columns.answers import Answers
@@ -10,8 +11,8 @@ from selpred.ingest.columns.judgements import column_named
 from selpred.ingest.columns.label_cells import ANNOTATOR_COLUMN, BY_ANNOTATOR
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.columns.verdicts import Verdicts
-from selpred.ingest.fields import folded
 from selpred.ingest.formats.table import Cells, Chunk, Table
+from selpred.roles import folded
 
 
 def reader_of(plan: Plan) -> type[Answers]:
@@ -63,7 +64,7 @@ def check_plan(name: str, plan: Plan, columns: list[str]) -> None:
             "Pass --map signal=COLUMN --map value=COLUMN --map item=COLUMN.",
         )
     has_signal = plan.signals or "signal" in mapped
-    has_signal = has_signal or any(fields.SIGNAL_NAME.search(folded(c)) for c in columns)
+    has_signal = has_signal or any(roles.SIGNAL_NAME.search(folded(c)) for c in columns)
     if not mapped & {*fields.ANSWER_FIELDS} and ("truth" in mapped or not has_signal):
         raise InputError(
             f"{name} has no column of predictions or grades. It has {listing(columns, 30)}.",

@@ -14,9 +14,9 @@ from selpred.ingest.columns import judgements
 from selpred.ingest.columns.answers import Answers, Given
 from selpred.ingest.columns.judgements import UNKNOWN, USUAL
 from selpred.ingest.columns.label_cells import LabelCells, lists_of
-from selpred.ingest.fields import folded
 from selpred.ingest.formats.table import Cells, Chunk
 from selpred.ingest.records import FIELDS
+from selpred.roles import folded
 
 
 class Verdicts(Answers):

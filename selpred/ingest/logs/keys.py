@@ -10,9 +10,10 @@ from enum import Enum, auto
 
 import polars as pl
 
+from selpred import roles
 from selpred.errors import InputError, UsageError, quoted, suggestion
 from selpred.ingest import limits
-from selpred.ingest.fields import OUTCOME_FIELDS, folded, names_of
+from selpred.ingest.fields import OUTCOME_FIELDS, names_of
 from selpred.ingest.logs.values import storable
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import ABSENT, FIELDS, RunInfo
@@ -33,25 +34,6 @@ class Origin(Enum):
     TEXT = auto()
 
 
-def _words(words: str) -> re.Pattern[str]:
-    return re.compile(rf"(?:^|[^a-z])(?:{words})s?(?:$|[^a-z])")
-
-
-_CONFIDENCE = _words(
-    "conf|confidence|prob|probability|logprob|logit|(un)?certainty|entropy|margin|perplexity"
-)
-_TRUTH = _words(
-    "answer|label|target|truth|gold|correct|correctness|score|grade|reward|pass|passed|success"
-    "|solution|expected|reference|acc|accuracy|f1|em|loss|match|verdict|judge|grader|error"
-)
-# The probability of the right answer is a score, however much it looks like a confidence.
-_TRUTH_IN_SAMPLE = _words("target|truth|gold|judge|grader")
-_TRUTH_IN_SCORER = _words("target|truth|gold|judge|grader|correct|label")
-_PROSE = _words(
-    "prompt|question|query|input|output|response|completion|text|context|passage|reasoning"
-    "|explanation|rationale|transcript|message|instruction|sentence|choice|option"
-)
-_COHORT = _words("type|category|subject|topic|domain|level|difficulty|lang|language|source|subset")
 _SEEN_THE_TRUTH = (Origin.SAMPLE, Origin.SCORER, Origin.DOCUMENT)
 _GROUP_NAMES = ("group", "group_id")
 _MOST_COHORTS = 2_000
@@ -110,7 +92,7 @@ class Key:
         return self.wanted == "signal" or (self.name == "confidence" and not self.as_text)
 
     def is_named(self, pattern: re.Pattern[str]) -> bool:
-        return bool(pattern.search(re.sub("(?<=[a-z])(?=[A-Z])", "_", self.name).lower()))
+        return bool(pattern.search(roles.words(self.name)))
 
     def see_numbers(self, numbers: pl.Series, correct: pl.Series) -> None:
         self.has_numbers = self.has_numbers or bool(numbers.is_not_nan().any())
@@ -162,7 +144,9 @@ class Keys:
         self._source, self._origins, self._numeric = source, origins, numeric
         self._keep_text = options.keep_text
         self._tags, self._drops = _names(options.tag), _names(options.drop)
-        mapped = {_FIELD_NAMES.get(folded(name), name): keys for name, keys in options.map.items()}
+        mapped = {
+            _FIELD_NAMES.get(roles.folded(name), name): keys for name, keys in options.map.items()
+        }
         self.group_names = _names(mapped.pop("group", ()))
         # The key that the log itself clusters by, used unless --map names another.
         self.cluster: str | None = None
@@ -260,11 +244,11 @@ def _role(key: Key) -> str:
 
 def _is_signal(key: Key) -> bool:
     if key.origin is Origin.SCORER:
-        return key.is_named(_CONFIDENCE) and not key.is_named(_TRUTH_IN_SCORER)
+        return key.is_named(roles.CONFIDENCE_WORD) and not key.is_named(roles.TRUTH_IN_SCORER)
     if key.origin is Origin.SAMPLE:
-        if key.is_named(_CONFIDENCE):
-            return not key.is_named(_TRUTH_IN_SAMPLE)
-        return key.differs_from_score and not key.is_named(_TRUTH)
+        if key.is_named(roles.CONFIDENCE_WORD):
+            return not key.is_named(roles.TRUTH_IN_SAMPLE)
+        return key.differs_from_score and not key.is_named(roles.TRUTH_WORD)
     return key.origin is Origin.MODEL
 
 
@@ -275,9 +259,9 @@ def _is_tag(key: Key) -> bool:
         return False
     repeats = len(key.distinct) <= min(key.items // 2, _MOST_COHORTS)
     # "question_type" names a cohort; "source" alone may be a sentence to translate.
-    if key.is_named(_COHORT):
+    if key.is_named(roles.COHORT_WORD):
         return repeats or not key.spaced or key.name in ("subject", "category", "topic")
-    if key.is_named(_PROSE) or key.is_named(_TRUTH):
+    if key.is_named(roles.PROSE_WORD) or key.is_named(roles.TRUTH_WORD):
         return False
     return repeats or (key.origin is Origin.SAMPLE and not key.spaced)
 
