@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from selpred.model import Run
+from selpred.store import resources
 from selpred.store.connection import Connection
 
 if TYPE_CHECKING:
@@ -62,24 +63,7 @@ def add(connection: Connection, answers: Answers, new: pl.DataFrame) -> None:
 
 def resolve(connection: Connection, answers: Answers) -> None:
     """Give the outcomes of each judge of the answers their truth, and so their score."""
-    connection.execute(
-        f"""
-        UPDATE _selpred.outcomes AS o
-        SET truth = l.label,
-            correct = (o.prediction = l.label)::DOUBLE,
-            status = CASE
-                WHEN o.status = 'error' THEN 'error'
-                WHEN o.prediction IS NULL OR l.label IS NULL THEN 'unscored'
-                ELSE 'answered'
-            END
-        FROM (
-            SELECT run_id, row_index, label FROM _selpred.label_resolutions
-            JOIN _selpred.judged_answers USING (dataset_id, answers, item, repeat) WHERE {_OF}
-        ) AS l
-        WHERE o.run_id = l.run_id AND o.row_index = l.row_index AND o.truth IS DISTINCT FROM l.label
-        """,
-        answers._asdict(),
-    )
+    connection.execute(resources.query("resolve_labels"), answers._asdict())
 
 
 def resolutions(connection: Connection, answers: Answers) -> dict[str, int]:

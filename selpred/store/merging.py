@@ -6,41 +6,9 @@ from dataclasses import dataclass, field
 
 from selpred.errors import InputError, counted, quoted
 from selpred.model import ADDED, REPLACED, UNCHANGED
-from selpred.store import catalog, derived, items, labels
+from selpred.store import catalog, content, derived, items, labels
 from selpred.store.connection import Connection, identifier
 
-# What a run's own file said, as rows that depend on no id. Groups, splits, labels and derived
-# signals are not part of it: they come from its dataset or the store.
-_CONTENT = """
-SELECT run_id, count(*), sum(hash(digest)) FROM (
-    SELECT run_id, hash(item, repeat, prediction, time, loss,
-        CASE WHEN run_id NOT IN (SELECT run_id FROM {db}._selpred.judged_runs)
-        THEN hash(status, truth, correct) END) AS digest
-    FROM {db}._selpred.outcomes
-    UNION ALL
-    SELECT run_id, hash(item, repeat, name, value) FROM {db}._selpred.signal_values
-    JOIN {db}._selpred.signal_names USING (run_id, name_id)
-    JOIN {db}._selpred.outcomes USING (run_id, row_index) WHERE origin = 'stored'
-    UNION ALL
-    SELECT run_id, hash(item, repeat, name, value) FROM {db}._selpred.tag_values
-    JOIN {db}._selpred.tag_names USING (run_id, name_id)
-    JOIN {db}._selpred.outcomes USING (run_id, row_index)
-    UNION ALL
-    SELECT run_id, hash(item, repeat, name, value) FROM {db}._selpred.texts
-    JOIN {db}._selpred.outcomes USING (run_id, row_index)
-    UNION ALL
-    SELECT run_id, hash(item, repeat, mean, sd, draws) FROM {db}._selpred.forecasts
-    JOIN {db}._selpred.outcomes USING (run_id, row_index)
-    UNION ALL
-    SELECT run_id, hash(item, repeat, is_unknown, answer_digest) FROM {db}._selpred.verdicts
-    JOIN {db}._selpred.outcomes USING (run_id, row_index)
-    UNION ALL
-    SELECT run_id, hash(answers) FROM {db}._selpred.judged_runs
-    UNION ALL
-    SELECT run_id, hash(d.name, default_loss, score_range) FROM {db}._selpred.runs
-    JOIN {db}._selpred.datasets AS d USING (dataset_id)
-) WHERE run_id IN ?::INTEGER[] GROUP BY run_id
-"""
 # An item of shared answers whose text differs among its judges, or from a replaced judge's.
 _OTHER_ANSWERS = """
 SELECT answers, item FROM (FROM _answer_digests UNION {digests})
@@ -107,8 +75,10 @@ class Merge:
             "LEFT JOIN _selpred.runs AS old USING (name) ORDER BY name"
         )
         in_both = [(new_id, old_id) for _, new_id, old_id in runs if old_id is not None]
-        incoming = self._content(self.database, [new_id for new_id, _ in in_both])
-        stored = self._content("store", [old_id for _, old_id in in_both])
+        incoming = content.of_runs(
+            self.connection, self.database, [new_id for new_id, _ in in_both]
+        )
+        stored = content.of_runs(self.connection, "store", [old_id for _, old_id in in_both])
         actions = {}
         for name, new_id, old_id in runs:
             same = old_id is not None and incoming[new_id] == stored[old_id]
@@ -119,10 +89,6 @@ class Merge:
                     "Pass --replace to overwrite it, or import into another store.",
                 )
         return actions
-
-    def _content(self, database: str, run_ids: list[int]) -> dict[int, object]:
-        rows = self.connection.rows(_CONTENT.format(db=database), [run_ids]) if run_ids else []
-        return {run_id: digest for run_id, *digest in rows}
 
     def _number(self, copied: list[str]) -> None:
         """Give the incoming datasets, and the runs to be copied, their ids in this store."""

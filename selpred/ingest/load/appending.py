@@ -14,15 +14,8 @@ from selpred.ingest.load.staging import LongTable, StagedRun
 from selpred.ingest.load.streams import relation
 from selpred.ingest.records import FIELDS
 from selpred.model import Run
-from selpred.store import labels
+from selpred.store import labels, resources
 from selpred.store.connection import Connection
-
-_BY_ID = "SELECT row_index, item, repeat FROM {}"
-# With no ids, a row is the first, second, ... of its time; with no times either, of its file.
-_BY_TIME = (
-    "SELECT row_index, coalesce(time, '-infinity') AS item, "
-    "row_number() OVER (PARTITION BY time ORDER BY row_index) AS repeat FROM {}"
-)
 
 
 class Continuation(StagedRun):
@@ -78,18 +71,15 @@ def continuation(
 ) -> Continuation:
     """Match the rows, and refuse any that contradicts the store. `given` names the options set."""
     _adopt(connection, stored, run, set(given))
-    keyed = _BY_TIME if stored.items_are_rows else _BY_ID
-    old = f"_selpred.outcomes WHERE run_id = {stored.run_id}"
+    matching = resources.query("pairs_by_time" if stored.items_are_rows else "pairs_by_id")
     schema = {"row_index": pl.Int32} | {name: FIELDS[name] for name in ("item", "repeat", "time")}
     with relation(connection, "_staged", schema, run.outcomes()):
-        pairs = connection.frame(
-            "SELECT new.row_index AS new_row, old.row_index AS old_row "
-            f"FROM ({keyed.format('_staged')}) AS new JOIN ({keyed.format(old)}) AS old "
-            "USING (item, repeat)"
-        )
+        pairs = connection.frame(matching, {"run_id": stored.run_id})
     if conflict := pairs.height and diff.first_conflict(connection, stored, run, pairs):
         raise _conflict(run, *conflict)
-    held = connection.value(f"SELECT count(*) FROM {old}")
+    held = connection.value(
+        f"SELECT count(*) FROM _selpred.outcomes WHERE run_id = {stored.run_id}"
+    )
     if held + run.rows - pairs.height > limits.MAX_ROWS_PER_RUN:
         raise _misfit(run, f"would pass {counted(limits.MAX_ROWS_PER_RUN, 'row')}, the limit")
     return Continuation(run, stored, pairs, held)

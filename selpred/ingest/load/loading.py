@@ -14,7 +14,7 @@ from selpred.ingest.load.items import set_items, would_change
 from selpred.ingest.load.judged import check_answers, settle_labels, split_by_hash, stored_statuses
 from selpred.ingest.load.staging import StagedRun
 from selpred.model import ADDED, REPLACED, UNCHANGED, Run
-from selpred.store import catalog, derived, id_digests, items
+from selpred.store import catalog, derived, items
 from selpred.store.connection import Connection
 
 APPENDED, LABELLED = "appended", "labelled"
@@ -128,8 +128,6 @@ def _write(
     continued = [run for run in runs if isinstance(run, Continuation)]
     numbered += [(run.stored, run) for run in continued]
     writing.insert_rows(connection, numbered)
-    for rest in continued:
-        id_digests.renew(connection, rest.stored.run_id)
     for dataset_id in {old.dataset_id for old in replaced}:
         catalog.release_items(connection, dataset_id)
     notes = derived.refresh(connection, [entry for entry, _ in numbered])

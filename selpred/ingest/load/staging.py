@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -57,7 +56,6 @@ class StagedRun:
         self.filled: set[str] = set()
         self.has_repeats = False
         self.names: dict[LongTable, dict[str, None]] = {table: {} for table in LONG_TABLES}
-        self.id_digest = hashlib.sha256()
         self._spool = spool
         self._key = object()
 
@@ -89,10 +87,8 @@ class StagedRun:
         keys |= {"item": fields["item"], "repeat": fields["repeat"]}
         self._spool.add((self._key, "outcomes"), pl.DataFrame({"row_index": index, **fields}))
         self._spool.add((self._key, "keys"), pl.DataFrame(keys))
-        hashes = _hashes(pl.DataFrame(keys))
-        self.id_digest.update(hashes.to_numpy().data)
         if not self.info.items_are_rows:
-            self._spool.add((self._key, "hashes"), hashes.to_frame("hash"))
+            self._spool.add((self._key, "hashes"), _hashes(pl.DataFrame(keys)).to_frame("hash"))
         for table in LONG_TABLES:
             for column in getattr(batch, table.frame):
                 values = pl.DataFrame({"row_index": index, "value": column.cast(table.dtype)})

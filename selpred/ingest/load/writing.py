@@ -14,6 +14,7 @@ from selpred.ingest.load.streams import relation
 from selpred.ingest.records import DETAILS, FIELDS
 from selpred.model import Run
 from selpred.progress import Advance, progress_bar
+from selpred.store import id_digests
 from selpred.store.connection import Connection
 
 Numbered = list[tuple[Run, StagedRun]]
@@ -28,9 +29,6 @@ def insert_runs(connection: Connection, runs: Numbered) -> None:
     ]
     frame = pl.DataFrame(entries, schema_overrides={"score_range": pl.Float64}).drop("dataset")
     _insert_frames(connection, "runs", dict(frame.schema), iter([frame]))
-    digests = [(entry.run_id, run.id_digest.hexdigest()) for entry, run in runs]
-    frame = pl.DataFrame(digests, ["run_id", "digest"], orient="row")
-    _insert_frames(connection, "id_digests", dict(frame.schema), iter([frame]))
     if judged := [(entry.run_id, run.answers) for entry, run in runs if run.answers]:
         frame = pl.DataFrame(judged, ["run_id", "answers"], orient="row")
         _insert_frames(connection, "judged_runs", dict(frame.schema), iter([frame]))
@@ -55,6 +53,7 @@ def insert_rows(connection: Connection, runs: Numbered) -> None:
                     for frame in run.details()
                 )
                 _insert_frames(connection, name, schema, frames)
+    id_digests.renew(connection, [entry.run_id for entry, _ in runs])
 
 
 # How many long rows an outcome is worth in the progress bar.
