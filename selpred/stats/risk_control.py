@@ -28,7 +28,7 @@ _GROWTHS = 1.05 ** np.arange(240)
 
 
 @dataclass(frozen=True)
-class Part:
+class ScoredRows:
     """The answered and abstained outcomes of some groups."""
 
     groups: NDArray[np.integer[Any]]
@@ -40,10 +40,10 @@ class Part:
     def n_groups(self) -> int:
         return len(np.unique(self.groups))
 
-    def joined(self, other: Part) -> Part:
+    def joined(self, other: ScoredRows) -> ScoredRows:
         """With another part, whose groups have other numbers."""
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Part(*map(np.concatenate, pairs))
+        return ScoredRows(*map(np.concatenate, pairs))
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Certificate:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ThresholdTotals:
     """What some groups show at each threshold. Z is a group's (L - alpha K) / M."""
 
     n_groups: float
@@ -76,7 +76,7 @@ class Evidence:
     log_wealth: Floats
 
     @classmethod
-    def of(cls, part: Part, grid: Floats, claim: Claim) -> Evidence:
+    def of(cls, part: ScoredRows, grid: Floats, claim: Claim) -> ThresholdTotals:
         step = np.searchsorted(-grid, -part.signal)
         kept = step < len(grid)
         step, loss = step[kept], part.loss[kept]
@@ -100,11 +100,11 @@ class Evidence:
         squares = running(step, after**2 - before**2)
         return cls(*totals, running(step, change), squares, np.array(wealth))
 
-    def scaled(self, factor: float) -> Evidence:
+    def scaled(self, factor: float) -> ThresholdTotals:
         """What `factor` times as many such groups would be expected to show."""
-        return Evidence(*(value * factor for value in vars(self).values()))
+        return ThresholdTotals(*(value * factor for value in vars(self).values()))
 
-    def smoothed(self) -> Evidence:
+    def smoothed(self) -> ThresholdTotals:
         """With half an error added, since a few error-free rows do not promise more of them."""
         return replace(self, loss=self.accepted * (self.loss + 0.5) / (self.accepted + 1))
 
@@ -132,7 +132,7 @@ def _exponent(loss: Floats, trials: Floats, alpha: float) -> Floats:
     return np.asarray(trials * (rel_entr(risk, alpha) + rel_entr(1 - risk, 1 - alpha)))
 
 
-def p_values(evidence: Evidence, claim: Claim) -> Floats:
+def p_values(evidence: ThresholdTotals, claim: Claim) -> Floats:
     """At each threshold, against the hypothesis that its selective risk exceeds alpha."""
     from scipy import special
 
@@ -154,20 +154,20 @@ def p_values(evidence: Evidence, claim: Claim) -> Floats:
     return np.asarray(np.maximum(special.stdtr(groups - 1, t), (1 - alpha) ** accepted))
 
 
-def learn_then_test(fit: Part, certify: Part, claim: Claim) -> Certificate:
+def learn_then_test(fit: ScoredRows, certify: ScoredRows, claim: Claim) -> Certificate:
     """The loosest threshold of a fixed sequence of tests, which `fit` alone lays out."""
     grid = quantile_grid(fit.signal)
     if not len(grid) or not len(certify.groups):
         return Certificate(None)
-    grid = grid[_start(Evidence.of(fit, grid, claim), certify.n_groups, claim) :]
-    found = p_values(Evidence.of(certify, grid, claim), claim)
+    grid = grid[_start(ThresholdTotals.of(fit, grid, claim), certify.n_groups, claim) :]
+    found = p_values(ThresholdTotals.of(certify, grid, claim), claim)
     passed = int(np.logical_and.accumulate(found <= claim.delta).sum())
     if not passed:
         return Certificate(None, float(found[0]))
     return Certificate(float(grid[passed - 1]), float(found[passed - 1]))
 
 
-def _start(fitted: Evidence, n_groups: int, claim: Claim) -> int:
+def _start(fitted: ThresholdTotals, n_groups: int, claim: Claim) -> int:
     """The grid point whose p-value is expected to be smallest."""
     expected = fitted.smoothed().scaled(n_groups / fitted.n_groups)
     forecast = p_values(expected, claim if claim.test == BETTING else replace(claim, test=BINOMIAL))
@@ -176,7 +176,7 @@ def _start(fitted: Evidence, n_groups: int, claim: Claim) -> int:
     return int(np.lexsort((-strength, forecast))[0])
 
 
-def conformal(certify: Part, alpha: float, margin: float) -> Certificate:
+def conformal(certify: ScoredRows, alpha: float, margin: float) -> Certificate:
     """The smallest threshold with loss + margin (1 - alpha) <= alpha N.
 
     The margin is the size of the largest group.
@@ -189,7 +189,7 @@ def conformal(certify: Part, alpha: float, margin: float) -> Certificate:
     return Certificate(float(-values[passed - 1]) if passed else None)
 
 
-def groups_needed(seen: Part, n_groups: int, claim: Claim) -> int | None:
+def groups_needed(seen: ScoredRows, n_groups: int, claim: Claim) -> int | None:
     """About how many certifying groups like `seen` would pass, where `n_groups` did not.
 
     None if no threshold looks as though its risk were below alpha.
@@ -197,7 +197,7 @@ def groups_needed(seen: Part, n_groups: int, claim: Claim) -> int | None:
     grid = quantile_grid(seen.signal)
     if not len(grid):
         return None
-    evidence = Evidence.of(seen, grid, claim)
+    evidence = ThresholdTotals.of(seen, grid, claim)
     if claim.test == CONFORMAL:
         spare = (claim.alpha * len(seen.groups) - evidence.loss[0]) / evidence.n_groups
         needed = claim.largest_group * (1 - claim.alpha) / spare if spare > 0 else None

@@ -13,7 +13,7 @@ from selpred.analyses.common.parts import CERTIFY, FIT, TEST
 from selpred.arguments import check_choice, check_share
 from selpred.errors import UsageError, counted
 from selpred.stats import risk_control
-from selpred.stats.risk_control import Claim, Part
+from selpred.stats.risk_control import Claim, ScoredRows
 
 SELECTIVE, EXPECTED = "selective", "expected"
 
@@ -50,9 +50,9 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
 
 
-def part(rows: pl.DataFrame, bound: float) -> Part:
+def part(rows: pl.DataFrame, bound: float) -> ScoredRows:
     loss = rows["loss"].fill_null(0).to_numpy() / bound
-    return Part(rows["group"].to_numpy(), rows["rank_by"].to_numpy(), loss)
+    return ScoredRows(rows["group"].to_numpy(), rows["rank_by"].to_numpy(), loss)
 
 
 def certify(rows: pl.DataFrame, goal: Goal, bound: float, delta: float, binary: bool) -> Outcome:

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from selpred.stats import risk_control
-from selpred.stats.risk_control import Claim, Evidence, Part
+from selpred.stats.risk_control import Claim, ScoredRows, ThresholdTotals
 
 TRIALS = 400
 
@@ -28,7 +28,7 @@ def draw(random, groups, size=1, *, shared=0.0, partial=False, ties=False, absta
     if partial:
         loss = (loss + mean) / 2
     signal = np.floor(confidence * 10) / 10 if ties else confidence
-    return Part(group, np.where(random.random(len(group)) < abstain, -np.inf, signal), loss)
+    return ScoredRows(group, np.where(random.random(len(group)) < abstain, -np.inf, signal), loss)
 
 
 def true_risk(threshold):
@@ -108,7 +108,7 @@ def test_p_values_match_their_definitions():
     grid = risk_control.quantile_grid(part.signal)
     found = {
         test: risk_control.p_values(
-            Evidence.of(part, grid, claim := Claim(0.3, 0.1, test, 5)), claim
+            ThresholdTotals.of(part, grid, claim := Claim(0.3, 0.1, test, 5)), claim
         )
         for test in (risk_control.BINOMIAL, risk_control.BETTING, risk_control.T_TEST)
     }
@@ -129,8 +129,8 @@ def test_p_values_match_mapie_and_the_published_bet(shared):
     oracle = json.loads((shared / "oracle/expected_stats.json").read_text())
 
     def p_value(loss, claim):
-        part = Part(np.arange(len(loss)), np.ones(len(loss)), loss)
-        return risk_control.p_values(Evidence.of(part, np.ones(1), claim), claim)[0]
+        part = ScoredRows(np.arange(len(loss)), np.ones(len(loss)), loss)
+        return risk_control.p_values(ThresholdTotals.of(part, np.ones(1), claim), claim)[0]
 
     for case in oracle["hoeffding_bentkus"]:
         claim = Claim(case["alpha"], 0.1, risk_control.HOEFFDING_BENTKUS)
@@ -155,7 +155,7 @@ def test_the_fewest_groups_pass_without_an_error_and_one_fewer_do_not(test):
     claim = Claim(0.05, 0.05, test)
 
     def certified(size):
-        part = Part(np.arange(size), np.ones(size), np.zeros(size))
+        part = ScoredRows(np.arange(size), np.ones(size), np.zeros(size))
         return risk_control.learn_then_test(part, part, claim).threshold is not None
 
     fewest = risk_control.fewest_groups(claim)
@@ -166,7 +166,7 @@ def test_the_groups_said_to_be_needed_usually_do():
     random, claim, outcomes = np.random.default_rng(5), Claim(0.15, 0.1, risk_control.BINOMIAL), []
     for _ in range(300):
         fit, held = draw(random, 90), draw(random, 120)
-        seen = fit.joined(Part(held.groups + 90, held.signal, held.loss))
+        seen = fit.joined(ScoredRows(held.groups + 90, held.signal, held.loss))
         if risk_control.learn_then_test(fit, held, claim).threshold is None and (
             needed := risk_control.groups_needed(seen, 120, claim)
         ):
