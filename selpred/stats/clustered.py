@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from selpred.stats.cells import Floats, Integers
-from selpred.stats.intervals import Interval, normal_quantile
+from selpred.stats.intervals import Interval, normal_quantile, wilson
 
 # A standard error below this, of values near 1, is rounding.
 LEAST_ERROR = 1e-12
@@ -93,7 +93,7 @@ def critical_value(level: float, *designs: Design) -> float:
 
 
 def proportion(passed: Floats, design: Design, level: float) -> Rate:
-    """Wilson's interval, on as many independent rows as would give the design's variance.
+    """A weighted proportion, with Wilson's interval on the effective sample size.
 
     >>> round(proportion(np.ones(12), Design.plain(12), 0.95).interval.low, 4)
     0.7575
@@ -101,30 +101,39 @@ def proportion(passed: Floats, design: Design, level: float) -> Rate:
     share = design.mean(passed)
     if design.n_groups < 2:
         return Rate(share)
-    size = design.n if design.is_plain else _effective_rows(passed, share, design)
-    squared = critical_value(level, design) ** 2 / size
-    centre = share + squared / 2
-    margin = math.sqrt(squared * (share * (1 - share) + squared / 4))
-    low = 0.0 if share == 0 else (centre - margin) / (1 + squared)
-    high = 1.0 if share == 1 else (centre + margin) / (1 + squared)
-    return Rate(share, Interval(low, high))
-
-
-def _effective_rows(passed: Floats, share: float, design: Design) -> float:
-    """The number of independent rows that would give a share this variance (Korn and Graubard).
-
-    Where few groups show the rarer outcome, the data can't tell how it clusters, so the number
-    leans toward the worst case, in which all of a group's rows are alike.
-    """
-    rarer = passed if share < 0.5 else 1 - passed
-    witnesses = int(np.count_nonzero(design.by_group(rarer)))
-    if not witnesses:
-        return design.effective_groups
+    if design.is_plain:
+        return Rate(share, wilson(share * design.n, design.n, level))
     # Groups are never taken to be better than independent rows of the same weights.
     independent = float(((design.shares * (passed - share)) ** 2).sum())
-    seen = max(design.variance(passed), independent) / (share * (1 - share))
-    doubt = 1 / (1 + (witnesses / _FEW_WITNESSES) ** 2)
-    return 1 / (seen + doubt * max(1 / design.effective_groups - seen, 0))
+    witnesses = int(np.count_nonzero(design.by_group(passed if share < 0.5 else 1 - passed)))
+    variance = max(design.variance(passed), independent)
+    groups = design.n_groups, design.effective_groups
+    return Rate(share, clustered_wilson(share, variance, witnesses, *groups, level))
+
+
+def clustered_wilson(
+    share: float,
+    variance: float,
+    witnesses: int,
+    n_groups: int,
+    effective_groups: float,
+    level: float,
+) -> Interval:
+    """Wilson's interval on the effective sample size (Korn and Graubard), with t in place of z.
+
+    That size is the number of independent rows that would give `share` this `variance`.
+    `witnesses` is the number of groups that show the rarer outcome. With few of them the data
+    can't tell how it clusters, so the size leans toward the worst case, `effective_groups`.
+    """
+    from scipy.special import stdtrit
+
+    size = effective_groups
+    if witnesses and 0 < share < 1:
+        seen = variance / (share * (1 - share))
+        doubt = 1 / (1 + (witnesses / _FEW_WITNESSES) ** 2)
+        size = 1 / (seen + doubt * max(1 / effective_groups - seen, 0))
+    size *= (normal_quantile(level) / float(stdtrit(n_groups - 1, (1 + level) / 2))) ** 2
+    return wilson(share * size, size, level)
 
 
 def kappa_with_error(first: Integers, second: Integers, design: Design) -> tuple[float, float]:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from selpred.stats.cells import Floats, Integers
-from selpred.stats.intervals import normal_quantile, wilson
+from selpred.stats.clustered import clustered_wilson
+from selpred.stats.intervals import wilson
 
 
 class Means(NamedTuple):
@@ -21,8 +22,10 @@ class Means(NamedTuple):
     mean: Floats
     # Of the mean, with groups as the independent unit.
     variance: Floats
-    # How many independent rows the segment is worth if each group's rows are all alike.
-    least_size: Floats
+    # How many independent rows the segment is worth if each group's rows are all alike (Kish).
+    effective_groups: Floats
+    # For values within [0, 1]: the number of groups that show the rarer outcome.
+    witnesses: Integers
 
 
 def means(values: Floats, groups: Integers, segments: Integers, n_segments: int) -> Means:
@@ -34,36 +37,28 @@ def means(values: Floats, groups: Integers, segments: Integers, n_segments: int)
         mean = np.bincount(segments, values, n_segments) / n
         spread = np.bincount(owners, np.bincount(cells, values - mean[segments]) ** 2, n_segments)
         variance = np.where(n_groups > 1, spread * n_groups / (n_groups - 1) / n**2, np.nan)
-        least_size = n**2 / np.bincount(owners, np.bincount(cells) ** 2.0, n_segments)
-    return Means(n, n_groups, mean, variance, least_size)
+        effective = n**2 / np.bincount(owners, np.bincount(cells) ** 2.0, n_segments)
+    rarer = np.bincount(cells, np.where(mean[segments] < 0.5, values, 1 - values))
+    witnesses = np.bincount(owners[rarer > 0], minlength=n_segments)
+    return Means(n, n_groups, mean, variance, effective, witnesses)
 
 
 def share_bounds(shares: Means, level: float) -> tuple[Floats, Floats]:
-    """Wilson's interval for means of values within [0, 1].
+    """Wilson's interval for means of values within [0, 1]; see `clustered_wilson` for groups."""
 
-    Where groups repeat it takes the effective sample size: that of independent rows with the same
-    variance, shrunk by (z/t)² because the variance is itself estimated.
-    """
-    size = shares.n.astype(np.float64)
-    repeated = shares.n > shares.n_groups
-    if repeated.any():
-        shrink = (normal_quantile(level) / _t_quantile(shares.n_groups, level)) ** 2
-        with np.errstate(divide="ignore", invalid="ignore"):
-            matched = shrink * shares.mean * (1 - shares.mean) / shares.variance
-        # All right or all wrong says nothing of the correlation, and fmax then assumes the worst.
-        size = np.where(repeated, np.fmin(np.fmax(matched, shares.least_size), size), size)
-    ends = [
-        wilson(mean * trials, trials, level) if trials else (np.nan, np.nan)
-        for mean, trials in zip(np.clip(shares.mean, 0, 1).tolist(), size.tolist(), strict=True)
-    ]
+    def bounds(
+        n: int, n_groups: int, mean: float, variance: float, effective: float, witnesses: int
+    ) -> tuple[float, float]:
+        share = min(max(mean, 0), 1)
+        if n_groups in (1, n):
+            # A lone group counts as one row.
+            return wilson(share * n_groups, n_groups, level) if n else (np.nan, np.nan)
+        variance = max(variance, share * (1 - share) / n)
+        return clustered_wilson(share, variance, witnesses, n_groups, effective, level)
+
+    ends = [bounds(*row) for row in zip(*(column.tolist() for column in shares), strict=True)]
     low, high = np.reshape(ends, (-1, 2)).T
     return low, high
-
-
-def _t_quantile(n_groups: Integers, level: float) -> Floats:
-    from scipy.special import stdtrit
-
-    return np.asarray(stdtrit(np.maximum(n_groups - 1, 1), (1 + level) / 2))
 
 
 def auroc(signal: Floats, correct: Floats, segments: Integers, n_segments: int) -> Floats:

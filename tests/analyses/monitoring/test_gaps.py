@@ -202,8 +202,9 @@ def test_copying_rows_within_a_group_does_not_narrow_the_bounds(store):
     frame = answers(groups=90, per_group=1)
     copies = pl.concat([frame.with_columns(repeat=number) for number in range(5)])
     one, five = (store.gaps(f, by="topic").frame for f in (frame, copies))
-    for bound in ("wilson_lower", "wilson_upper"):
-        assert five[bound].to_list() == pytest.approx(one[bound].to_list())
+    # Grouped rows take t on 29 degrees of freedom in place of z, which widens them a little.
+    assert (one["wilson_lower"] - five["wilson_lower"]).is_between(0, 0.012).all()
+    assert (five["wilson_upper"] - one["wilson_upper"]).is_between(0, 0.012).all()
 
 
 def test_row_order_never_matters(store):
