@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from selpred.errors import SelpredError, counted, quoted
+from selpred.notes import Note
 from selpred.samples.reader import Sample
 from selpred.samples.rows import Population
 
@@ -56,7 +57,7 @@ def pair(
         "failed": both.select(failed.sum()).item(),
         "unscored_on_one_side": both.select((~failed & (scored[0] != scored[1])).sum()).item(),
     }
-    notes = []
+    notes: list[str] = []
     left_out = _left_out(baseline, candidate, counts)
     if pairs.is_empty() and not allow_empty:
         raise SelpredError(
@@ -73,10 +74,11 @@ def pair(
             f"Pass --intersection to compare the {counted(pairs.height, 'row')} they share.",
         )
     if left_out:
-        notes.append(
+        text = (
             f"{_both(baseline, candidate)} are compared on the {counted(pairs.height, 'row')} they "
             f"share, which may be the easier ones. Left out: {left_out}."
         )
+        notes.append(Note("shared_rows", text))
     pairs = _with_shared_cohorts(pairs, notes).drop(
         f"{side}{field}" for side in (BASELINE, CANDIDATE) for field in FIELDS
     )
