@@ -81,6 +81,14 @@ OTHER_WARNINGS = {
         "Some rows were likelier to be scored than others.",
         "Score an even sample; for a judge, use `selpred judge`, which weighs the rows.",
     ),
+    "few_resamples": WarningKind(
+        "There are too few resamples for any verdict, given the number of tests.",
+        "Pass the `--resamples` that the warning prints.",
+    ),
+    "not_held_out": WarningKind(
+        "Forecasts are scored on rows that the model may have been fitted on.",
+        "Pass `--split test`.",
+    ),
     "unused_flag": WarningKind(
         "A flag matched nothing in the file.", "Check its spelling, or leave it out."
     ),

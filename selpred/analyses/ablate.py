@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from selpred.errors import SelpredError, counted, listing, quoted
-from selpred.inference import differences
-from selpred.inference.builder import ResultBuilder, cohort_name, directions, known, resampling_note
+from selpred.inference import differences, multiplicity
+from selpred.inference.builder import ResultBuilder, cohort_name, directions, resampling_note
 from selpred.inference.differences import BETTER, Difference
 from selpred.inference.estimation import Job, estimate
 from selpred.inference.resampling import Resampling
@@ -21,7 +21,6 @@ from selpred.samples import signals
 from selpred.samples.reader import Sample, SampleReader, signal_column
 from selpred.samples.rows import Population, Ranker, Rows
 from selpred.samples.selection import Arm, Selection
-from selpred.stats.intervals import simultaneous
 
 # The baseline with no skill: every answer ties.
 CONSTANT = "constant"
@@ -53,7 +52,7 @@ def ablate(
     found = _differences(sample, population, baseline, selection.by, choice, resampling)
     metrics = {difference.metric.name: difference.metric for _, difference in found}
     for name in metrics:
-        _hold_together([pair for pair in found if pair[1].metric.name == name], resampling)
+        _decide([pair for pair in found if pair[1].metric.name == name], resampling)
     rows = [row for row, _ in found]
     builder.notes.append(
         resampling_note(resampling, exact="they hold for all signals and cohorts at once")
@@ -128,25 +127,9 @@ def _differences(
     return [pair for found in per_signal for pair in found]
 
 
-def _hold_together(family: Sequence[tuple[Row, Difference]], resampling: Resampling) -> None:
+def _decide(family: Sequence[tuple[Row, Difference]], resampling: Resampling) -> None:
     """Give one metric's rows simultaneous intervals, the matching p-values, and verdicts."""
-    for row, _ in family:
-        # A signal that ranks as the baseline does has p = 1, and nothing to adjust.
-        row["p_adjusted"] = 1.0 if row["p_value"] == 1 else None
-    varying = [(row, difference) for row, difference in family if row["ci_low"] is not None]
-    if varying:
-        estimates = np.array([difference.value for _, difference in varying])
-        replicates = np.column_stack([np.asarray(d.replicates()) for _, d in varying])
-        scale = max(difference.scale for _, difference in varying)
-        columns = simultaneous(estimates, replicates, resampling.level, scale)
-        for (row, _), low, high, adjusted in zip(varying, *columns, strict=True):
-            row |= {
-                "ci_low": known(low),
-                "ci_high": known(high),
-                # An adjusted p-value is never the smaller one.
-                "p_adjusted": known(np.maximum(adjusted, row["p_value"])),
-                "method": "simultaneous group bootstrap",
-            }
+    multiplicity.simultaneous(family, resampling.level)
     for row, difference in family:
         decides = row["metric"] == DECIDING_METRIC
         row["verdict"] = (

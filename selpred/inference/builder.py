@@ -13,6 +13,7 @@ from selpred.errors import counted, listing, quoted
 from selpred.inference.resampling import Resampling
 from selpred.metrics.metric import HIGHER, LOWER, Metric
 from selpred.model import STATUSES
+from selpred.notes import Note
 from selpred.result import Findings, provenance
 from selpred.samples.reader import Sample
 from selpred.samples.rows import Population
@@ -50,15 +51,16 @@ def directions(metrics: Iterable[Metric]) -> list[str]:
         if (names := [name for name, way in better.items() if way == direction])
     ]
     sentence = "; ".join(parts)
-    return [f"{sentence[0].upper()}{sentence[1:]}."] if parts else []
+    return [Note("directions", f"{sentence[0].upper()}{sentence[1:]}.")] if parts else []
 
 
 def resampling_note(resampling: Resampling, *, exact: str = "") -> str:
     if not resampling.resamples:
-        return "No intervals: --resamples is 0."
-    return (
+        return Note("resampling", "No intervals: --resamples is 0.")
+    return Note(
+        "resampling",
         f"{resampling.level * 100:g}% intervals from {resampling.resamples:,} resamples of whole "
-        f"groups, which are assumed independent{f'; {exact}' if exact else ''}."
+        f"groups, which are assumed independent{f'; {exact}' if exact else ''}.",
     )
 
 
@@ -141,7 +143,8 @@ class ResultBuilder:
         runs = f" of {len(self._runs):,} runs" if len(self._runs) > 1 else ""
         filtered = f"; {totals['filtered_out']:,} filtered out" if totals["filtered_out"] else ""
         splits = "none set" if list(self._splits) == ["no split"] else listing(self._splits)
-        return (
+        return Note(
+            "rows_read",
             f"Read {counted(totals['rows'], 'row')}{runs} ({statuses}){filtered}. "
-            f"Splits: {splits}. Loss: {listing(self._losses)}."
+            f"Splits: {splits}. Loss: {listing(self._losses)}.",
         )

@@ -104,7 +104,13 @@ class Difference:
             "baseline_estimate": known(self.baseline.value),
             "candidate_estimate": known(self.candidate.value),
             "p_value": known(p_value),
+            "is_exact": discordant is not None,
         }
+
+
+def is_significant(p_value: float | None, level: float) -> bool:
+    # Rounded, because 1 - 0.95 is not 0.05 in floating point.
+    return p_value is not None and p_value <= round(1 - level, 12)
 
 
 def verdict(metric: Metric, row: dict[str, Any], resampling: Resampling) -> str | None:
@@ -112,8 +118,7 @@ def verdict(metric: Metric, row: dict[str, Any], resampling: Resampling) -> str 
     untested = row["p_adjusted"] is None and not resampling.resamples
     if metric.better == NEITHER or metric.direct or untested:
         return None
-    # Rounded, because 1 - 0.95 is not 0.05 in floating point.
-    if row["p_adjusted"] is None or row["p_adjusted"] > round(1 - resampling.level, 12):
+    if not is_significant(row["p_adjusted"], resampling.level):
         return INCONCLUSIVE
     gain = row["estimate"] * metric.better
     return BETTER if gain > 0 else WORSE if gain < 0 else INCONCLUSIVE

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from selpred.inference.builder import joined, known
 from selpred.inference.estimation import Estimate
 from selpred.inference.resampling import Resampling
 from selpred.stats.cells import Floats
@@ -32,6 +34,23 @@ class Uncertainty:
     def columns(self) -> dict[str, float | str | None]:
         low, high = self.interval or (None, None)
         return {"ci_low": low, "ci_high": high, "method": self.method}
+
+
+def row_of(estimate: Estimate, resampling: Resampling, **labels: str | None) -> dict[str, Any]:
+    """The estimate as a row of `ESTIMATES`. `labels` name its run and cohort."""
+    spread, ranker = of_estimate(estimate, resampling), estimate.rows.ranker
+    return {
+        "signal": ranker and ranker.name,
+        "metric": estimate.metric.name,
+        "cohort_key": None,
+        "cohort_value": None,
+        **labels,
+        "estimate": known(estimate.value),
+        **spread.columns,
+        "n": estimate.n,
+        "n_groups": estimate.n_groups,
+        "note": joined([*estimate.notes, *spread.notes]),
+    }
 
 
 def of_estimate(estimate: Estimate, resampling: Resampling) -> Uncertainty:

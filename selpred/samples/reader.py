@@ -12,6 +12,7 @@ import polars as pl
 
 from selpred.errors import SelpredError, quoted, suggestion
 from selpred.model import FORECAST_LOSS, SPLITS, STATUSES, Run
+from selpred.notes import Note, kind_of
 from selpred.samples import batched, filters, imbalance, signals
 from selpred.samples.ordering import ID_FIELDS, Identities, Ids
 from selpred.samples.selected import Chosen
@@ -76,7 +77,8 @@ class Sample:
     @property
     def label_notes(self) -> tuple[str, ...]:
         """The notes that an analysis of accuracy alone must still pass on."""
-        return (self.uneven.warning,) if self.uneven and self.answers is not None else ()
+        is_judged = self.answers is not None
+        return tuple(note for note in self.notes if is_judged and kind_of(note) == "uneven_scoring")
 
     @cached_property
     def statuses(self) -> dict[str, int]:
@@ -221,7 +223,7 @@ class SampleReader:
                 "unscored where either is unknown."
             )
         if uneven := imbalance.find(self.connection, run, answers, frame):
-            notes.append(uneven.warning)
+            notes.append(Note("uneven_scoring", uneven.warning))
         if frame["split"].count() and (frame["split"] == "test").any():
             self.test_runs[run.name] = None
         _, groups, *own = frame.get_columns()

@@ -8,7 +8,6 @@ from typing import Any
 import polars as pl
 
 from selpred.inference import intervals
-from selpred.inference.builder import joined, known
 from selpred.inference.estimation import Job, estimate
 from selpred.inference.resampling import Resampling
 from selpred.metrics import metric
@@ -42,18 +41,5 @@ def quality_rows(
         metrics = [*map(MetricChoice().get, ranking), *(fit if ranker.is_probability else ())]
         jobs.append(Job(Rows(frame, ranker), metrics))
     results = estimate(jobs, population.n_groups, resampling, description=sample.run.name)
-    for name, estimates in zip(scored, results, strict=True):
-        for found in estimates:
-            spread = intervals.of_estimate(found, resampling)
-            yield {
-                "run": sample.run.name,
-                "signal": name,
-                "metric": found.metric.name,
-                "cohort_key": None,
-                "cohort_value": None,
-                "estimate": known(found.value),
-                **spread.columns,
-                "n": found.n,
-                "n_groups": found.n_groups,
-                "note": joined([*found.notes, *spread.notes]),
-            }
+    for estimates in results:
+        yield from (intervals.row_of(one, resampling, run=sample.run.name) for one in estimates)

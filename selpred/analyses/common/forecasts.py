@@ -10,13 +10,15 @@ import numpy as np
 import polars as pl
 
 from selpred.errors import counted, listing, quoted
+from selpred.inference import multiplicity
 from selpred.inference.builder import cohort_name, joined
+from selpred.inference.differences import is_significant
 from selpred.metrics import forecasts
+from selpred.notes import Note
 from selpred.samples.reader import IS_ANSWERED, Sample, SampleReader
 from selpred.samples.rows import Population, Rows
 from selpred.stats import forecast_scores, pit
 from selpred.stats.cells import Floats
-from selpred.stats.paired import holm
 from selpred.stats.splitting import unit_hash
 from selpred.store.connection import Connection
 
@@ -89,7 +91,7 @@ def _counts(sample: Sample) -> dict[str, int]:
 
 
 def _notes(sample: Sample, found: dict[str, int], interval: float) -> list[str]:
-    run, notes = quoted(sample.run.name), []
+    run, notes = quoted(sample.run.name), list[str]()
     seen = [
         f"{counted(found[f'{split}_rows'], f'{split} row')} in "
         f"{counted(found[f'{split}_groups'], 'group')}"
@@ -97,10 +99,11 @@ def _notes(sample: Sample, found: dict[str, int], interval: float) -> list[str]:
         if found[f"{split}_rows"]
     ]
     if seen:
-        notes.append(
+        text = (
             f"Not held out: {run} is evaluated on {' and '.join(seen)}. Scores on data that a "
             "model has seen flatter it; pass --split test."
         )
+        notes.append(Note("not_held_out", text))
     draws = sample.frame.filter(IS_ANSWERED)["n_draws"].cast(pl.Float64).sort().to_numpy()
     attainable = pit.attainable_coverage(draws, interval).mean() if len(draws) else interval
     if interval - attainable >= _NOTABLE_SHORTFALL:
@@ -148,14 +151,16 @@ class Shortfall:
 def under_covered(shortfalls: Sequence[Shortfall], level: float) -> list[Row]:
     """Those that stay significant under Holm's correction, worst first. Their rows get a note."""
     found = []
-    for shortfall, adjusted in zip(shortfalls, holm([s.p_value for s in shortfalls]), strict=True):
-        if adjusted <= round(1 - level, 12):
+    tests = [{"p_value": shortfall.p_value} for shortfall in shortfalls]
+    multiplicity.adjust(tests)
+    for shortfall, test in zip(shortfalls, tests, strict=True):
+        if is_significant(test["p_adjusted"], level):
             row = shortfall.row
             row["note"] = joined(filter(None, ["under-covered", row["note"]]))
             found.append(
                 {key: row[key] for key in ("run", "cohort_key", "cohort_value")}
                 | {COVERAGE: row["estimate"], "expected": shortfall.expected}
-                | {"p_adjusted": float(adjusted)}
+                | {"p_adjusted": test["p_adjusted"]}
             )
     return sorted(found, key=lambda row: row[COVERAGE] - row["expected"])
 

@@ -8,27 +8,25 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from selpred.analyses.common import forecasts, kinds
 from selpred.analyses.compare import verdicts
 from selpred.analyses.judge import comparing, passing
 from selpred.arguments import check_share
 from selpred.errors import SelpredError, UsageError, quoted
-from selpred.inference import differences, planning
-from selpred.inference.builder import ResultBuilder, directions, known, resampling_note
+from selpred.inference import differences, multiplicity, planning
+from selpred.inference.builder import ResultBuilder, directions, resampling_note
 from selpred.inference.differences import Difference
 from selpred.inference.estimation import Job, estimate
 from selpred.inference.resampling import Resampling
 from selpred.metrics.metric import Metric
 from selpred.metrics.registry import AREAS, JUDGE_RATE, MetricChoice, common_area
+from selpred.notes import Note
 from selpred.result import Findings
 from selpred.samples import filters, pairing
 from selpred.samples.pairing import BASELINE, CANDIDATE
 from selpred.samples.reader import Sample, SampleReader
 from selpred.samples.rows import Cohort, Population, Ranker, Rows
 from selpred.samples.selection import Arm, Selection
-from selpred.stats.paired import holm
 
 Row = dict[str, Any]
 
@@ -204,16 +202,14 @@ class _Comparison:
         most_tests = 0
         for name, metric in self.metrics.items():
             family = [row for row in self.rows if row["metric"] == name]
-            p_values = np.array([row["p_value"] for row in family], dtype=float)
-            n_tests = int(np.isfinite(p_values).sum())
+            n_tests = multiplicity.adjust(family)
             most_tests = max(most_tests, n_tests)
-            for row, adjusted in zip(family, holm(p_values), strict=True):
-                row["p_adjusted"] = known(adjusted)
+            for row in family:
                 row["verdict"] = differences.verdict(metric, row, self._resampling)
                 if _lacks_resamples(metric, row, n_tests, self._resampling):
                     row["resamples_needed"] = 5 * _least_resamples(len(family), self._resampling)
         notes, resamples = self.builder.notes, self._resampling.resamples
-        exact = any("mcnemar" in (row["method"] or "") for row in self.rows)
+        exact = any(row["is_exact"] for row in self.rows)
         mcnemar = "p-values of independent right/wrong pairs are exact (McNemar)" if exact else ""
         notes.append(resampling_note(self._resampling, exact=mcnemar))
         if most_tests > 1:
@@ -223,10 +219,11 @@ class _Comparison:
             )
         needed = _least_resamples(most_tests, self._resampling)
         if 0 < resamples < needed:
-            notes.append(
+            text = (
                 f"With {resamples:,} resamples no bootstrap p-value can be small enough for a "
                 f"verdict. Pass --resamples {5 * needed} or more."
             )
+            notes.append(Note("few_resamples", text))
 
 
 def _least_resamples(n_tests: int, resampling: Resampling) -> int:
@@ -241,10 +238,8 @@ def _lacks_resamples(metric: Metric, row: Row, n_tests: int, resampling: Resampl
     if row["p_value"] is None:
         return not resampling.resamples
     is_least = row["p_value"] <= 2 / (resampling.resamples + 1)
-    is_exact = "mcnemar" in row["method"]
-    return (
-        is_least and not is_exact and resampling.resamples < _least_resamples(n_tests, resampling)
-    )
+    is_few = resampling.resamples < _least_resamples(n_tests, resampling)
+    return is_least and is_few and not row["is_exact"]
 
 
 def _matched_signals(

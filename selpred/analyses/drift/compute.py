@@ -14,7 +14,7 @@ from selpred.analyses.drift.classes import ClaimClass, Watch
 from selpred.analyses.drift.settings import MICROSECONDS, Settings
 from selpred.guard.values import moment, stamp
 from selpred.guard.verdicts import LEAST_SAMPLES
-from selpred.inference import builder as reporting
+from selpred.inference.builder import ResultBuilder, known
 from selpred.result import Findings
 from selpred.samples.reader import SampleReader
 from selpred.samples.rows import Population
@@ -30,15 +30,15 @@ _MOST_PICTURED = 6
 def drift(
     reader: SampleReader, arm: Arm, reference: Arm | None, selection: Selection, settings: Settings
 ) -> Findings:
-    builder = reporting.ResultBuilder()
+    builder = ResultBuilder()
     claims = read(reader, arm, reference, selection, settings, builder)
     reader.release()
     frame, regimes = _coded(claims.frame, "regime")
     frame, windows = _coded(frame, "window")
     cohorts = list(Population(frame, 0).cohorts(selection.by))[bool(selection.by) :]
-    known = tuple(frame.filter(~pl.col("live"))["regime"].drop_nulls().unique().sort())
+    seen = tuple(frame.filter(~pl.col("live"))["regime"].drop_nulls().unique().sort())
     level = alarm_level(len(cohorts), settings.delta)
-    watch = Watch(claims, settings, level, regimes, windows, known)
+    watch = Watch(claims, settings, level, regimes, windows, seen)
     rows, timelines = [], []
     pictured: list[tuple[ClaimClass, dict[str, str | None], bool]] = []
     for cohort in cohorts:
@@ -89,7 +89,7 @@ def _row(found: ClaimClass) -> Row:
     tracking, window, watch = found.tracking, found.window, found.watch
     measures = window.measured(np.zeros(len(window), dtype=np.intp), 1, watch.settings.level)
     row: Row = {
-        name: reporting.known(values[0]) if values.dtype == np.float64 else int(values[0])
+        name: known(values[0]) if values.dtype == np.float64 else int(values[0])
         for name, values in measures.items()
     }
     first = tracking.first_firing if watch.claims.timed else None

@@ -15,8 +15,6 @@ from selpred.inference.builder import (
     ESTIMATES,
     ResultBuilder,
     directions,
-    joined,
-    known,
     resampling_note,
 )
 from selpred.inference.estimation import Job, estimate
@@ -166,16 +164,5 @@ def _rows(
     )
     for job, cohort, estimates in zip(jobs, cohorts * len(plans), results, strict=True):
         for found in estimates:
-            spread = intervals.of_estimate(found, resampling)
-            row = {
-                "run": sample.run.name,
-                "signal": job.rows.ranker and job.rows.ranker.name,
-                "metric": found.metric.name,
-                **cohort.labels,
-                "estimate": known(found.value),
-                **spread.columns,
-                "n": found.n,
-                "n_groups": found.n_groups,
-                "note": joined([*found.notes, *spread.notes]),
-            }
+            row = intervals.row_of(found, resampling, run=sample.run.name, **cohort.labels)
             yield row, job.rows

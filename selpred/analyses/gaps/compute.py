@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -23,15 +22,14 @@ from selpred.analyses.gaps.rules import (
     worst_first,
 )
 from selpred.errors import UsageError, counted, listing
-from selpred.inference import builder as reporting
-from selpred.inference.builder import ResultBuilder, cohort_name
+from selpred.inference import multiplicity
+from selpred.inference.builder import ResultBuilder, cohort_name, known
 from selpred.inference.resampling import Resampling
 from selpred.result import Findings
 from selpred.samples.reader import IS_ANSWERED, Sample, tag_column
 from selpred.samples.rows import Population
 from selpred.samples.selection import Selection
 from selpred.stats import segments
-from selpred.stats.paired import benjamini_hochberg
 
 Row = dict[str, Any]
 
@@ -141,8 +139,8 @@ def _cohorts(
             "support": support,
             "acc_type": accuracies.get(value),
             "acc_headline": headlines.get(value),
-            "wilson_lower": reporting.known(low[code]),
-            "wilson_upper": reporting.known(high[code]),
+            "wilson_lower": known(low[code]),
+            "wilson_upper": known(high[code]),
             "top_wrong": top_wrong.get(value),
             "n": int(shares.n[code]),
             "n_groups": int(shares.n_groups[code]),
@@ -194,9 +192,7 @@ def _add_p_values(
         p_values = contrasts.p_values(pairs, key, resampling)
         for row in same:
             row[f"{test}_p"] = p_values.get(row["cohort_value"])
-    raw = [math.nan if row[f"{test}_p"] is None else row[f"{test}_p"] for row in rows]
-    for row, adjusted in zip(rows, benjamini_hochberg(raw), strict=True):
-        row[f"{test}_p_adjusted"] = reporting.known(adjusted)
+    multiplicity.adjust(rows, "benjamini-hochberg", raw=f"{test}_p", adjusted=f"{test}_p_adjusted")
 
 
 def _by_key(rows: Sequence[Row]) -> dict[str, list[Row]]:
@@ -236,8 +232,8 @@ def _assumptions(
         )
     if ontology and (strays := [row for row in seen if row["cohort_value"] not in ontology]):
         yield f"Not in the ontology: {listing(map(cohort_name, strays), 6)}."
-    known = {*KIND_TARGETS, *rules.targets.by_kind, None}
-    if kinds := sorted({row["match_kind"] for row in seen if row["target"] is None} - known):
+    listed = {*KIND_TARGETS, *rules.targets.by_kind, None}
+    if kinds := sorted({row["match_kind"] for row in seen if row["target"] is None} - listed):
         yield f"These kinds are unknown, and so excluded: {listing(kinds)}. Pass --target KIND=P."
 
 

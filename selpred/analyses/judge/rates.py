@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from selpred.analyses.judge.reading import DEV, HAS_LABEL, HAS_VERDICT, TEST
-from selpred.inference import builder as reporting
 from selpred.inference import intervals
+from selpred.inference.builder import joined, known
 from selpred.stats import clustered, correction
 from selpred.stats.cells import Floats, Integers
 from selpred.stats.clustered import Design, Rate
@@ -50,8 +50,8 @@ class CohortRates:
             self._no_pairs, self._no_verdicts = _NO_PAIRS, "no verdicts"
 
     def rows(self, *, with_bounds: bool) -> Iterator[Row]:
-        known = self._judged.filter(HAS_VERDICT)
-        yield self._rate(RAW, self._passed(known, "verdict"), _design(known), self._no_verdicts)
+        stated = self._judged.filter(HAS_VERDICT)
+        yield self._rate(RAW, self._passed(stated, "verdict"), _design(stated), self._no_verdicts)
         if with_bounds:
             given = self._judged.filter(HAS_VERDICT | pl.col("is_unknown"))
             for name, unknown in zip(BOUNDS, (0.0, 1.0), strict=True):
@@ -183,9 +183,9 @@ def _row(
         method = f"{'t' if method == 'normal' else method}, groups and weights"
     return {
         "metric": name,
-        "estimate": reporting.known(rate.value),
+        "estimate": known(rate.value),
         **intervals.Uncertainty(rate.interval, rate.interval and method).columns,
         "n": sum(design.n for design in designs),
         "n_groups": sum(design.n_groups for design in designs),
-        "note": reporting.joined(notes),
+        "note": joined(notes),
     }

@@ -12,8 +12,9 @@ import polars as pl
 
 from selpred.arguments import check_count
 from selpred.errors import SelpredError, UsageError, counted, listing
-from selpred.inference import intervals
-from selpred.inference.builder import ESTIMATES, ResultBuilder, joined
+from selpred.inference import intervals, multiplicity
+from selpred.inference.builder import ESTIMATES, ResultBuilder
+from selpred.inference.differences import is_significant
 from selpred.inference.estimation import Job, estimate
 from selpred.inference.resampling import Resampling
 from selpred.metrics.metric import LOWER, Metric, mean
@@ -25,7 +26,6 @@ from selpred.samples.rows import Population, Ranker, Rows
 from selpred.samples.selection import Arm, Selection
 from selpred.stats import slicing
 from selpred.stats.cells import Floats, Integers
-from selpred.stats.paired import holm
 from selpred.store.connection import identifier, literal
 
 Row = dict[str, Any]
@@ -80,14 +80,13 @@ def slices(
     finds = [(m, s) for m, found in zip(metrics, search.finds, strict=True) for s in found]
     tested = list(_tested(finds, first, second))
     confirmed = []
-    for (metric, chosen, row), adjusted in zip(
-        tested, holm([row["p_value"] for _, _, row in tested]).tolist(), strict=True
-    ):
-        if adjusted <= round(1 - resampling.level, 12):
+    multiplicity.adjust([row for _, _, row in tested])
+    for metric, chosen, row in tested:
+        if is_significant(row["p_adjusted"], resampling.level):
             named = [
                 (selection.by[tag], labels[tag][code - 1] if code else None) for tag, code in chosen
             ]
-            row |= {"run": arm.run, "p_adjusted": adjusted, **_labels(named)}
+            row |= {"run": arm.run, **_labels(named)}
             confirmed.append((metric, chosen, row))
     rows = list(_estimated(confirmed, second, population.n_groups, resampling))
     rows.sort(key=lambda row: (row["metric"] != "risk", row["p_value"]))
@@ -205,15 +204,7 @@ def _estimated(
     ]
     results = estimate(jobs, n_groups, resampling, description="slices", resample_proportions=False)
     for (_, _, row), (found,) in zip(confirmed, results, strict=True):
-        spread = intervals.of_estimate(found, resampling)
-        yield row | {
-            "signal": ranker and ranker.name,
-            "estimate": found.value,
-            **spread.columns,
-            "n": found.n,
-            "n_groups": found.n_groups,
-            "note": joined(spread.notes),
-        }
+        yield intervals.row_of(found, resampling) | row
 
 
 def _sentence(row: Row) -> str:

@@ -13,6 +13,7 @@ from selpred.analyses.common.parts import CERTIFY, FIT
 from selpred.analyses.threshold import lineage
 from selpred.errors import SelpredError, counted, listing, quoted
 from selpred.inference.builder import ResultBuilder
+from selpred.notes import kind_of
 from selpred.samples.reader import IS_ANSWERED, Sample, SampleReader, signal_column, tag_column
 from selpred.samples.rows import Population
 from selpred.samples.selection import Arm, Selection
@@ -93,7 +94,9 @@ def _fair(sample: Sample, seed: int, builder: ResultBuilder) -> Sample:
     if (uneven := sample.uneven) is None:
         builder.read(sample)
         return sample
-    notes = (uneven.correction if note == uneven.warning else note for note in sample.notes)
+    notes = (
+        uneven.correction if kind_of(note) == "uneven_scoring" else note for note in sample.notes
+    )
     builder.read(replace(sample, notes=tuple(notes)))
     return replace(sample, frame=uneven.evened(sample.frame, seed))
 

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from selpred.inference import intervals
-from selpred.inference.builder import known
 from selpred.inference.estimation import Estimate, Job, estimate
 from selpred.inference.resampling import Resampling
 from selpred.metrics import metric
@@ -54,10 +53,13 @@ def measured(
 def _columns(estimates: Sequence[Estimate], resampling: Resampling) -> dict[str, Any]:
     row: dict[str, Any] = {"n_groups": estimates[0].n_groups}
     for name, found in zip(MEASURES, estimates, strict=True):
-        spread = intervals.of_estimate(found, resampling)
-        low, high = spread.interval or (None, None)
-        row |= {name: known(found.value), f"{name}_low": low, f"{name}_high": high}
-        row[f"{name}_basis"] = (found.n, found.n_groups, spread.notes)
+        own = intervals.row_of(found, resampling)
+        row |= {name: own["estimate"], f"{name}_low": own["ci_low"], f"{name}_high": own["ci_high"]}
+        row[f"{name}_basis"] = (
+            found.n,
+            found.n_groups,
+            intervals.of_estimate(found, resampling).notes,
+        )
     return row
 
 
