@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
 
 import polars as pl
 
@@ -68,44 +66,15 @@ def table_of(given: object, options: IngestOptions, stack: ExitStack) -> tuple[i
         )
 
     def chunks(table: Table) -> Iterator[Chunk]:
-        try:
-            with opened.open_utf8() as stream:
-                records = list(_phq8_records(json.load(stream)))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            raise InputError(
-                f"{opened.name} is not a whole PHQ-8 run artifact: {quoted(error)}.",
-                "Check that the run finished, and that the file was copied in full.",
-            ) from None
+        records = list(phq8.records_without_truth(opened))
         yield as_chunk(table, records, range(1, len(records) + 1))
 
     return opened, Table(opened.name, opened.stem, PHQ8_FORMAT, chunks, place_unit="answer")
 
 
-def _phq8_records(artifact: Any) -> Iterator[dict[str, Any]]:
-    """A record per mode, participant and question. Ingest's reader would demand the truth."""
-    for experiment in artifact["experiments"]:
-        results = experiment if isinstance(experiment["results"], list) else experiment["results"]
-        for person in results["results"]:
-            predictions, signals = (
-                person.get(k) or {} for k in ("predicted_items", "item_signals")
-            )
-            for question in phq8.QUESTIONS:
-                yield {
-                    "mode": results.get("mode"),
-                    "participant_id": person["participant_id"],
-                    "question": question,
-                    PREDICTION: predictions.get(question),
-                    **(signals.get(question) or {}),
-                }
-
-
 def read(table: Table, rows: Chunk, policy: Policy, options: IngestOptions) -> Answers:
     reader = _Reader(table, rows, policy, options)
-    while True:
-        reader.reading.begin_pass()
-        answers = reader.one_pass()
-        if not reader.reading.stale:
-            return answers
+    return reader.reading.settled(reader.one_pass)
 
 
 class _Reader:

@@ -25,8 +25,6 @@ from selpred.store import catalog
 from selpred.store.connection import Connection
 from selpred.threads import behind, prefetch
 
-# Each pass settles at least one doubt, and few files have any.
-_MAX_PASSES = 6
 # What only a plain table can follow.
 _TABLE_OPTIONS = ("run_by", "truth", "verdict", "answers")
 
@@ -128,20 +126,7 @@ def _read(
     read = plain.read
     plain.read = lambda table: prefetch(read(table))
     table = truth.joined(plain) if truth else plain
-    outcomes = OutcomeTable(table, options)
-    for _ in range(_MAX_PASSES):
-        runs = _staged(outcomes.batches(), spool)
-        if isinstance(given, Source) and given.encoding == "cp1252" and not options.encoding:
-            table.notes["encoding"] = (
-                f"{given.name} is not UTF-8, and was read as Windows-1252. If its accents look "
-                "wrong, pass --encoding."
-            )
-        if outcomes.settled():
-            return runs
-    raise InputError(
-        f"{table.name}: its cells contradict each other on how they are to be read.",
-        "Settle it with --decimal, --date-format, --tag or --drop.",
-    )
+    return OutcomeTable(table, options).read(lambda batches: _staged(batches, spool))
 
 
 def _staged(batches: Iterable[Batch], spool: Spool) -> list[StagedRun]:

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import polars as pl
 
-from selpred.errors import counted
+from selpred.errors import InputError, counted
 from selpred.ingest.formats.table import Cells, Table
 from selpred.ingest.options import IngestOptions
+
+T = TypeVar("T")
+# Each pass settles at least one doubt, and few files have any.
+_MAX_PASSES = 6
 
 
 @dataclass(eq=False)
@@ -27,9 +33,18 @@ class Reading:
     decimal_marks: set[str] = field(default_factory=set)
     _tallies: dict[tuple[str, str], tuple[str, int]] = field(default_factory=dict)
 
-    def begin_pass(self) -> None:
-        self.stale = False
-        self._tallies.clear()
+    def settled(self, one_pass: Callable[[], T]) -> T:
+        """The result of the first pass that leaves nothing stale."""
+        for _ in range(_MAX_PASSES):
+            self.stale = False
+            self._tallies.clear()
+            result = one_pass()
+            if not self.stale:
+                return result
+        raise InputError(
+            f"{self.table.name}: its cells contradict each other on how they are to be read.",
+            "Settle it with --decimal, --date-format, --tag or --drop.",
+        )
 
     def tally(self, cells: Cells, mask: pl.Series, remark: str) -> None:
         """Count the marked cells towards one note, which shows the first of them."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 
 import polars as pl
 
 from selpred.errors import InputError
 from selpred.ingest import fields
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import Reading, T
 from selpred.ingest.cells.numbers import NumberColumn
 from selpred.ingest.cells.text import as_key, as_text, looked_up
 from selpred.ingest.cells.times import SMALLEST_EPOCH, TimeColumn
@@ -31,7 +31,7 @@ from selpred.roles import folded
 
 
 class OutcomeTable:
-    """Reads a table in passes. The batches of a pass count only if `settled` then says so."""
+    """Reads a table in passes. Only the batches of the last pass count."""
 
     def __init__(self, table: Table, options: IngestOptions) -> None:
         self._table, self._options = table, options
@@ -48,9 +48,17 @@ class OutcomeTable:
         self._values = NumberColumn(self._reading)
         self._runs = Runs(table, options)
 
-    def batches(self) -> Iterator[Batch]:
+    def read(self, consume: Callable[[Iterator[Batch]], T]) -> T:
+        """What `consume` makes of the batches of the last pass."""
+        result = self._reading.settled(lambda: consume(self._batches()))
+        loss = self._answers.default_loss(self._plan.fields)
+        notes = [*self._reading.notes(), *self._answers.notes(), *self._advice()]
+        hashed_splits = "answer" in self._text_roles and "split" not in self._plan.fields
+        self._runs.finish(self._plan, loss, self._described(), notes, hashed_splits=hashed_splits)
+        return result
+
+    def _batches(self) -> Iterator[Batch]:
         self._runs = Runs(self._table, self._options)
-        self._reading.begin_pass()
         self._answers.begin_pass()
         for extra in self._extras.values():
             extra.begin_pass()
@@ -69,6 +77,11 @@ class OutcomeTable:
                 yield from self._gathered(draw_rows)
         if long_rows and not self._reading.stale:
             yield from self._runs.batches(widened(self._table, long_rows))
+        for _, extra in self._active:
+            extra.settle()
+        self._values.settle()
+        self._answers.settle()
+        self._times.settle()
 
     def _all_rows(self) -> Iterator[Rows]:
         started = False
@@ -89,21 +102,6 @@ class OutcomeTable:
             scored = self._answers.scored(rows.fields, signals)
             yield from self._runs.batches(Rows(scored, pl.DataFrame(signals), *rows[2:]))
         self._per_draw = draw_rows.per_draw
-
-    def settled(self) -> bool:
-        """Whether the last pass read every cell as the whole file shows it should be read."""
-        for _, extra in self._active:
-            extra.settle()
-        self._values.settle()
-        self._answers.settle()
-        self._times.settle()
-        if self._reading.stale:
-            return False
-        loss = self._answers.default_loss(self._plan.fields)
-        notes = [*self._reading.notes(), *self._answers.notes(), *self._advice()]
-        hashed_splits = "answer" in self._text_roles and "split" not in self._plan.fields
-        self._runs.finish(self._plan, loss, self._described(), notes, hashed_splits=hashed_splits)
-        return True
 
     def _replan(self, chunk: Chunk, started: bool) -> None:
         """Map the columns, again whenever JSON records bring new ones."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from selpred.errors import InputError, UsageError
 from selpred.ingest.formats.columnar import memory_table
 from selpred.ingest.formats.sources import STDIN, Source
-from selpred.ingest.formats.table import Table
+from selpred.ingest.formats.table import Chunk, Table
 from selpred.ingest.formats.tables import table_of
 from selpred.ingest.options import IngestOptions
 
@@ -45,7 +45,21 @@ def opened(given: Sequence[object], options: IngestOptions, stack: ExitStack) ->
 
 
 def as_table(given: Input, options: IngestOptions) -> Table:
-    return given if isinstance(given, Table) else table_of(given, options)
+    if isinstance(given, Table):
+        return given
+    table = table_of(given, options)
+    read = table.read
+
+    def noting_encoding(table: Table) -> Iterator[Chunk]:
+        yield from read(table)
+        if given.encoding == "cp1252" and not options.encoding:
+            table.notes["encoding"] = (
+                f"{given.name} is not UTF-8, and was read as Windows-1252. If its accents look "
+                "wrong, pass --encoding."
+            )
+
+    table.read = noting_encoding
+    return table
 
 
 def _files(name: str) -> Iterator[str]:

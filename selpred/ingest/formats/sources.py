@@ -11,6 +11,7 @@ import sys
 import zlib
 from collections.abc import Callable, Generator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,13 +22,9 @@ STDIN = "-"
 _BLOCK = limits.MIB
 _GZIP = b"\x1f\x8b"
 _OTHER_COMPRESSION = re.compile(rb"\x28\xb5\x2f\xfd|\xfd7zXZ\x00|BZh[1-9]1AY&SY")
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# UTF-8's sequences, and whole words of another alphabet: both are nonsense in Windows-1252.
+_NOT_WESTERN = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\xc0-\xff]{3}")
 
 
 class Source:
@@ -95,14 +92,8 @@ class Source:
         """The first bytes of `open_utf8`, or of `open` for a file that is not text."""
         with self.open() as stream:
             raw = stream.read(4 * size + 4)
-        wide = self.encoding or _marked_encoding(raw)
-        if wide is None:
-            try:
-                codecs.getincrementaldecoder("utf-8")().decode(raw)
-            except UnicodeDecodeError:
-                wide = None if b"\0" in raw or raw.startswith((b"\x93NUMPY", b"PAR1")) else "cp1252"
-        if wide is not None:
-            raw = raw.decode(wide, "replace").encode()
+        if not raw.startswith((b"PK", b"\x93NUMPY", b"PAR1")):
+            raw = raw.decode(self.encoding or _encoding_of(raw) or "ascii", "replace").encode()
         return raw.removeprefix(codecs.BOM_UTF8)[:size]
 
     def close(self) -> None:
@@ -116,10 +107,7 @@ class Source:
         """The bytes of `open_utf8`, in blocks that may end anywhere."""
         decoder, done = None, 0
         for block in self._blocks():
-            if not done:
-                self.encoding = self.encoding or _marked_encoding(block)
-            if self.encoding is None and not block.isascii():
-                self.encoding = _guessed_encoding(block)
+            self.encoding = self.encoding or _encoding_of(block)
             if decoder is None and self.encoding is not None:
                 decoder = codecs.getincrementaldecoder(self.encoding)()
             if decoder is not None:
@@ -206,26 +194,21 @@ def _printable(name: str) -> str:
     return name.encode("utf-8", "replace").decode()
 
 
-def _marked_encoding(start: bytes) -> str | None:
-    """The encoding that a byte order mark, or the zero bytes of unmarked UTF-16, show."""
-    for mark, encoding in _BOMS:
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[:16:2], start[1:16:2]
-    if len(odd) >= 2 and not any(odd) and all(even):
-        return "utf-16-le"
-    if len(odd) >= 2 and not any(even) and all(odd):
-        return "utf-16-be"
-    return None
+def _encoding_of(block: bytes) -> str | None:
+    """The block's encoding, or None for ASCII. Another code page counts as UTF-8, which fails."""
+    if b"\0" not in block[:4] and not block.startswith((b"\xff\xfe", b"\xfe\xff")):
+        if block.isascii():
+            return None
+        # A full block may end within a character.
+        whole = block.rstrip(bytes(range(128, 256))) if len(block) == _BLOCK else block
+        runs = [run[0] for run in islice(re.finditer(rb"[\x80-\xff]+", whole), 1000)]
+        if 10 * sum(bool(_NOT_WESTERN.search(run)) for run in runs) >= len(runs):
+            return "utf-8"
+    from charset_normalizer import from_bytes
 
-
-def _guessed_encoding(block: bytes) -> str:
-    """UTF-8 if any of the block's accents are: a file that mixes the two is then refused."""
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    text = decoder.decode(block, final=len(block) < _BLOCK)
-    bad = text.count("\ufffd") - block.count("\ufffd".encode())
-    good = len(text) - len(text.encode("ascii", "ignore")) - bad
-    return "cp1252" if bad > 10 * good else "utf-8"
+    # Its default threshold is for prose: it rejects tables of Portuguese or Finnish labels.
+    best = from_bytes(block, cp_isolation=_ENCODINGS, threshold=2).best()
+    return codecs.lookup(best.encoding).name if best else "cp1252"
 
 
 class _Blocks(io.RawIOBase):

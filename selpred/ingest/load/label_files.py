@@ -50,14 +50,14 @@ def _read(table: Table, options: IngestOptions) -> LabelFile:
     plan = _planned(table, chunk, options)
     given = {f: [Cells.of(table, chunk, c) for c in columns] for f, columns in plan.fields.items()}
     reader = LabelCells(values := Values(reading))
-    # Its second reading has seen the whole file, which settles any doubt of the first.
-    for _ in range(2):
-        reading.begin_pass()
+
+    def one_pass() -> pl.DataFrame | None:
         labels = reader.read(given)
         values.settle()
         reader.settle()
-        if not reading.stale:
-            break
+        return labels
+
+    labels = reading.settled(one_pass)
     if labels is None or labels.is_empty():
         raise InputError(f"{table.name} has no labels.", "Name their column: --map label=COLUMN.")
     known = pl.DataFrame({**identities(reading, given), "place": chunk.places})

@@ -77,19 +77,12 @@ def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
         walk = JsonWalk(stream, source.name, _PARTICIPANTS)
         runs: dict[Any, RunRows] = {}
         participant_keys: dict[Any, set[str]] = {}
-        for path, line, value in walk:
-            if path[1] not in runs:
-                runs[path[1]] = collector.start(_new_run(source))
-                participant_keys[path[1]] = set()
-            participant = record_at(value, f"{source.name}, line {line:,}", "a participant")
-            participant_keys[path[1]].update(participant)
+        for index, line, participant in _participants(walk, source.name):
+            if index not in runs:
+                runs[index] = collector.start(_new_run(source))
+            participant_keys.setdefault(index, set()).update(participant)
             for outcome in _outcomes(participant, source.name, line):
-                collector.add(runs[path[1]], outcome)
-        if not runs:
-            raise InputError(
-                f"{source.name}: no experiment has any participant.",
-                "They belong in experiments[].results.results; check that the run finished.",
-            )
+                collector.add(runs[index], outcome)
         collector.finish()
         splits = _describe_runs(walk.rest, runs, source.name)
         for index, run in runs.items():
@@ -106,6 +99,44 @@ def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
             )
             for frame in collector.frames(run):
                 yield batch(run.info, frame, settled, *derived)
+
+
+def records_without_truth(source: Source) -> Iterator[dict[str, Any]]:
+    """A record per mode, participant and question, for `apply`."""
+    with source.open_utf8() as stream:
+        walk = JsonWalk(stream, source.name, _PARTICIPANTS)
+        people = list(_participants(walk, source.name))
+    for index, line, person in people:
+        experiment = walk.rest["experiments"][index]
+        mode = (object_at(experiment, "results") or experiment).get("mode")
+        place = f"{source.name}, line {line:,}"
+        identifier(person.get("participant_id"), place, "participant_id")
+        for question in QUESTIONS:
+            yield {
+                "mode": mode,
+                "participant_id": person["participant_id"],
+                "question": question,
+                "prediction": object_at(person, "predicted_items").get(question),
+                **_signals(person, question, place),
+            }
+
+
+def _participants(walk: JsonWalk, source: str) -> Iterator[tuple[Any, int, dict[str, Any]]]:
+    """Each participant, after its experiment's index and its line."""
+    line = None
+    for path, line, value in walk:
+        yield path[1], line, record_at(value, f"{source}, line {line:,}", "a participant")
+    if line is None:
+        raise InputError(
+            f"{source}: no experiment has any participant.",
+            "They belong in experiments[].results.results; check that the run finished.",
+        )
+
+
+def _signals(participant: dict[str, Any], question: str, place: str) -> dict[str, Any]:
+    signals = participant.get("item_signals")
+    own = None if signals is None else record_at(signals, place, "item_signals").get(question)
+    return {} if own is None else record_at(own, place, f"item_signals.{question}")
 
 
 def _new_run(source: Source) -> RunInfo:
@@ -128,12 +159,8 @@ def _outcomes(participant: dict[str, Any], source: str, line: int) -> Iterator[O
         return
     truths = _scores(participant, "ground_truth_items", place, may_abstain=False)
     predictions = _scores(participant, "predicted_items", place, may_abstain=True)
-    signals = participant.get("item_signals")
-    signals = {} if signals is None else record_at(signals, place, "item_signals")
     for question, truth, prediction in zip(QUESTIONS, truths, predictions, strict=True):
-        own = signals.get(question)
-        extras = {} if own is None else record_at(own, place, f"item_signals.{question}")
-        extras["question"] = question
+        extras = _signals(participant, question, place) | {"question": question}
         status = "abstained" if prediction is None else "answered"
         correct = None if prediction is None else float(prediction == truth)
         item = f"{group}/{question}"
