@@ -28,6 +28,9 @@ FIELDS = pl.Schema(
         "loss": pl.Float64,
         # UTC.
         "time": pl.Datetime("us"),
+        # A digest of the question, the same in every process and release, such as 16 hex digits
+        # of its SHA-256. Two runs' outcomes whose digests differ are never paired.
+        "question": pl.String,
         # Where in the source the outcome is, counted in RunInfo.place_unit, for error messages.
         "place": pl.Int64,
     }
@@ -40,10 +43,16 @@ DETAILS: dict[str, dict[str, Any]] = {
         **dict.fromkeys(("n_draws", "dropped_draws", "n_below", "n_equal"), pl.Int32),
         **dict.fromkeys(("mean", "sd", "crps", "crps_fair", "nll", "pit"), pl.Float64),
         **dict.fromkeys(("low", "high"), pl.Float64),
-        "draws": pl.List(pl.Float64),
+        **dict.fromkeys(("draws", "quantile_levels", "quantiles"), pl.List(pl.Float64)),
+        **dict.fromkeys(("wis", "wis_dispersion"), pl.Float64),
+        **dict.fromkeys(("wis_overprediction", "wis_underprediction"), pl.Float64),
     },
     "verdicts": {"is_unknown": pl.Boolean, "answer_digest": pl.String},
 }
+
+# The version of the rules that give a file's columns and cells their meaning. Raise it when a
+# release would store other rows for the same file.
+READING_RULES = 1
 
 # In a batch's signals, null is a recorded null and this marks a row that lacks the key.
 ABSENT = float("nan")
@@ -62,7 +71,7 @@ class RunInfo:
     name: str | None = None
     # The dataset, where the format knows it. --dataset overrides it.
     dataset: str | None = None
-    # "zero_one", "abs", "abs_norm", "crps", or "loss" for the loss that the file states.
+    # "zero_one", "abs", "abs_norm", "crps", "wis", or "loss" for the one that the file states.
     default_loss: str = "zero_one"
     # The width of the score scale, where the format knows it.
     score_range: float | None = None
@@ -77,14 +86,20 @@ class RunInfo:
     manifest: dict[str, Any] = field(default_factory=dict)
     # For the summary: what each column or key became, such as "truth", "signal" or "left out".
     columns: dict[str, str] = field(default_factory=dict)
+    # Those that are a `Note` are stored with the run, as its warnings.
     notes: list[str] = field(default_factory=list)
+    # The signals that are no confidences, such as a cost.
+    measures: set[str] = field(default_factory=set)
+    # Strict JSON that is stored with the run: whatever else the reader learned of its columns.
+    extra: dict[str, Any] = field(default_factory=dict)
+    rules: int = READING_RULES
 
     @property
     def details(self) -> str | None:
         """Which of DETAILS it fills."""
         if self.judged:
             return "verdicts"
-        return "forecasts" if self.default_loss == FORECAST_LOSS else None
+        return "forecasts" if self.default_loss in (FORECAST_LOSS, "wis") else None
 
 
 @dataclass(frozen=True)

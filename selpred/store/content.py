@@ -31,10 +31,11 @@ _ANSWER = ("prediction", "prediction_value", "truth_value", "loss", "time")
 OUTCOMES = Part("outcomes", "{0}.outcomes", (*_ANSWER, "status::VARCHAR", "truth", "correct"))
 # The rest of a judge's outcome follows from the labels, which its file need not hold.
 JUDGED_OUTCOMES = Part("outcomes", "{0}.outcomes", (*_ANSWER, "status::VARCHAR = 'error'"))
+_QUANTILES = ("quantile_levels", "quantiles")
 _NAMED = "{{0}}.{0}_values JOIN {{0}}.{0}_names USING (run_id, name_id)"
 OTHER_PARTS = (
-    # The draws decide all else of an ensemble, and the mean and sd all else of a Gaussian.
-    Part("forecasts", "{0}.forecasts", ("draws", "dropped_draws", "mean", "sd")),
+    # These decide all else of an ensemble, a Gaussian and a quantile forecast.
+    Part("forecasts", "{0}.forecasts", ("draws", "dropped_draws", "mean", "sd", *_QUANTILES)),
     Part("verdicts", "{0}.verdicts", ("is_unknown", "answer_digest")),
     Part("signals", f"{_NAMED.format('signal')} WHERE origin = 'stored'", ("name", "value")),
     Part("tags", _NAMED.format("tag"), ("name", "value")),

@@ -12,6 +12,7 @@ from selpred.store import resources
 from selpred.store.connection import Connection, literal
 
 _DEFINES = re.compile(r"CREATE OR REPLACE (VIEW|MACRO) ([\w.]+)")
+_NEEDED_PRIVATELY = re.compile(r"REPLACE (VIEW _selpred\.|MACRO _selpred\.truths_differ)")
 
 
 @cache
@@ -45,7 +46,7 @@ def install(connection: Connection) -> None:
 
 def install_private_views(connection: Connection) -> None:
     """Just what selpred itself reads, for a store in which nobody will write SQL."""
-    views = [text for text in _files() if "CREATE OR REPLACE VIEW _selpred." in text]
+    views = [text for text in _files() if _NEEDED_PRIVATELY.search(text)]
     connection.execute("\n".join(_statements(views)))
 
 

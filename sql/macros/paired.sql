@@ -1,4 +1,5 @@
--- One row per item and repeat that two runs of one dataset both hold, side by side.
+-- One row per item and repeat that two runs of one dataset both hold, side by side. Where
+-- truths_differ, the losses are not of one problem, and loss_difference is null.
 -- Example: FROM paired('baseline', 'candidate') WHERE baseline_correct > candidate_correct;
 CREATE OR REPLACE MACRO main.paired(baseline_name, candidate_name) AS TABLE
 WITH _given AS (
@@ -20,7 +21,9 @@ SELECT
     c.correct AS candidate_correct,
     b.loss AS baseline_loss,
     c.loss AS candidate_loss,
-    c.loss - b.loss AS loss_difference
+    CASE WHEN NOT _selpred.truths_differ(b.truth, b.truth_value, c.truth, c.truth_value)
+        THEN c.loss - b.loss END AS loss_difference,
+    _selpred.truths_differ(b.truth, b.truth_value, c.truth, c.truth_value) AS truths_differ
 FROM _selpred.outcome_rows AS b
 JOIN _selpred.outcome_rows AS c ON c.item = b.item AND c.repeat = b.repeat
 WHERE b.run_id = (SELECT _baseline FROM _given)
@@ -34,4 +37,14 @@ WHERE b.run_id = (SELECT _baseline FROM _given)
         FROM _selpred.runs AS r
         JOIN _given ON r.run_id IN (_baseline, _candidate)
     )
+    -- The runs are named again, since DuckDB may test this before it has set other runs aside.
+    AND CASE
+        WHEN b.question <> c.question
+            AND b.run_id = (SELECT _baseline FROM _given)
+            AND c.run_id = (SELECT _candidate FROM _given)
+        THEN error(concat(
+            'item "', b.item, '" is another question in each of the two runs, so they do not pair'
+        ))
+        ELSE true
+    END
 ORDER BY b.group_id, b.item, b.repeat;

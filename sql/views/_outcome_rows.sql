@@ -24,7 +24,8 @@ SELECT
     o.time,
     o.loss AS stated_loss,
     o.prediction_value,
-    o.truth_value
+    o.truth_value,
+    o.question
 FROM _selpred.outcomes AS o
 JOIN _selpred.runs AS r USING (run_id)
 LEFT JOIN _selpred.items AS i ON i.dataset_id = r.dataset_id AND i.item = o.item;

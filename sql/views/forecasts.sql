@@ -1,5 +1,6 @@
 -- One row per forecast, with its scores. low, high, width and covered are of the central 90%
--- interval, ends included. n_draws and draws are null for a Gaussian.
+-- interval, ends included. Only an ensemble has n_draws and draws, and only a quantile forecast
+-- has quantile_levels, quantiles, and wis with its three parts.
 -- Example: SELECT run, avg(crps), avg(covered::INTEGER), avg(width) FROM forecasts GROUP BY run;
 CREATE OR REPLACE VIEW main.forecasts AS
 SELECT
@@ -19,7 +20,13 @@ SELECT
     f.high,
     o.truth_value BETWEEN f.low AND f.high AS covered,
     f.high - f.low AS width,
-    f.draws
+    f.draws,
+    f.quantile_levels,
+    f.quantiles,
+    f.wis,
+    f.wis_dispersion,
+    f.wis_overprediction,
+    f.wis_underprediction
 FROM _selpred.forecasts AS f
 JOIN _selpred.outcomes AS o USING (run_id, row_index)
 JOIN _selpred.runs AS r USING (run_id);

@@ -13,14 +13,14 @@ from selpred.ingest.load.staging import LONG_TABLES, OUTCOME_FIELDS, StagedRun
 from selpred.ingest.load.streams import relation
 from selpred.ingest.records import DETAILS, FIELDS
 from selpred.model import Run
-from selpred.store import content, labels, resources
+from selpred.store import content, labels, readings, resources
 from selpred.store.connection import Connection
 from selpred.store.content import Part
 
 
 def difference(connection: Connection, stored: Run, run: StagedRun) -> str | None:
     """What differs first, as a plural noun, or None."""
-    outcomes, *others = _parts(run)
+    outcomes, *others = _parts(connection, stored, run)
     old_outcomes = outcomes.rows([stored.run_id])
     columns = ["item", "repeat", "row_index"], ["item", "repeat", *outcomes.compared]
     with _staged(connection, stored, run, outcomes) as new_outcomes:
@@ -51,7 +51,7 @@ def first_conflict(
 ) -> tuple[int, str] | None:
     """Among `pairs` (new_row, old_row), a staged row unlike its stored one, and in what."""
     with connection.registered("_pairs", pairs.to_arrow()):
-        for part in _parts(run):
+        for part in _parts(connection, stored, run):
             with _staged(connection, stored, run, part) as new:
                 sql = resources.query("first_conflict").format(
                     compared=", ".join(part.compared), new=new, old=part.rows([stored.run_id])
@@ -61,9 +61,12 @@ def first_conflict(
     return None
 
 
-def _parts(run: StagedRun) -> list[Part]:
+def _parts(connection: Connection, stored: Run, run: StagedRun) -> list[Part]:
+    outcomes = content.JUDGED_OUTCOMES if run.info.judged else content.OUTCOMES
+    if readings.of_runs(connection, [stored.run_id])[stored.run_id].rules > readings.FIRST_RULES:
+        outcomes = outcomes._replace(compared=(*outcomes.compared, "question"))
     others = (p for p in content.OTHER_PARTS if p.noun not in DETAILS or p.noun == run.info.details)
-    return [content.JUDGED_OUTCOMES if run.info.judged else content.OUTCOMES, *others]
+    return [outcomes, *others]
 
 
 @contextmanager

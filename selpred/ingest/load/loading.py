@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from selpred.errors import InputError, SelpredError, counted, quoted
-from selpred.ingest.load import appending, diff, writing
+from selpred.ingest.load import appending, diff, provenance, writing
 from selpred.ingest.load.appending import Continuation
 from selpred.ingest.load.items import set_items, would_change
 from selpred.ingest.load.judged import check_answers, settle_labels, split_by_hash, stored_statuses
@@ -47,10 +48,10 @@ def load_runs(
     runs: Sequence[StagedRun],
     mode: Mode,
     *,
-    given: Collection[str],
+    given: Mapping[str, Any],
     large: bool,
 ) -> Loaded:
-    """`given` names the options that the user set; a `large` load bounds its memory."""
+    """`given` has the options that the user set; a `large` load bounds its memory."""
     loaded = Loaded()
     stored = {run.name: found for run in runs if (found := catalog.find_run(connection, run.name))}
     bounded = large and not mode.dry_run and connection.path is not None
@@ -69,6 +70,9 @@ def load_runs(
         loaded.notes += check_answers(connection, written, replaced, datasets)
         if written and not mode.dry_run:
             loaded.notes += _write(connection, written, replaced, datasets)
+    if not mode.dry_run:
+        unchanged = [name for name, action in loaded.actions.items() if action == UNCHANGED]
+        provenance.record(connection, runs, unchanged, given)
     if judged := [run for run in runs if run.answers]:
         _settle_labels(connection, judged, datasets, mode, loaded)
     return loaded

@@ -1,0 +1,56 @@
+-- How each run was read, digests of questions, quantile forecasts, and changes made after import.
+
+-- One row per run. A run from before this migration may have none, and has rules 0.
+CREATE TABLE _selpred.readings (
+    run_id INTEGER NOT NULL,
+    -- The version of the rules that gave the file's columns and cells their meaning.
+    rules INTEGER NOT NULL,
+    -- The reading options that were given, by keyword.
+    options JSON NOT NULL,
+    -- A list of {"kind", "text"}.
+    warnings JSON NOT NULL,
+    -- The stored signals that are no confidences, such as a cost.
+    measures VARCHAR[] NOT NULL,
+    -- Whatever else the reader learned about the columns.
+    extra JSON NOT NULL
+);
+
+-- A digest of the question, where the source has it. Items whose digests differ are never paired.
+ALTER TABLE _selpred.outcomes ADD COLUMN question VARCHAR;
+
+-- These are null but for a quantile forecast. Both lists are in ascending order of level, and the
+-- three parts add up to wis, the weighted interval score.
+ALTER TABLE _selpred.forecasts ADD COLUMN quantile_levels DOUBLE[];
+ALTER TABLE _selpred.forecasts ADD COLUMN quantiles DOUBLE[];
+ALTER TABLE _selpred.forecasts ADD COLUMN wis DOUBLE;
+ALTER TABLE _selpred.forecasts ADD COLUMN wis_dispersion DOUBLE;
+ALTER TABLE _selpred.forecasts ADD COLUMN wis_overprediction DOUBLE;
+ALTER TABLE _selpred.forecasts ADD COLUMN wis_underprediction DOUBLE;
+
+-- One row each time that an outcome got a truth or a grade after its import. Times are UTC.
+CREATE TABLE _selpred.truth_changes (
+    run_id INTEGER NOT NULL,
+    row_index INTEGER NOT NULL,
+    changed_at TIMESTAMP NOT NULL,
+    source VARCHAR NOT NULL,
+    old_status VARCHAR NOT NULL,
+    old_truth VARCHAR,
+    old_truth_value DOUBLE,
+    old_correct DOUBLE,
+    old_loss DOUBLE,
+    new_truth VARCHAR,
+    new_correct DOUBLE
+);
+
+-- The keys of a run's manifest that `set` has changed, so that its file no longer decides them.
+CREATE TABLE _selpred.edited_keys (
+    run_id INTEGER NOT NULL,
+    key VARCHAR NOT NULL
+);
+
+-- Runs imported at version 4 had digests of another kind, which never matched these.
+DELETE FROM _selpred.id_digests;
+INSERT INTO _selpred.id_digests
+SELECT run_id, count(*) || ' ' || sum(hash(hash(item, repeat, row_index)))
+FROM _selpred.outcomes
+GROUP BY run_id;
