@@ -79,11 +79,11 @@ class Collector:
         self._values += len(outcome) + len(outcome.extras)
         self._text += text_size
         if self._values > _WAITING_VALUES or self._text > _WAITING_TEXT:
-            self._spool_waiting()
+            self.flush()
 
     def finish(self) -> None:
         """Call after the last outcome, before `frames` and `batches`."""
-        self._spool_waiting()
+        self.flush()
         self.keys.check_named([key for run in self.runs for key in run.keys.values()])
 
     def frames(self, run: RunRows) -> Iterator[pl.DataFrame]:
@@ -91,7 +91,8 @@ class Collector:
         for number in range(run.frames):
             yield from self._spool.frames((run, number))
 
-    def _spool_waiting(self) -> None:
+    def flush(self) -> None:
+        """Move the waiting outcomes to the spool, which makes their keys known."""
         self._values = self._text = 0
         for run in self.runs:
             if run.waiting:

@@ -13,39 +13,73 @@ import polars as pl
 from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest.logs.confidence import StatedConfidence
 from selpred.ingest.logs.keys import Key, Origin
+from selpred.ingest.logs.logprobs import ANSWER_PROB, token_signals
+from selpred.ingest.logs.reconciliation import Tally, reconcile
 from selpred.ingest.logs.rows import Collector, Outcome, batch
-from selpred.ingest.logs.values import as_number, as_text, strict_json
+from selpred.ingest.logs.values import as_number, as_text, storable, strict_json
 from selpred.ingest.options import Grade, IngestOptions
 from selpred.ingest.records import Batch, RunInfo
-from selpred.stats.raw_signals import of_token_records
+from selpred.notes import Note, kind_of
 
-TEXTS = dict.fromkeys(("input", "output", "answer", "target", "explanation", "error"), Origin.TEXT)
+# The section of the keys that are made here.
+_OWN = "harness."
+# Where the keys that every log has come from.
+TEXTS = {
+    **dict.fromkeys(("input", "output", "answer", "target", "explanation", "error"), Origin.TEXT),
+    _OWN: Origin.MODEL,
+}
+
+# The tags that say why an outcome has no score, and which limit ended it.
+REASON, CUT_OFF = "reason", "cut_off"
+# The status of an outcome that has this reason, in any format.
+REASONS: dict[str, Grade] = {
+    **dict.fromkeys(("refusal", "no_response", "not_attempted"), "abstained"),
+    "invalid_response_format": "abstained",
+    **dict.fromkeys(("grader_failed", "scoring_failed", "invalidated", "excluded"), "unscored"),
+}
 
 _STATED, _BARE = "stated_confidence", "stated_confidence, with no scale"
-_AGREEMENT = "consistency_agreement"
+AGREEMENT = "consistency_agreement"
+# A sum of probabilities can pass 1 by a rounding error.
+_ROUNDING = 1e-6
 # An answer any longer is an output, not a label.
 _LABEL_LENGTH, _LABEL_WORDS = 40, 4
 _LEAST_SHARE_OF_LABELS = 0.9
+_ANSWERED = ("answered", "unscored")
 
 
 def graded(
-    value: Any, place: str, options: IngestOptions, words: Mapping[str, Grade] | None = None
+    value: Any,
+    place: str,
+    options: IngestOptions,
+    words: Mapping[str, Grade] | None = None,
+    *,
+    reason: str | None = None,
 ) -> tuple[str, float | None]:
-    """A logged score's status and credit. The user's --grade comes before the harness's words."""
+    """A logged score's status and credit.
+
+    The user's --grade comes first, then the reason, then the harness's `words`. A refusal that
+    earned credit stays an answer, since refusing was the right one.
+    """
+    if reason is not None and reason.lower() in options.grade:
+        value, reason = reason, None
     word = f"{value:g}" if isinstance(value, float) else str(value).strip().lower()
     grade = options.grade.get(word, (words or {}).get(word))
     if grade is None:
         grade = float(value) if isinstance(value, bool) else as_number(value)
+    meaning = None if word in options.grade else REASONS.get(reason or "")
+    if meaning == "unscored" or (meaning and not (isinstance(grade, float) and grade > 0)):
+        grade = meaning
     if isinstance(grade, str):
         return grade, None
     if grade is not None and math.isnan(grade):
         return "unscored", None
-    if grade is None or not 0 <= grade <= 1:
+    if grade is None or not 0 <= grade <= 1 + _ROUNDING:
         raise InputError(
             f"{place}: the score {quoted(as_text(value))} is not a credit from 0 to 1.",
             "Pick another score with --scorer, or give its meaning with --grade VALUE=CREDIT.",
         )
-    return "answered", grade
+    return "answered", min(grade, 1.0)
 
 
 class LogRun:
@@ -53,30 +87,64 @@ class LogRun:
 
     def __init__(self, collector: Collector, info: RunInfo, options: IngestOptions) -> None:
         self.info = info
-        self.statuses: Counter[str] = Counter()
-        self.credit = 0.0
+        self.tally = Tally()
+        self.statuses = self.tally.statuses
+        # Keys whose numbers may run from 0 to 100, and keys and fields that turn out to mislead.
+        self.percentages: set[str] = set()
+        self.left_out: set[str] = set()
         self._collector, self._options = collector, options
         self._rows = collector.start(info)
         self._stated = StatedConfidence(options.confidence_pattern)
         self._repeats = False
+        self._answers_found = 0
         self._given: Counter[str] = Counter()
         self._labels: Counter[str] = Counter()
 
-    def add(self, outcome: Outcome, texts: Mapping[str, Any], logprobs: Any = None) -> None:
-        """`texts` has keys of TEXTS; a confidence is looked for in its `output`."""
+    def add(
+        self,
+        outcome: Outcome,
+        texts: Mapping[str, Any],
+        logprobs: Any = None,
+        *,
+        question: Any = None,
+        reason: str | None = None,
+        cut_off: str | None = None,
+        measures: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Add an outcome.
+
+        Args:
+            texts: Keys of TEXTS. A stated confidence is looked for in `output`.
+            logprobs: The output's token records.
+            question: What was asked, as text or any JSON value. Only its digest is kept.
+            reason: Why it has no score, as given to `graded`. It becomes a tag.
+            cut_off: The limit that ended it, such as "max_tokens". It becomes a tag.
+            measures: Numbers that are no confidence. Every format uses the names `input_tokens`,
+                `output_tokens`, `reasoning_tokens`, `total_tokens`, `cost` and `latency_s`.
+        """
         extras = dict(outcome.extras)
-        extras[_STATED], extras[_BARE] = self._stated.find(as_text(texts.get("output")))
+        if reason:
+            extras[_OWN + REASON] = reason = _tag(reason)
+            self.tally.reasons[outcome.status, reason] += 1
+        if cut_off:
+            extras[_OWN + CUT_OFF] = cut_off = _tag(cut_off)
+            self.tally.cut_off[cut_off] += 1
+        for name, value in (measures or {}).items():
+            if type(value) in (int, float) and 0 <= value < 1e300:
+                extras[_OWN + name] = value
+        output = as_text(texts.get("output"))
+        extras[_STATED], extras[_BARE] = self._stated.find(output)
         if logprobs:
-            extras.update(self._token_signals(logprobs, outcome))
+            extras.update(self._token_signals(logprobs, outcome, output))
         for name, value in texts.items():
             if value is not None:
                 extras[name] = as_text(value) if self._options.keep_text else None
         size = sum(len(value) for value in extras.values() if isinstance(value, str))
         size += 1000 * sum(len(value) for value in extras.values() if isinstance(value, list))
         self.statuses[outcome.status] += 1
-        self.credit += outcome.correct or 0.0
+        self.tally.credit += outcome.correct or 0.0
         self._repeats = self._repeats or outcome.repeat > 0
-        answered = outcome.status in ("answered", "unscored")
+        answered = outcome.status in _ANSWERED
         prediction = self._label("prediction", outcome.prediction) if answered else None
         truth = self._label("truth", outcome.truth)
         row = outcome._replace(prediction=prediction, truth=truth, extras=extras)
@@ -85,56 +153,28 @@ class LogRun:
     def reconcile(
         self, metric: str, theirs: Any, recomputed: float | None, rules: Sequence[str]
     ) -> None:
-        """Set our accuracy beside the log's figure.
-
-        `recomputed` is that figure from the rows read, under the harness's `rules`: phrases that
-        follow "the log", one for each way in which it counts these rows differently.
-        """
-        answered = self.statuses["answered"]
-        ours = self.credit / answered if answered else None
-        theirs = as_number(theirs)
-        theirs = theirs if theirs is not None and math.isfinite(theirs) else None
-        here = "No answer has a score here"
-        if ours is not None:
-            here = f"Accuracy is {ours:.4f} here, over {counted(answered, 'answer')}"
-        reproduced = _agree(theirs, recomputed)
-        if theirs is None:
-            verdict, note = "no figure", f"{here}; the log gives no figure to compare."
-        elif _agree(ours, theirs):
-            verdict, note = "equal", f"{here}, the same as the log's {metric}."
-            if rules:
-                note += f" The log {' and '.join(rules)}, which happens to make no difference."
-        else:
-            verdict = "explained" if reproduced else "unexplained"
-            note = f"{here}; the log's {metric} is {theirs:.4f}."
-            if rules:
-                note += f" The log {' and '.join(rules)}"
-                if reproduced:
-                    note += ", which explains all of the difference."
-                else:
-                    note += "." if recomputed is None else f", which would give {recomputed:.4f}."
-            if not reproduced:
-                note += " The difference is unexplained."
-        self.info.notes.append(note)
-        self.info.manifest["reconciliation"] = {
-            "accuracy": ours,
-            "log_metric": metric,
-            "log_value": theirs,
-            "recomputed": recomputed,
-            "verdict": verdict,
-        }
+        """Compare the accuracy with the log's figure: see `reconciliation.reconcile`."""
+        reconcile(self.info, self.tally, metric, theirs, recomputed, rules)
 
     def batches(self, stem: str, other_scores: Sequence[object]) -> Iterator[Batch]:
         """Call after the collector's `finish`, and once the run has its part and manifest."""
         seen = dict(self._rows.keys)
         merged = self._merge_stated(seen)
+        own = [seen.pop(path) for path in list(seen) if path.startswith(_OWN)]
+        for path in self.left_out & seen.keys():
+            del seen[path]
         keys = self._collector.keys.settle(self.info, seen.values())
+        keys += self._settle_own(own, keys)
         copied = self._choose_confidence(keys)
+        merged += self._as_shares(keys)
         fields = list(self._label_fields())
         self.info.columns.update({key.path: "group" for key in keys if key.groups})
         answers = self._answer_counts()
-        self.info.manifest = strict_json(self.info.manifest)
-        self._name_notes(stem, other_scores)
+        name_notes(self.info, self._options.run or stem)
+        if other_scores:
+            chosen, others = self.info.manifest["scorer"], listing(other_scores)
+            note = f"The score is {chosen}; --scorer picks another: {others}."
+            self.info.notes.append(storable(note))
         for frame in self._collector.frames(self._rows):
             frame = frame.with_columns(merged)
             group = [key.texts(frame) for key in keys if key.groups]
@@ -149,26 +189,43 @@ class LogRun:
                 signals.append(_agreement(frame, answers))
             yield replace(made, signals=pl.DataFrame(signals))
 
-    def _name_notes(self, stem: str, other_scores: Sequence[object]) -> None:
-        """One summary shows the notes of many runs, and a note that they share only once."""
-        info = self.info
-        name = info.name or "/".join(filter(None, (self._options.run or stem, info.part)))
-        notes = [f"{name}: {note}" for note in info.notes]
-        if other_scores:
-            chosen = info.manifest["scorer"]
-            notes.append(f"The score is {chosen}; --scorer picks another: {listing(other_scores)}.")
-        info.notes = strict_json(notes)
+    def _settle_own(self, own: list[Key], logged: list[Key]) -> list[Key]:
+        """Name the tags and measures that are made here. A key of the log keeps its name."""
+        taken = {key.name for key in logged if key.role != "left out"}
+        names = {REASON: REASON, CUT_OFF: CUT_OFF}
+        for key in own:
+            name = key.path.removeprefix(_OWN)
+            is_tag = name in (REASON, CUT_OFF)
+            key.role = "left out" if key.dropped else key.wanted or ("tag" if is_tag else "signal")
+            key.name = names[name] = f"harness_{key.name}" if key.name in taken else key.name
+            is_measure = key.role == "signal" and not key.wanted
+            self.info.columns[key.path] = f"{'measure' if is_measure else key.role} {key.name}"
+        self.info.notes += self.tally.notes(names[REASON], names[CUT_OFF])
+        return own
 
-    def _token_signals(self, logprobs: Any, outcome: Outcome) -> dict[str, float]:
+    def _as_shares(self, keys: list[Key]) -> Iterator[pl.Expr]:
+        """Divide by 100 the `percentages` that pass 10, which rules out a scale of 1 to 10."""
+        for key in keys:
+            if key.path in self.percentages and key.role == "signal":
+                numbers = pl.concat(key.numbers(f) for f in self._collector.frames(self._rows))
+                numbers = numbers.drop_nulls().drop_nans()
+                if (numbers > 10).any() and numbers.is_between(0, 100).all():
+                    self.info.notes.append(f"{key.path} is a percentage, stored from 0 to 1.")
+                    yield (pl.col(f"^{key.number_column}$") / 100).round(12)
+
+    def _token_signals(self, tokens: Any, outcome: Outcome, output: str | None) -> dict[str, float]:
         try:
-            signals = of_token_records(logprobs)
+            signals = token_signals(tokens, outcome.prediction, output)
         except ValueError as error:
             raise InputError(
                 f"{self.info.source}, {self.info.place_unit} {outcome.place:,} "
                 f"(item {quoted(outcome.item)}), log-probabilities: {error}.",
                 "Fix them, or write the log again.",
             ) from None
-        return {name: float(v[0]) for name, v in signals.items() if not math.isnan(v[0])}
+        if outcome.status not in _ANSWERED:
+            signals.pop(ANSWER_PROB, None)
+        self._answers_found += ANSWER_PROB in signals
+        return signals
 
     def _label(self, field: str, text: str | None) -> str | None:
         text = (text or "").strip()
@@ -181,7 +238,8 @@ class LogRun:
         return text
 
     def _holds_labels(self, field: str) -> bool:
-        return self._labels[field] >= _LEAST_SHARE_OF_LABELS * self._given[field] > 0
+        least = _LEAST_SHARE_OF_LABELS * self._given[field]
+        return field not in self.left_out and self._labels[field] >= least > 0
 
     def _label_fields(self) -> Iterator[pl.Expr]:
         for field in ("prediction", "truth"):
@@ -222,12 +280,25 @@ class LogRun:
         asked = self._options.confidence_pattern is not None
         # A number that few outputs state is more likely part of their prose.
         usual = 2 * self._stated.found > self.statuses["answered"]
+        answers = sum(self.statuses[status] for status in _ANSWERED)
         if stated and (asked or (usual and not named)):
             chosen, copied = stated, None
-        elif "token_msp" in signals and not named:
-            chosen, copied = signals["token_msp"], "token_msp"
-        else:
+        elif named:
             return None
+        elif ANSWER_PROB in signals and 2 * self._answers_found > answers:
+            chosen, copied = signals[ANSWER_PROB], ANSWER_PROB
+            if lacking := answers - self._answers_found:
+                self.info.notes.append(
+                    f"No confidence for {counted(lacking, 'answer')} not found among the tokens."
+                )
+        elif "token_msp" not in signals:
+            return None
+        else:
+            chosen, copied = signals["token_msp"], "token_msp"
+            self.info.notes.append(
+                "The answers were not found among the tokens, so the confidence is token_msp, a "
+                "mean over the whole output. It can rank answers, but is not their probability."
+            )
         if holder:
             holder.name = "logged_confidence"
             self.info.columns[holder.path] = f"{holder.role} {holder.name}"
@@ -240,10 +311,10 @@ class LogRun:
 
     def _answer_counts(self) -> pl.DataFrame | None:
         """How often each item got each answer, where repeats give that a meaning."""
-        taken = any(key.name == _AGREEMENT for key in self._rows.keys.values())
+        taken = any(key.name == AGREEMENT for key in self._rows.keys.values())
         if taken or not (self._repeats and self._holds_labels("prediction")):
             return None
-        self.info.columns[_AGREEMENT] = "signal"
+        self.info.columns[AGREEMENT] = "signal"
         frames = self._collector.frames(self._rows)
         rows = pl.concat(
             f.filter(pl.col("status") != "error")["item", "prediction"] for f in frames
@@ -258,8 +329,17 @@ def _agreement(frame: pl.DataFrame, answers: pl.DataFrame) -> pl.Series:
         answers, on=["item", "prediction"], how="left", maintain_order="left"
     )
     share = (pl.col("same") - 1) / (pl.col("repeats") - 1)
-    return rows.select(pl.when(pl.col("repeats") > 1).then(share).alias(_AGREEMENT)).to_series()
+    return rows.select(pl.when(pl.col("repeats") > 1).then(share).alias(AGREEMENT)).to_series()
 
 
-def _agree(first: float | None, second: float | None) -> bool:
-    return first is not None and second is not None and abs(first - second) <= 1e-9
+def name_notes(info: RunInfo, stem: str) -> None:
+    """Start each note with the run's name, since one summary shows the notes of many runs."""
+    name = info.name or "/".join(filter(None, (stem, info.part)))
+    texts = [storable(f"{name}: {note}") for note in info.notes]
+    kinds = map(kind_of, info.notes)
+    info.notes = [Note(k, text) if k else text for k, text in zip(kinds, texts, strict=True)]
+    info.manifest = strict_json(info.manifest)
+
+
+def _tag(text: str) -> str:
+    return " ".join(text.split())[:_LABEL_LENGTH]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -13,6 +14,8 @@ import polars as pl
 from selpred.errors import InputError, quoted
 
 _MISSING_WORDS = frozenset(("", "na", "n/a", "nan", "null", "none"))
+_WORD = re.compile(r"[\w.+-][\w./+-]{0,39}")
+_SECRET = re.compile(r"key|token|secret|passw|auth|credential|header|user|url|path|dir", re.I)
 
 
 def dig(value: Any, *path: str | int) -> Any:
@@ -133,8 +136,17 @@ def strict_json(value: Any) -> Any:
 
 
 def settings(value: Any) -> dict[str, Any]:
-    """The numbers and switches of a configuration. Its text may be a prompt or a key."""
-    return {k: v for k, v in flattened("", value).items() if isinstance(v, int | float)}
+    """A configuration's numbers, switches and single words. Other text may be a prompt or a key.
+
+    >>> settings({"max_tokens": 5, "effort": "low", "api_key": "abc", "system": "Be brief."})
+    {'max_tokens': 5, 'effort': 'low'}
+    """
+    return {
+        key: leaf
+        for key, leaf in flattened("", value).items()
+        if isinstance(leaf, int | float)
+        or (isinstance(leaf, str) and _WORD.fullmatch(leaf) and not _SECRET.search(key))
+    }
 
 
 def utc_time(value: Any) -> str | None:

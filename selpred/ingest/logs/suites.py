@@ -1,0 +1,69 @@
+"""A suite: the runs of several tasks, such as MMLU's subjects, stored as one run too."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from selpred.errors import counted, listing
+from selpred.ingest.logs.reconciliation import Tally, agree, reconcile
+from selpred.ingest.logs.runs import CUT_OFF, REASON, LogRun, name_notes
+from selpred.ingest.logs.values import as_number, storable
+from selpred.ingest.records import Batch, RunInfo
+
+
+class Suite:
+    """Pass each member's batches through `including`, then call `reconcile` and `finish`."""
+
+    def __init__(self, info: RunInfo) -> None:
+        self.info = info
+        self.tally = Tally()
+        self.members: list[LogRun] = []
+
+    def including(
+        self, run: LogRun, batches: Iterable[Batch], tags: Mapping[str, str], prefix: str = ""
+    ) -> Iterator[Batch]:
+        """The member's batches, each followed by the suite's copy.
+
+        `tags` has the member's `task`. `prefix` goes before its items and groups, for formats whose
+        ids start again in each task.
+        """
+        for batch in batches:
+            yield batch
+            ids = pl.col(name for name in ("item", "group") if name in batch.fields)
+            fields = batch.fields.with_columns((storable(prefix) + ids).name.keep())
+            kept = {f"logged_{c.name}" if c.name in tags else c.name: c for c in batch.tags}
+            for name, value in tags.items():
+                kept[name] = pl.repeat(storable(value), fields.height, eager=True)
+            yield replace(batch, run=self.info, fields=fields, tags=pl.DataFrame(kept))
+        self.members.append(run)
+        self.tally.include(run.tally)
+        self.info.columns = run.info.columns | self.info.columns | dict.fromkeys(tags, "tag")
+
+    def reconcile(self, metric: str, theirs: Any, rules: Iterable[str]) -> None:
+        """The log's figure may pool the rows or average the tasks: the one that fits is named."""
+        figures = [run.info.manifest["reconciliation"]["recomputed"] for run in self.members]
+        rules, recomputed = list(rules), None
+        if None not in figures:
+            sizes = [run.tally.statuses.total() for run in self.members]
+            recomputed, macro = statistics.fmean(figures, sizes), statistics.fmean(figures)
+            if agree(macro, as_number(theirs)) and not agree(macro, recomputed):
+                recomputed = macro
+                rules.append(f"weighs its {len(figures):,} tasks equally, as --macro task does")
+        reconcile(self.info, self.tally, metric, theirs, recomputed, rules)
+
+    def finish(self, stem: str) -> None:
+        """`stem` is the name of the run without its part."""
+        manifests = [run.info.manifest for run in self.members]
+        shared = {k: v for k, v in manifests[0].items() if all(m.get(k) == v for m in manifests)}
+        self.info.manifest = shared | self.info.manifest
+        notes = [f"{counted(len(manifests), 'task')} as one run, with the tag task."]
+        scorers = dict.fromkeys(manifest.get("scorer") for manifest in manifests)
+        if len(scorers) > 1:
+            notes.append(f"Its tasks have different scores: {listing(filter(None, scorers))}.")
+        self.info.notes = [*notes, *self.tally.notes(REASON, CUT_OFF), *self.info.notes]
+        name_notes(self.info, stem)
