@@ -41,6 +41,11 @@ class ReadOptions(TypedDict, total=False):
     records: str
     scorer: str
     confidence_pattern: str
+    compute: Mapping[str, str] | str | Sequence[str]
+    measure: str | Sequence[str]
+    concat: bool
+    name_pattern: str
+    meta: Mapping[str, Any] | str | Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,13 @@ class IngestOptions:
     records: str | None = None
     scorer: str | None = None
     confidence_pattern: str | None = None
+    # A column's name to its SQL expression, in the order of evaluation.
+    compute: Mapping[str, str] = field(default_factory=dict)
+    measure: tuple[str, ...] = ()
+    concat: bool = False
+    name_pattern: str | None = None
+    # From the command line the values are text; from Python, whatever was given.
+    meta: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_keywords(cls, **keywords: Any) -> IngestOptions:
@@ -159,6 +171,43 @@ def _verdicts(value: Any) -> dict[str, str]:
     return verdicts
 
 
+def _assignments(value: Any, flag: str, form: str) -> dict[str, Any]:
+    assigned: dict[str, Any] = {}
+    for name, entry in _pairs(value, flag, form):
+        if assigned.setdefault(name.strip(), entry) != entry:
+            raise UsageError(f"{flag} gives {quoted(name.strip())} twice.", "Give it once.")
+    return assigned
+
+
+def _computed(value: Any) -> dict[str, str]:
+    given = _assignments(value, "--compute", "NAME=EXPRESSION")
+    # A name may be quoted, as it has to be within an expression.
+    return {re.sub(r'^"(.+)"$', r"\1", name): str(text).strip() for name, text in given.items()}
+
+
+def name_regex(pattern: str) -> re.Pattern[str]:
+    """--name-pattern as a regex for the end of a path. A field takes as little as it can.
+
+    >>> name_regex("{bench}_{run}-*.txt").search("out/mmlu_gpt_4-0613.txt").groupdict()
+    {'bench': 'mmlu', 'run': 'gpt_4'}
+    """
+    parts = re.split(r"\{([^\W\d]\w*)\}", pattern)
+    literals, names = parts[::2], parts[1::2]
+    if not names or len(set(names)) < len(names) or re.search("[{}]", "".join(literals)):
+        raise UsageError(
+            f"--name-pattern {quoted(pattern)} needs fields in braces, each with its own name.",
+            "Write it like '{bench}_{run}-*.txt'. {run} names the run, and other fields are tags.",
+        )
+    parts[::2] = ("[^/]*".join(map(re.escape, re.split(r"\*+", text))) for text in literals)
+    parts[1::2] = (f"(?P<{name}>[^/]+?)" for name in names)
+    return re.compile(f"(?:^|/){''.join(parts)}$")
+
+
+def _name_pattern(value: str) -> str:
+    name_regex(value)
+    return value
+
+
 def _separator(value: str) -> str:
     separator = {"\\t": "\t", "tab": "\t", "space": " "}.get(value, value)
     if len(separator.encode()) != 1 or separator in '"\r\n':
@@ -202,4 +251,8 @@ _CHECKS: dict[str, Any] = {
     "decimal": _decimal,
     "encoding": _encoding,
     "confidence_pattern": _pattern,
+    "compute": _computed,
+    "measure": _names,
+    "name_pattern": _name_pattern,
+    "meta": lambda value: _assignments(value, "--meta", "KEY=VALUE"),
 }
