@@ -11,6 +11,8 @@ CREATE TABLE _selpred.readings (
     warnings JSON NOT NULL,
     -- The stored signals that are no confidences, such as a cost.
     measures VARCHAR[] NOT NULL,
+    -- What each column or key of the file became.
+    roles JSON NOT NULL,
     -- Whatever else the reader learned about the columns.
     extra JSON NOT NULL
 );

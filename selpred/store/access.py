@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
+import os
+import shutil
+import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
-from selpred.errors import StoreError
-from selpred.store import migrations, reads, surface
+from selpred.errors import StoreError, listing
+from selpred.store import folders, holders, migrations, reads, sharing, surface
 from selpred.store.connection import BusyError, Connection, damaged
-
-# How long to wait for a holder that is not selpred, such as a notebook.
-WAIT_SECONDS = 5.0
-# How long to queue behind other selpred writers.
-QUEUE_SECONDS = 600.0
 
 # Closing one handle on a file drops the whole process's lock on it, so threads take turns.
 _THREAD_TURN = threading.RLock()
@@ -33,20 +31,77 @@ class Upgrade:
 
 @contextmanager
 def reading(
-    path: Path, *, readable: Sequence[str] = (), writable: Path | None = None
+    path: Path,
+    *,
+    readable: Sequence[str] = (),
+    writable: Path | None = None,
+    builds: Path | None = None,
 ) -> Iterator[Connection]:
-    """A read-only connection that reaches no other file but those given."""
+    """A read-only connection that reaches no other file but those given.
+
+    If the process is killed, the next one to open the store recovers the folder that it `builds`.
+    """
     require(path)
-    with _THREAD_TURN:
-        for _ in range(3):
-            with closing(_connect(path, read_only=True, queue=True)) as connection:
-                if not migrations.pending(connection) and surface.is_current(connection):
-                    connection.seal(readable, writable)
-                    connection.execute("SET lock_configuration = true")
-                    yield connection
-                    return
-            migrate(path)
+    with _THREAD_TURN, _current(path) as connection:
+        connection.seal(readable, writable)
+        connection.execute("SET lock_configuration = true")
+        tidy(path)
+        with holders.holding(path, sharing.terms().who, builds=builds):
+            yield connection
+
+
+def _current(path: Path) -> closing[Connection]:
+    """A read-only connection to the store, or to a copy of it, at this release's version."""
+    for _ in range(3):
+        with ExitStack() as stack:
+            connection = stack.enter_context(closing(_connect(path, read_only=True)))
+            if not migrations.pending(connection) and surface.is_current(connection):
+                stack.pop_all()
+                return closing(connection)
+            if not _can_write(path):
+                sharing.terms().note(
+                    f"{path} is of an earlier format and can't be written, so a temporary copy "
+                    "was upgraded and read. `selpred migrate`, run by its owner, spares the copy."
+                )
+                state = path.stat()
+                folder = _upgraded_copy(path, state.st_mtime_ns, state.st_size)
+                copy = Connection(Path(folder.name, path.name), read_only=True)
+                copy.path = path
+                return closing(copy)
+        migrate(path)
     raise StoreError(f"{path} keeps being changed by another release of selpred.", "Use only one.")
+
+
+def _can_write(path: Path) -> bool:
+    return os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+
+
+@lru_cache(maxsize=1)
+def _upgraded_copy(path: Path, *_state: int) -> tempfile.TemporaryDirectory[str]:
+    """The folder of the copy, which lasts until another is made or the process ends."""
+    folder = tempfile.TemporaryDirectory(prefix="selpred-copy-", ignore_cleanup_errors=True)
+    try:
+        # The store itself comes last, since closing it drops this process's lock.
+        for file in filter(Path.exists, (path.with_name(f"{path.name}.wal"), path)):
+            shutil.copyfile(file, Path(folder.name, file.name))
+    except OSError as error:
+        folder.cleanup()
+        raise StoreError(
+            f"{path} is of an earlier format, and can't be copied to {folder.name} for an "
+            f"upgrade: {error.strerror}.",
+            "Set TMPDIR to a folder with room, or have its owner run `selpred migrate`.",
+        ) from error
+    with closing(Connection(Path(folder.name, path.name))) as connection:
+        _upgrade(connection, migrations.pending(connection))
+    return folder
+
+
+def tidy(path: Path) -> list[str]:
+    """Clear up after killed holders of the store, and name the live ones."""
+    live, unfinished = holders.others(path)
+    for folder in unfinished:
+        folders.recover(folder)
+    return live
 
 
 @contextmanager
@@ -128,11 +183,15 @@ def _updated(path: Path) -> Iterator[tuple[Connection, Upgrade]]:
     with closing(_connect(path, read_only=False)) as connection:
         pending = migrations.pending(connection)
         backup = migrations.back_up(connection, path, pending[0].version - 1) if pending else None
-        for migration in pending:
-            migrations.apply(connection, migration)
-        if pending or not surface.is_current(connection):
-            surface.install(connection)
+        _upgrade(connection, pending)
         yield connection, Upgrade(pending, backup)
+
+
+def _upgrade(connection: Connection, pending: Sequence[migrations.Migration]) -> None:
+    for migration in pending:
+        migrations.apply(connection, migration)
+    if pending or not surface.is_current(connection):
+        surface.install(connection)
 
 
 def _check_length(connection: Connection, path: Path) -> None:
@@ -145,20 +204,23 @@ def _check_length(connection: Connection, path: Path) -> None:
         raise damaged(path, "the file is cut short")
 
 
-def _connect(path: Path, *, read_only: bool, queue: bool = False) -> Connection:
-    """Connect, waiting briefly for whoever holds the file, and longer for a selpred writer."""
-    deadline = time.monotonic() + WAIT_SECONDS
+def _connect(path: Path, *, read_only: bool) -> Connection:
+    """Connect, waiting briefly for whoever holds the file, and longer for selpred itself."""
+    patience = sharing.Patience(path)
     while True:
         try:
             return Connection(path, read_only=read_only)
-        except BusyError:
-            if time.monotonic() >= deadline:
-                raise
-        time.sleep(0.05)
-        if queue:
-            queued = time.monotonic()
-            with _writer_turn(path):
-                deadline += time.monotonic() - queued
+        except BusyError as busy:
+            ours = tidy(path)
+            if not patience.pause(ours or [busy.holder], queued=bool(ours)):
+                raise (_still_held(path, ours, patience) if ours else busy) from None
+
+
+def _still_held(path: Path, who: list[str], patience: sharing.Patience) -> BusyError:
+    return BusyError(
+        f"{path} is still held by {listing(who, 3)} after {patience.waited:,.0f} seconds.",
+        "Let that finish or stop it, or wait longer, as with --wait 1h.",
+    )
 
 
 @contextmanager
@@ -171,19 +233,23 @@ def _writer_turn(path: Path) -> Iterator[None]:
     if not path.parent.is_dir():
         raise StoreError(f"the folder {path.parent} does not exist.", "Create it, or change --db.")
     lock = filelock.FileLock(path.with_name(f"{path.name}.lock"))
+    patience = sharing.Patience(path)
     try:
-        lock.acquire(timeout=QUEUE_SECONDS)
-    except filelock.Timeout:
-        raise BusyError(
-            f"another selpred has been writing to {path} for {QUEUE_SECONDS:.0f} seconds.",
-            "Let it finish, or stop it, and try again.",
-        ) from None
+        while not lock.is_locked:
+            try:
+                lock.acquire(blocking=False)
+            except filelock.Timeout:
+                ours = tidy(path) or ["another selpred"]
+                if not patience.pause(ours, queued=True):
+                    raise _still_held(path, ours, patience) from None
     except OSError as error:
         raise StoreError(
             f"{path} can't be locked for writing: {error.strerror}.",
             "Check that you can write to its folder.",
         ) from error
     try:
-        yield
+        tidy(path)
+        with holders.holding(path, sharing.terms().who):
+            yield
     finally:
         lock.release()

@@ -31,6 +31,10 @@ class QueryError(SelpredError):
 class BusyError(StoreError):
     """Another process or connection holds the file."""
 
+    def __init__(self, cause: str, remedy: str = "", holder: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.holder = holder
+
 
 def literal(text: str) -> str:
     """`text` as a SQL string, for the places that take no parameter."""
@@ -46,6 +50,7 @@ class Connection:
     """One private DuckDB instance, with the store at `path` attached, or an in-memory one."""
 
     def __init__(self, path: Path | None, *, read_only: bool = False) -> None:
+        # The store as the user knows it. For a temporary copy, that is not the attached file.
         self.path = path
         spill = Path(tempfile.gettempdir()) / f"selpred-spill-{os.urandom(8).hex()}"
         self._duckdb = duckdb.connect(
@@ -180,14 +185,15 @@ def _translated(error: duckdb.Error, path: Path | None) -> BaseException:
     store = path or "the temporary store"
     if "KeyboardInterrupt" in message:
         return KeyboardInterrupt()
-    if "Could not set lock" in message or "already attached by database" in message:
-        holder = re.search(r"held in (.+?) \(PID (\d+)\)", message)
+    if re.search("Could not set lock|already attached by database|File is already open", message):
+        holder = re.search(r"(?:held|open) in\s+(.+?) \(PID (\d+)\)", message)
         who = f"{holder[1]} (PID {holder[2]})" if holder else "another connection"
         return BusyError(
             f"{store} is held by {who}.",
-            "Close that connection, such as a notebook's or a DuckDB shell's, and try again.",
+            "Close that connection, such as a notebook's or a DuckDB shell's, or pass --wait 10m.",
+            who,
         )
-    if re.search(r"No space left|File too large|Disk quota exceeded", message):
+    if re.search(r"No space left|File too large|Disk quota exceeded|not enough space", message):
         return StoreError(f"{store}: the disk is full ({message}).", "Free some space and retry.")
     if "not a valid DuckDB database" in message:
         return StoreError(

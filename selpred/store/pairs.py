@@ -21,4 +21,5 @@ class Disagreements(NamedTuple):
 def disagreements(connection: Connection, baseline: Run, candidate: Run) -> Disagreements:
     """The pairs whose questions differ, and those whose truths do. A null differs from nothing."""
     ids = {"baseline": baseline.run_id, "candidate": candidate.run_id}
-    return Disagreements(*connection.rows(resources.query("disagreements"), ids)[0])
+    given = ids | {"same_format": baseline.format == candidate.format}
+    return Disagreements(*connection.rows(resources.query("disagreements"), given)[0])

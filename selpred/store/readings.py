@@ -24,6 +24,8 @@ class RunReading:
     # The stored signals that are no confidences.
     measures: tuple[str, ...] = ()
     extra: Mapping[str, Any] = field(default_factory=dict)
+    # What each column or key of the file became, as `RunInfo.columns` has it.
+    columns: Mapping[str, str] = field(default_factory=dict)
 
 
 def of_runs(connection: Connection, run_ids: Sequence[int]) -> dict[int, RunReading]:
@@ -32,10 +34,10 @@ def of_runs(connection: Connection, run_ids: Sequence[int]) -> dict[int, RunRead
     if not run_ids:
         return found
     rows = connection.rows(f"FROM _selpred.readings WHERE {catalog.among(list(found))}")
-    for run_id, rules, options, warnings, measures, extra in rows:
+    for run_id, rules, options, warnings, measures, roles, extra in rows:
         notes = tuple(Note(**warning) for warning in json.loads(warnings))
         found[run_id] = RunReading(
-            rules, json.loads(options), notes, tuple(measures), json.loads(extra)
+            rules, json.loads(options), notes, tuple(measures), json.loads(extra), json.loads(roles)
         )
     return found
 
@@ -53,6 +55,7 @@ def record(connection: Connection, readings: Mapping[int, RunReading]) -> None:
             "options": json.dumps(reading.options, default=str),
             "warnings": json.dumps([{"kind": n.kind, "text": n} for n in reading.warnings]),
             "measures": list(reading.measures),
+            "roles": json.dumps(reading.columns),
             "extra": json.dumps(reading.extra),
         }
         for run_id, reading in readings.items()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from selpred.errors import StoreError
-from selpred.store import resources
+from selpred.store import resources, sharing
 from selpred.store.connection import Connection
 
 _KEYS = {"read_id", "time", "verb", "runs", "filters"}
@@ -25,6 +25,9 @@ def record(
 ) -> None:
     """Log one read. The open connection keeps writers, which empty the log, away meanwhile."""
     if connection.path is None:
+        return
+    if not (terms := sharing.terms()).log_reads:
+        terms.note("This read is missing from the store's log of reads (--no-read-log).")
         return
     entry = {
         "read_id": os.urandom(16).hex(),
@@ -41,7 +44,7 @@ def record(
     except OSError as error:
         raise StoreError(
             f"this read must be logged, but {path} can't be written: {error.strerror}.",
-            "Make that file writable, or copy the store to a folder where you can write.",
+            "Make that file writable, or pass --no-read-log.",
         ) from error
 
 

@@ -42,6 +42,12 @@ WHERE b.run_id = (SELECT _baseline FROM _given)
         WHEN b.question <> c.question
             AND b.run_id = (SELECT _baseline FROM _given)
             AND c.run_id = (SELECT _candidate FROM _given)
+            -- Each format digests a question in its own way.
+            AND (
+                SELECT count(DISTINCT r.format) = 1
+                FROM _selpred.runs AS r
+                JOIN _given ON r.run_id IN (_baseline, _candidate)
+            )
         THEN error(concat(
             'item "', b.item, '" is another question in each of the two runs, so they do not pair'
         ))

@@ -9,7 +9,7 @@ import time
 import pytest
 from samples import answers
 
-from selpred.store import access
+from selpred.store import sharing
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 
@@ -170,7 +170,7 @@ def test_a_held_store_gets_a_wait_and_then_the_holders_pid(filled, cli, monkeypa
     notebook = start(script=NOTEBOOK.format(read_only), stdin=subprocess.PIPE)
     notebook.stdout.readline()
     with monkeypatch.context() as patch:
-        patch.setattr(access, "WAIT_SECONDS", 0.3)
+        patch.setattr(sharing, "WAIT_SECONDS", 0.3)
         assert f"(PID {notebook.pid})" in cli("delete", "old", code=1).stderr
         cli("runs", code=0 if read_only else 1)
     waiting = start("delete", "old")

@@ -41,7 +41,8 @@ def record(
 def _reading(run: StagedRun, options: Mapping[str, Any]) -> RunReading:
     info = run.info
     warnings = tuple(dict.fromkeys(note for note in info.notes if isinstance(note, Note)))
-    return RunReading(info.rules, options, warnings, tuple(sorted(info.measures)), info.extra)
+    measures = tuple(sorted(info.measures))
+    return RunReading(info.rules, options, warnings, measures, info.extra, info.columns)
 
 
 def _continued(old: RunReading, new: RunReading) -> RunReading:
@@ -52,4 +53,5 @@ def _continued(old: RunReading, new: RunReading) -> RunReading:
         warnings=(*old.warnings, *(note for note in new.warnings if note.kind not in kinds)),
         measures=tuple(sorted({*old.measures, *new.measures})),
         extra={**new.extra, **old.extra},
+        columns={**new.columns, **old.columns},
     )
