@@ -13,7 +13,8 @@ from selpred.samples.rows import Population
 
 BASELINE, CANDIDATE = "baseline.", "candidate."
 # What `pair` needs besides a sample's usual columns.
-FIELDS = ("truth", "truth_value")
+_TRUTHS = ("truth", "truth_value")
+FIELDS = (*_TRUTHS, "question")
 
 _KEY = ["item", "repeat"]
 _SHARED = [*_KEY, "group_id"]
@@ -42,6 +43,7 @@ def pair(
         both = left.hstack(right.drop(_KEY))
     else:
         both = left.join(right, on=_KEY, maintain_order="left")
+    _check_questions(baseline, candidate, both)
     are_judges = baseline.answers is not None and candidate.answers is not None
     # A label grades an answer, so those of different answers to an item may differ.
     if not are_judges:
@@ -119,8 +121,22 @@ def _check_comparable(baseline: Sample, candidate: Sample) -> None:
         )
 
 
+def _check_questions(baseline: Sample, candidate: Sample, both: pl.DataFrame) -> None:
+    """A run that has no digests, such as a table's, differs from none."""
+    differs = both[BASELINE + "question"] != both[CANDIDATE + "question"]
+    if differs.any():
+        items = both["item"].filter(differs).unique().sort()
+        raise SelpredError(
+            f"{_both(baseline, candidate)} ask different questions under the same id, for "
+            f"{len(items):,} of the {counted(both['item'].n_unique(), 'item')} they share, such as "
+            f"{quoted(items[0])}, so they do not pair.",
+            "Evaluate each on its own, or leave those items out with --where. If only the wording "
+            "differs, ingest one of the two again with --drop question_digest --replace.",
+        )
+
+
 def _check_truths(baseline: Sample, candidate: Sample, both: pl.DataFrame) -> None:
-    texts, numbers = (pl.col(BASELINE + field) != pl.col(CANDIDATE + field) for field in FIELDS)
+    texts, numbers = (pl.col(BASELINE + field) != pl.col(CANDIDATE + field) for field in _TRUTHS)
     # "1" and "1.0" are the same truth.
     conflicts = both.filter(texts & numbers.fill_null(True)).sort(_KEY)
     if not conflicts.is_empty():

@@ -35,11 +35,14 @@ class Origin(Enum):
 
 
 _SEEN_THE_TRUTH = (Origin.SAMPLE, Origin.SCORER, Origin.DOCUMENT)
+# --drop takes this name too, for questions that are the same though worded otherwise.
+QUESTION_DIGEST = "question_digest"
 _GROUP_NAMES = ("group", "group_id")
 _MOST_COHORTS = 2_000
 _FIELD_NAMES = {name: field.name for name, field in names_of(OUTCOME_FIELDS).items()}
 # Fields of tables that a log settles for itself.
-_FIXED_FIELDS = {*FIELDS, *_FIELD_NAMES.values()}
+_STORED_FIELDS = FIELDS.keys() - {"question"}
+_FIXED_FIELDS = {*_STORED_FIELDS, *_FIELD_NAMES.values()}
 
 
 @dataclass
@@ -55,6 +58,8 @@ class Key:
     # "tag" or "signal" where the user or the format says so.
     wanted: str | None = None
     groups: bool = False
+    # Whether, as a signal, it is no confidence.
+    measures: bool = False
     role: str = "left out"
 
     has_numbers: bool = False
@@ -72,6 +77,10 @@ class Key:
     @property
     def shown(self) -> str:
         return f"key {quoted(self.path)}"
+
+    @property
+    def shown_role(self) -> str:
+        return "measure" if self.measures and self.role == "signal" else self.role
 
     @property
     def number_column(self) -> str:
@@ -144,6 +153,9 @@ class Keys:
         self._source, self._origins, self._numeric = source, origins, numeric
         self._keep_text = options.keep_text
         self._tags, self._drops = _names(options.tag), _names(options.drop)
+        self._measures = _names(options.measure)
+        self.keeps_questions = QUESTION_DIGEST not in self._drops
+        self._drops = [name for name in self._drops if name != QUESTION_DIGEST]
         mapped = {
             _FIELD_NAMES.get(roles.folded(name), name): keys for name, keys in options.map.items()
         }
@@ -178,6 +190,8 @@ class Keys:
             key.wanted, key.name = "signal", given
         elif path in self._numeric:
             key.wanted = "signal"
+        if key.wanted != "tag" and not {*names, key.name}.isdisjoint(self._measures):
+            key.wanted, key.measures = "signal", True
         return key
 
     def check_named(self, keys: list[Key]) -> None:
@@ -185,7 +199,8 @@ class Keys:
         paths = list(dict.fromkeys(key.path for key in keys))
         known = set(paths)
         known |= {p.removeprefix(s) for p in paths for s in self._origins if s.endswith(".")}
-        flags = {"--tag": self._tags, "--drop": self._drops}
+        known |= {key.name for key in keys if key.measures}
+        flags = {"--tag": self._tags, "--drop": self._drops, "--measure": self._measures}
         for flag, names in {**flags, "--map": [*self.group_names, *self._signals]}.items():
             for name in names:
                 if name not in known:
@@ -203,22 +218,27 @@ class Keys:
             if key.role == "text" and not self._keep_text:
                 key.role = "left out"
                 reasons[key.path] = "left out (free text)"
+            elif key.role == "signal" and key.origin is Origin.SAMPLE and not key.wanted:
+                key.measures = not _is_named_like_a_signal(key)
             elif key.role == "left out" and key.has_numbers and key.origin in _SEEN_THE_TRUTH:
-                reasons[key.path] = "left out (may be known only with the truth)"
+                if not _is_an_id(key):
+                    reasons[key.path] = "left out (may be known only with the truth)"
             fault = key.first_fault or key.first_infinite
             if key.role == "signal" and fault:
                 raise InputError(
                     fault, f"Fix the value, write null for none, or pass --drop {key.path}."
                 )
-        taken = Counter(FIELDS.names())
+        taken = Counter(_STORED_FIELDS)
         for key in keys:
             if key.role != "left out":
                 if taken[key.name]:
                     key.name = key.path if not taken[key.path] else f"logged_{key.path}"
                 taken[key.name] += 1
             renamed = key.role != "left out" and key.name != key.path
-            shown = f"{key.role} {key.name}" if renamed else key.role
+            shown = key.shown_role + (f" {key.name}" if renamed else "")
             info.columns[key.path] = reasons.get(key.path, shown)
+            if key.shown_role == "measure":
+                info.measures.add(key.name)
         return keys
 
     def _rank(self, key: Key) -> tuple[bool, bool, bool]:
@@ -248,8 +268,16 @@ def _is_signal(key: Key) -> bool:
     if key.origin is Origin.SAMPLE:
         if key.is_named(roles.CONFIDENCE_WORD):
             return not key.is_named(roles.TRUTH_IN_SAMPLE)
-        return key.differs_from_score and not key.is_named(roles.TRUTH_WORD)
+        return key.differs_from_score and not (key.is_named(roles.TRUTH_WORD) or _is_an_id(key))
     return key.origin is Origin.MODEL
+
+
+def _is_named_like_a_signal(key: Key) -> bool:
+    return key.is_named(roles.CONFIDENCE_WORD) or key.is_named(roles.SIGNAL_NAME)
+
+
+def _is_an_id(key: Key) -> bool:
+    return key.is_named(roles.KEY_NAME)
 
 
 def _is_tag(key: Key) -> bool:

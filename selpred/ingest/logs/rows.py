@@ -40,6 +40,8 @@ class Outcome(NamedTuple):
     correct: float | None = None
     # Everything else, by key. A value is any JSON value.
     extras: Mapping[str, Any] = {}
+    # Its digest.
+    question: str | None = None
 
 
 @dataclass(eq=False)

@@ -16,7 +16,7 @@ from selpred.ingest.logs.keys import Key, Origin
 from selpred.ingest.logs.logprobs import ANSWER_PROB, token_signals
 from selpred.ingest.logs.reconciliation import Tally, reconcile
 from selpred.ingest.logs.rows import Collector, Outcome, batch
-from selpred.ingest.logs.values import as_number, as_text, storable, strict_json
+from selpred.ingest.logs.values import as_number, as_text, digest, storable, strict_json
 from selpred.ingest.options import Grade, IngestOptions
 from selpred.ingest.records import Batch, RunInfo
 from selpred.notes import Note, kind_of
@@ -147,7 +147,8 @@ class LogRun:
         answered = outcome.status in _ANSWERED
         prediction = self._label("prediction", outcome.prediction) if answered else None
         truth = self._label("truth", outcome.truth)
-        row = outcome._replace(prediction=prediction, truth=truth, extras=extras)
+        asked = digest(question) if question and self._collector.keys.keeps_questions else None
+        row = outcome._replace(prediction=prediction, truth=truth, extras=extras, question=asked)
         self._collector.add(self._rows, row, size)
 
     def reconcile(
@@ -195,11 +196,13 @@ class LogRun:
         names = {REASON: REASON, CUT_OFF: CUT_OFF}
         for key in own:
             name = key.path.removeprefix(_OWN)
+            key.measures = key.measures or not key.wanted
             is_tag = name in (REASON, CUT_OFF)
             key.role = "left out" if key.dropped else key.wanted or ("tag" if is_tag else "signal")
             key.name = names[name] = f"harness_{key.name}" if key.name in taken else key.name
-            is_measure = key.role == "signal" and not key.wanted
-            self.info.columns[key.path] = f"{'measure' if is_measure else key.role} {key.name}"
+            self.info.columns[key.name] = key.shown_role
+            if key.shown_role == "measure":
+                self.info.measures.add(key.name)
         self.info.notes += self.tally.notes(names[REASON], names[CUT_OFF])
         return own
 
@@ -272,7 +275,7 @@ class LogRun:
 
     def _choose_confidence(self, keys: list[Key]) -> str | None:
         """Name the clearest signal `confidence`. Returns a signal to copy under that name."""
-        signals = {key.name: key for key in keys if key.role == "signal"}
+        signals = {key.name: key for key in keys if key.shown_role == "signal"}
         named, stated = signals.get("confidence"), signals.get(_STATED)
         holder = next((k for k in keys if k.name == "confidence" and k.role != "left out"), None)
         if holder and holder.wanted:

@@ -30,10 +30,12 @@ class Suite:
         """The member's batches, each followed by the suite's copy.
 
         `tags` has the member's `task`. `prefix` goes before its items and groups, for formats whose
-        ids start again in each task.
+        ids start again in each task. Calls nest, where a run is in several suites.
         """
         for batch in batches:
             yield batch
+            if batch.run is not run.info:
+                continue
             ids = pl.col(name for name in ("item", "group") if name in batch.fields)
             fields = batch.fields.with_columns((storable(prefix) + ids).name.keep())
             kept = {f"logged_{c.name}" if c.name in tags else c.name: c for c in batch.tags}
@@ -42,6 +44,7 @@ class Suite:
             yield replace(batch, run=self.info, fields=fields, tags=pl.DataFrame(kept))
         self.members.append(run)
         self.tally.include(run.tally)
+        self.info.measures |= run.info.measures
         self.info.columns = run.info.columns | self.info.columns | dict.fromkeys(tags, "tag")
 
     def reconcile(self, metric: str, theirs: Any, rules: Iterable[str]) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -101,6 +103,18 @@ def identifier(value: Any, place: str, key: str) -> str:
         found = "missing" if value is None else f"{quoted(as_text(value))}, which is no id"
         raise InputError(f"{place}: {key} is {found}.", "Give it as text or a whole number.")
     return storable(str(value))
+
+
+def digest(value: Any) -> str:
+    r"""16 hex digits for any JSON value. Stores keep them, so the rule may never change.
+
+    >>> digest("Why  not?\r\n") == digest("Why not?") != digest("Why?")
+    True
+    """
+    if not isinstance(value, str):
+        value = json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
+    text = " ".join(unicodedata.normalize("NFC", value).split())
+    return hashlib.sha256(storable(text).encode()).hexdigest()[:16]
 
 
 def record_at(value: Any, place: str, what: str) -> dict[str, Any]:
