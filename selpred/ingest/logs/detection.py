@@ -36,15 +36,15 @@ class Mark(NamedTuple):
 _MARKS = (
     Mark("phq8", "run_metadata experiments"),
     Mark("phq8", "participant_id success", under="experiments"),
-    Mark("inspect_log", "eval.task eval.model eval.created"),
-    Mark("inspect_log", "id epoch messages output", under="samples"),
-    Mark("inspect_log", "sample_id value", under="reductions"),
-    Mark("promptfoo", "evalId results."),
-    Mark("promptfoo", "promptIdx success", under="results"),
-    Mark("promptfoo", "promptIdx success", under=""),
-    Mark("lm_eval", "results n-shot"),
-    Mark("lm_eval", "results configs versions"),
-    Mark("lm_eval", "doc_id filtered_resps", under=""),
+    Mark("inspect_ai.log", "eval.task eval.model eval.created"),
+    Mark("inspect_ai.log", "id epoch messages output", under="samples"),
+    Mark("inspect_ai.log", "sample_id value", under="reductions"),
+    Mark("promptfoo.log", "evalId results."),
+    Mark("promptfoo.log", "promptIdx success", under="results"),
+    Mark("promptfoo.log", "promptIdx success", under=""),
+    Mark("lm_eval.log", "results n-shot"),
+    Mark("lm_eval.log", "results configs versions"),
+    Mark("lm_eval.log", "doc_id filtered_resps", under=""),
 )
 # The larger head is read only when the smaller one holds a telling key but no whole record.
 _HEAD_SIZES = (1 << 16, 8 << 20)
@@ -75,12 +75,12 @@ def without_companions(sources: Sequence[Source]) -> list[Source]:
     """The sources, less the lm-eval samples files that a results file among them brings in."""
     if not any(source.stem.startswith("results_") for source in sources):
         return list(sources)
-    from selpred.ingest.logs.lm_eval_files import samples_beside
+    from selpred.ingest.logs.lm_eval.files import samples_beside
 
     brought = {
         path.resolve()
         for source in sources
-        if source.stem.startswith("results_") and _format_of(source) == "lm_eval"
+        if source.stem.startswith("results_") and _format_of(source) == "lm_eval.log"
         for path in samples_beside(source).values()
     }
     return [source for source in sources if not (source.path and source.path.resolve() in brought)]
@@ -90,7 +90,7 @@ def _format_of(source: Source) -> str | None:
     for size in _HEAD_SIZES:
         head = source.head(size)
         if head.startswith(b"PK\x03\x04"):
-            return "inspect_log" if _is_inspect_archive(source, head) else None
+            return "inspect_ai.log" if _is_inspect_archive(source, head) else None
         if not (head.lstrip().startswith((b"{", b"[")) and _TELLING_KEY.search(head)):
             return None
         module, undecided = _format_of_json(head)

@@ -106,6 +106,8 @@ class Collector:
         rows, run.waiting = run.waiting, []
         fields = dict(zip(Outcome._fields, zip(*rows, strict=True), strict=True))
         extras = fields.pop("extras")
+        if not any(fields["question"]):
+            del fields["question"]
         columns = {
             name: text_series(values)
             if FIELDS[name] == pl.String

@@ -104,7 +104,9 @@ def test_the_clearest_source_is_named_confidence(read):
     logged = {**stated, "score_metadata": {"confidence": "75%"}}
 
     def signals(sample, **options):
-        return read([inspect_sample(1, **sample)], **options).signals.row(0, named=True)
+        found = read([inspect_sample(1, **sample)], **options).signals.row(0, named=True)
+        assert found.pop("answer_prob") == 0.25
+        return found
 
     assert signals(tokens) == {"token_msp": 0.25, "confidence": 0.25}
     assert signals(stated) == {"token_msp": 0.25, "confidence": 0.5}

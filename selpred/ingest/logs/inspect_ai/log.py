@@ -9,8 +9,8 @@ from typing import Any
 from selpred.errors import InputError, quoted
 from selpred.ingest.formats.json_stream import EACH, JsonWalk
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.logs import inspect_scores
-from selpred.ingest.logs.inspect_scores import LogFigure, Score
+from selpred.ingest.logs.inspect_ai import scores
+from selpred.ingest.logs.inspect_ai.scores import LogFigure, Score
 from selpred.ingest.logs.keys import Keys, Origin
 from selpred.ingest.logs.rows import Collector, Outcome
 from selpred.ingest.logs.runs import TEXTS, LogRun, graded
@@ -65,7 +65,7 @@ def _opened(source: Source) -> Iterator[tuple[Any, Samples]]:
     if not source.head(2).startswith(b"PK"):
         yield _json_header(source), lambda: _json_samples(source)
         return
-    from selpred.ingest.logs.inspect_archive import open_archive
+    from selpred.ingest.logs.inspect_ai.archive import open_archive
 
     with open_archive(source) as archive:
         headers = [n for n in ("header.json", "_journal/start.json") if n in archive.members]
@@ -99,16 +99,16 @@ def _choose_score(
 ) -> tuple[Score, list[Score]]:
     """The score to read, and the choices seen up to the first sample that has it."""
     choices: list[Score] = []
-    leading = inspect_scores.leading_scorer(header)
+    leading = scores.leading_scorer(header)
     with contextlib.closing(samples()) as each:
         for sample in each:
-            choices += [c for c in inspect_scores.choices_in(sample) if c not in choices]
-            best = inspect_scores.preferred(header, wanted, choices)
+            choices += [c for c in scores.choices_in(sample) if c not in choices]
+            best = scores.preferred(header, wanted, choices)
             if best and (wanted or leading in (None, best[0].scorer)):
                 break
-    best = inspect_scores.preferred(header, wanted, choices)
+    best = scores.preferred(header, wanted, choices)
     if wanted and choices and not best:
-        raise inspect_scores.unknown_scorer(source, wanted, choices)
+        raise scores.unknown_scorer(source, wanted, choices)
     return best[0] if best else Score(wanted or as_text(leading) or "score"), choices
 
 
@@ -132,11 +132,11 @@ def _add(
     if not epoch:
         raise InputError(f"{place}: the epoch is not a whole number from 1.", "Fix it.")
     value = score.value(sample)
-    logged = object_at(inspect_scores.scores_of(sample), score.scorer)
+    logged = object_at(scores.scores_of(sample), score.scorer)
     if sample.get("error"):
         status, credit = "error", None
     else:
-        status, credit = graded(value, place, options, inspect_scores.WORDS)
+        status, credit = graded(value, place, options, scores.WORDS)
     figure.add(item, value, status, credit)
     target = sample.get("target")
     truth = as_text(target[0] if isinstance(target, list) and len(target) == 1 else target)

@@ -10,9 +10,9 @@ from typing import Any
 from selpred.errors import InputError, UsageError, counted, listing, quoted, suggestion
 from selpred.ingest.formats.json_stream import json_records, read_json
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.logs import lm_eval_files
 from selpred.ingest.logs.keys import Keys, Origin
-from selpred.ingest.logs.lm_eval_choices import choice_of
+from selpred.ingest.logs.lm_eval import files as names
+from selpred.ingest.logs.lm_eval.choices import choice_of
 from selpred.ingest.logs.rows import Collector, Outcome
 from selpred.ingest.logs.runs import TEXTS, LogRun, graded
 from selpred.ingest.logs.values import (
@@ -62,12 +62,12 @@ def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
             first = next(json_records(stream, source.name))
         is_samples = "doc_id" in record_at(first.value, source.name, "the first record")
         if is_samples:
-            task, time = lm_eval_files.task_and_time(source)
-            beside = lm_eval_files.results_beside(source)
+            task, time = names.task_and_time(source)
+            beside = names.results_beside(source)
             results = None if beside is None else _results(Source(beside))
             runs = _read_samples(source, task, collector, options)
         else:
-            time, results = lm_eval_files.time_of(source), _results(source)
+            time, results = names.time_of(source), _results(source)
             runs = _read_beside(source, results, collector, options)
         collector.finish()
         if options.scorer and not any(run.metric == options.scorer for run in runs):
@@ -103,7 +103,7 @@ def _results(source: Source) -> Any:
 def _read_beside(
     source: Source, results: Any, collector: Collector, options: IngestOptions
 ) -> list[_TaskRun]:
-    files = lm_eval_files.samples_beside(source)
+    files = names.samples_beside(source)
     if not files:
         raise InputError(
             f"{source.name} holds only totals, and has no samples_<task>_<time>.jsonl beside it.",

@@ -1,0 +1,1 @@
+"""Logs and eval sets of Inspect AI."""

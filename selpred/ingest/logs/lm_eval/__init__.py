@@ -1,0 +1,1 @@
+"""Output of lm-evaluation-harness, and of its fork lmms-eval."""
