@@ -221,8 +221,8 @@ class Keys:
             elif key.role == "signal" and key.origin is Origin.SAMPLE and not key.wanted:
                 key.measures = not _is_named_like_a_signal(key)
             elif key.role == "left out" and key.has_numbers and key.origin in _SEEN_THE_TRUTH:
-                if not _is_an_id(key):
-                    reasons[key.path] = "left out (may be known only with the truth)"
+                why = "an id or a date" if _is_an_id(key) else "may be known only with the truth"
+                reasons[key.path] = f"left out ({why})"
             fault = key.first_fault or key.first_infinite
             if key.role == "signal" and fault:
                 raise InputError(
