@@ -21,7 +21,7 @@ class Field:
     automatic: bool = True
 
 
-ITEM = Field("item", ("id", "item_id", "record_id", "case_id"), composite=True)
+ITEM = Field("item", ("id", "item_id", "record_id", "case_id", "custom_id"), composite=True)
 GROUP = Field("group", ("group_id",), composite=True)
 SPLIT = Field("split")
 TRUTH = Field(

@@ -45,7 +45,9 @@ def prepare(sources: Sequence[object], options: IngestOptions) -> Iterator[Prepa
     with closing(Spool()) as spool:
         with ExitStack() as stack:
             given = inputs.opened(sources, options, stack)
-            files = detection.without_companions([s for s in given if isinstance(s, Source)])
+            files = detection.without_companions(
+                [s for s in given if isinstance(s, Source)], options
+            )
             given = [entry for entry in given if isinstance(entry, Table) or entry in files]
             truth = _truth(options, stack)
             advance = stack.enter_context(progress_bar("Reading", sum(f.size for f in files)))
@@ -53,6 +55,7 @@ def prepare(sources: Sequence[object], options: IngestOptions) -> Iterator[Prepa
             for entry in given:
                 if isinstance(entry, Source):
                     entry.on_read = advance
+                    entry = detection.with_replies_read(entry, options, stack)
                 staged = _read(entry, options, truth, spool)
                 for run in staged:
                     run.name = _name(run.info, entry.stem, options.run, len(given) > 1)
@@ -110,7 +113,7 @@ def _read(
     given: inputs.Input, options: IngestOptions, truth: Truth | None, spool: Spool
 ) -> list[StagedRun]:
     if isinstance(given, Source) and options.records is None:
-        reader = detection.reader_for(given)
+        reader = detection.reader_for(given, options)
         if reader is not None:
             for name in options.given().keys() & _TABLE_OPTIONS:
                 raise UsageError(

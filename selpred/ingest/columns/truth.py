@@ -104,6 +104,11 @@ class Truth:
                 f"{self._name} has no id column to match {listing(ids)} of {table.name}.",
                 "Give the column the same name in both files.",
             )
+        if not (table.in_order or self._ids):
+            raise InputError(
+                f"{table.name} has its rows in any order, and {self._name} has no ids.",
+                f"Give it the column {listing(ids)}.",
+            )
         return ids
 
     def _checked(self, table: Table, by_id: bool, rows: int, unmatched: int, unused: int) -> str:

@@ -38,6 +38,8 @@ class Source:
         self.encoding = encoding
         # Told how many bytes of the file each read took, for a progress bar.
         self.on_read: Callable[[int], None] = lambda count: None
+        # Other files of the import that its reader takes with it.
+        self.siblings: list[Source] = []
         self._copy: Any = None
         self._file = self.path or Path()
         try:

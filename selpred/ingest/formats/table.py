@@ -38,6 +38,8 @@ class Table:
     place_unit: str = "line"
     # The format has no null of its own, so words such as NA stand for one.
     untyped: bool = False
+    # False where rows come in any order, so that only their ids can match them to truths.
+    in_order: bool = True
     manifest: dict[str, Any] = field(default_factory=dict)
     # By topic, so that reading again repeats none.
     notes: dict[str, str] = field(default_factory=dict)

@@ -7,10 +7,16 @@ import importlib
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from selpred import roles
 from selpred.errors import InputError
+from selpred.ingest.fields import ANSWER_FIELDS
 from selpred.ingest.formats.sources import Source
+from selpred.ingest.formats.table import Table
+from selpred.ingest.logs.helm import folders as helm_folders
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch
 
@@ -45,12 +51,23 @@ _MARKS = (
     Mark("lm_eval.log", "results n-shot"),
     Mark("lm_eval.log", "results configs versions"),
     Mark("lm_eval.log", "doc_id filtered_resps", under=""),
+    Mark("lighteval.reader", "config_general results."),
+    Mark("helm.reader", "instance_id train_trial_index stats", under=""),
+    Mark("every_eval", "evaluation_id model_info. evaluation_results"),
+    Mark("every_eval", "evaluation_id sample_id evaluation.", under=""),
 )
+_API = "openai.table"
+# One call reads all of an import's files of these formats, as a run or a suite spans several.
+_READ_TOGETHER = ("helm.reader", "lighteval.reader", "every_eval")
+# The second is its layout before 0.11, which is refused by name.
+_LIGHTEVAL_COLUMNS = ("doc metric model_response", "example full_prompt gold_index metrics")
+_NO_FLAGS = IngestOptions()
 # The larger head is read only when the smaller one holds a telling key but no whole record.
 _HEAD_SIZES = (1 << 16, 8 << 20)
 _TELLING_KEY = re.compile(
     rb'"(?:experiments|run_metadata|eval|epoch|reductions|messages|evalId|promptIdx|testCase'
-    rb'|gradingResult|doc_id|doc_hash|resps|filtered_resps|gen_args_0|n-shot|configs|alias)"\s*:'
+    rb"|gradingResult|doc_id|doc_hash|resps|filtered_resps|gen_args_0|n-shot|configs|alias"
+    rb'|config_general|train_trial_index|evaluation_id|custom_id|choices|token_logprobs|output)"\s*:'
 )
 _ARRAYS = (
     (),
@@ -62,41 +79,92 @@ _ARRAYS = (
 )
 
 
-def reader_for(source: Source) -> Reader | None:
-    """The reader of this file's format, or None if it is none of ours."""
-    module = _format_of(source)
-    if module is None:
-        return None
-    reader: Reader = importlib.import_module(f"{__package__}.{module}").read
+def reader_for(source: Source, options: IngestOptions = _NO_FLAGS) -> Reader | None:
+    """The reader of this file's format, or None if it is a table."""
+    name = _format_of(source, options)
+    reader: Reader | None = _module(name).read if name and name != _API else None
     return reader
 
 
-def without_companions(sources: Sequence[Source]) -> list[Source]:
-    """The sources, less the lm-eval samples files that a results file among them brings in."""
-    if not any(source.stem.startswith("results_") for source in sources):
+def with_replies_read(source: Source, options: IngestOptions, stack: ExitStack) -> Source | Table:
+    """API output as a table of its replies, good until `stack` closes; any other file as it is."""
+    if options.records is not None or _format_of(source, options) != _API:
+        return source
+    table: Table = stack.enter_context(_module(_API).table(source, options))
+    return table
+
+
+def without_companions(
+    sources: Sequence[Source], options: IngestOptions = _NO_FLAGS
+) -> list[Source]:
+    """The sources, less those that the reader of another takes or knows to hold no outcomes.
+
+    A reader's module names those in `companions(source)`. Of the formats in _READ_TOGETHER the
+    first source stays, with the rest as its `siblings`.
+    """
+    if len(sources) < 2:
         return list(sources)
-    from selpred.ingest.logs.lm_eval.files import samples_beside
+    kept, brought = [], set[Path]()
+    first: dict[str, Source] = {}
+    for source in sources:
+        name = _format_of(source, options)
+        if name in _READ_TOGETHER and first.setdefault(name, source) is not source:
+            first[name].siblings.append(source)
+            continue
+        kept.append(source)
+        if name and (companions := getattr(_module(name), "companions", None)):
+            brought.update(path.resolve() for path in companions(source))
+    return [source for source in kept if not (source.path and source.path.resolve() in brought)]
 
-    brought = {
-        path.resolve()
-        for source in sources
-        if source.stem.startswith("results_") and _format_of(source) == "lm_eval.log"
-        for path in samples_beside(source).values()
-    }
-    return [source for source in sources if not (source.path and source.path.resolve() in brought)]
+
+def _module(name: str) -> Any:
+    return importlib.import_module(f"{__package__}.{name}")
 
 
-def _format_of(source: Source) -> str | None:
+def _format_of(source: Source, options: IngestOptions) -> str | None:
+    name = _format_by_content(source)
+    states_answers = any(roles.folded(field) in ANSWER_FIELDS for field in options.map)
+    # Their files are records too, which a user may map as a table.
+    return None if name in _READ_TOGETHER and states_answers else name
+
+
+def _format_by_content(source: Source) -> str | None:
+    if helm_folders.is_in_a_run(source.path) or helm_folders.is_summary(source.path):
+        return "helm.reader"
     for size in _HEAD_SIZES:
         head = source.head(size)
         if head.startswith(b"PK\x03\x04"):
             return "inspect_ai.log" if _is_inspect_archive(source, head) else None
+        if head.startswith(b"PAR1"):
+            return "lighteval.reader" if _is_lighteval_details(source) else None
         if not (head.lstrip().startswith((b"{", b"[")) and _TELLING_KEY.search(head)):
             return None
         module, undecided = _format_of_json(head)
+        if module is None and _holds_replies(head):
+            return _API
         if module or not undecided or len(head) < size:
             return module
     return None
+
+
+def _is_lighteval_details(source: Source) -> bool:
+    import pyarrow.parquet as pq
+
+    # The reader of tables says what is wrong with a damaged file.
+    with contextlib.suppress(Exception), source.open() as file:
+        whole = io.BytesIO(file.read()) if source.gzipped else file
+        columns = set(pq.read_schema(whole).names)
+        return any(columns.issuperset(names.split()) for names in _LIGHTEVAL_COLUMNS)
+    return False
+
+
+def _holds_replies(head: bytes) -> bool:
+    from selpred.ingest.formats.json_stream import json_records
+    from selpred.ingest.logs.openai.replies import holds_reply
+
+    with contextlib.suppress(InputError):
+        return any(holds_reply(record.value) for record in json_records(io.BytesIO(head), ""))
+    return False
 
 
 def _is_inspect_archive(source: Source, head: bytes) -> bool:

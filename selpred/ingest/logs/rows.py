@@ -42,6 +42,7 @@ class Outcome(NamedTuple):
     extras: Mapping[str, Any] = {}
     # Its digest.
     question: str | None = None
+    split: str | None = None
 
 
 @dataclass(eq=False)
@@ -106,8 +107,9 @@ class Collector:
         rows, run.waiting = run.waiting, []
         fields = dict(zip(Outcome._fields, zip(*rows, strict=True), strict=True))
         extras = fields.pop("extras")
-        if not any(fields["question"]):
-            del fields["question"]
+        for name in ("question", "split"):
+            if not any(fields[name]):
+                del fields[name]
         columns = {
             name: text_series(values)
             if FIELDS[name] == pl.String

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from selpred.errors import InputError, UsageError, counted, listing, quoted, suggestion
@@ -93,6 +94,10 @@ def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
             _reconcile(run, results)
             others = [name for name in run.metrics if run.metric not in (None, name)]
             yield from run.log.batches(source.stem, others)
+
+
+def companions(source: Source) -> Iterable[Path]:
+    return names.samples_beside(source).values()
 
 
 def _results(source: Source) -> Any:

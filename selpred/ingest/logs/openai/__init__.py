@@ -1,0 +1,1 @@
+"""Output of the OpenAI API, and of the servers that copy its formats."""
