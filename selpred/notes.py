@@ -25,6 +25,10 @@ class Note(str):
         return self.kind, str(self)
 
 
+class SignalNote(Note):
+    """A note on the signal alone. Figures that use no signal, such as accuracy, are as they are."""
+
+
 class WarningKind(NamedTuple):
     meaning: str
     remedy: str

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import shlex
 import unicodedata
+from functools import lru_cache
 
 
 def _words(words: str) -> re.Pattern[str]:
@@ -44,6 +46,57 @@ TEXT_NAME = re.compile(
     r"|rationale|instruction|comments?|notes?)$"
 )
 ROW_NUMBER_NAME = re.compile(r"unnamed:_\d+|__index_level_\d+__")
+# Its cells are text, even where they look like numbers: 0012345, 12e4567, 1.10.
+COMMIT_NAME = re.compile(r"(^|[_.])(commit|sha|sha1|sha256|md5|hash|rev|revision|version)$")
+
+# What the name of a number proposes that it is. Its values confirm that, or overrule it.
+CONFIDENCE, UNCERTAINTY, MEASURE = "a confidence", "an uncertainty", "a measure"
+KEY, ANSWER, SCORE, OTHER = "an id or a setting", "a prediction", "a score", "a number"
+
+_UNCERTAINTY = (
+    "uncertainty|uncertain|uncert|unc|entropy|entropie|perplexity|ppl|variance|std|stdev|stddev"
+    "|sd|sigma|dispersion|disagreement|doubt|surprisal|mutual_info|mutual_information|bald"
+    "|variation_ratio|nonconformity|least_confidence|epistemic|aleatoric"
+    "|(p|prob|probability)_(of_)?(error|wrong|incorrect)|(error|hallucination)_(prob[a-z]*|risk)"
+)
+_SURENESS = (
+    "conf|confidence|prob|proba|probabilit(y|ie)|logprob|logit|likelihood|loglikelihood|certainty"
+    "|msp|softmax|margin|p_true|p_correct"
+)
+_MEASURE = (
+    "cost|price|usd|dollar|cent|spend|spent|latency|latencie|duration|elapsed|runtime|walltime"
+    "|time|second|sec|ms|millisecond|minute|ttft|throughput|token|tok|usage|step|turn|call|action"
+    "|retry|retrie|iteration|memory|flop|byte"
+)
+# The first that matches holds.
+_PROPOSALS = (
+    (SCORE, _words("(true|gold|target|truth)_(class_|label_)?(log_?)?prob[a-z]*")),
+    (SCORE, _words("prob[a-z]*_(of_)?(gold|target|truth|true_class|true_label)")),
+    (CONFIDENCE, _words(f"(neg|negative|inv|inverse|minus)_?({_UNCERTAINTY})")),
+    (UNCERTAINTY, _words(f"{_UNCERTAINTY}|(neg|negative)_?log_?(prob|likelihood)")),
+    (CONFIDENCE, _words(_SURENESS)),
+    (CONFIDENCE, re.compile(r"^(token_(pe|energy)$|consistency_(?!.*(na_rate|modal_score)))")),
+    (MEASURE, _words(_MEASURE)),
+    (KEY, KEY_NAME),
+    (KEY, COMMIT_NAME),
+    (KEY, re.compile(r"(^|[_.])(status|code|qid|timestamp|date|trial|temperature|top_[pk])$")),
+    (SCORE, _words("rouge[l]?|bleu|chrf|meteor|bertscore|f1|wer|cer|iou|dice|exact_match")),
+    (SCORE, _words("groundtruth|ground_truth|gt|actual|observed")),
+    (CONFIDENCE, re.compile(r"^(p|(y|pred|predicted|prediction)[_.]score|score)$|similarity")),
+    (ANSWER, re.compile(r"(^|[_.])(pred|prediction|predicted|y_?hat|argmax)s?([_.]?\d+)?$")),
+    (ANSWER, re.compile(r"(^|[_.])(class|label|answer|choice)([_.]?(num|number|no))?$")),
+)
+
+
+@lru_cache(maxsize=4096)
+def proposed(name: str) -> str:
+    """What the name of a number suggests.
+
+    >>> [proposed(name) for name in ("totalCost", "token_entropy", "neg_entropy", "big_pred")]
+    ['a measure', 'an uncertainty', 'a confidence', 'a prediction']
+    """
+    spelt = folded(words(name))
+    return next((role for role, pattern in _PROPOSALS if pattern.search(spelt)), OTHER)
 
 
 def folded(name: str) -> str:
@@ -81,3 +134,35 @@ def words(name: str) -> str:
     'total_cost'
     """
     return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def flag(name: str, value: str) -> str:
+    """A flag with its value, as it has to be typed in a shell.
+
+    >>> print(flag("--map", "item=Unnamed: 0"), flag("--missing", "-100"), flag("--grade", "it's"))
+    --map 'item=Unnamed: 0' --missing=-100 --grade "it's"
+    """
+    plain = "'" in value and not re.search(r'["$`\\!]', value)
+    typed = f'"{value}"' if plain else shlex.quote(value)
+    return f"{name}{'=' if value.startswith('-') else ' '}{typed}"
+
+
+def compute_flag(name: str, expression: str, *columns: str) -> str:
+    """The --compute that gives `name` an expression, in which {0} and so on are the columns.
+
+    >>> print(compute_flag("my conf", "{0}/100", "my conf"))
+    --compute 'my conf="my conf"/100'
+    """
+    spelt = [_in_sql(column) for column in columns]
+    filled = re.sub(r"\{(\d)\}", lambda place: spelt[int(place[1])], expression)
+    return flag("--compute", f"{name}={filled}")
+
+
+# The reserved words of SQL that a column of answers or confidences may well be named.
+_RESERVED = {"true", "false", "check", "default", "end", "group", "order", "case", "desc"}
+
+
+def _in_sql(column: str) -> str:
+    if re.fullmatch(r"[A-Za-z_]\w*", column) and column.lower() not in _RESERVED:
+        return column
+    return '"' + column.replace('"', '""') + '"'

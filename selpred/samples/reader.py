@@ -6,17 +6,18 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 import polars as pl
 
 from selpred.errors import SelpredError, quoted, suggestion
 from selpred.model import FORECAST_LOSS, SPLITS, STATUSES, Run
-from selpred.notes import Note, kind_of
-from selpred.samples import batched, filters, imbalance, signals
+from selpred.notes import Note, SignalNote, kind_of, open_doubts
+from selpred.samples import batched, doubts, filters, imbalance, signals
 from selpred.samples.ordering import ID_FIELDS, Identities, Ids
 from selpred.samples.selected import Chosen
 from selpred.samples.selection import LOSSES, Arm, Selection
+from selpred.samples.signal_roles import SignalRoles
 from selpred.stats.cells import Integers
 from selpred.store import catalog
 from selpred.store.columns import RunColumns
@@ -78,7 +79,8 @@ class Sample:
     def label_notes(self) -> tuple[str, ...]:
         """The notes that an analysis of accuracy alone must still pass on."""
         is_judged = self.answers is not None
-        return tuple(note for note in self.notes if is_judged and kind_of(note) == "uneven_scoring")
+        uneven = (note for note in self.notes if is_judged and kind_of(note) == "uneven_scoring")
+        return (*(n for n in open_doubts(self.notes) if not isinstance(n, SignalNote)), *uneven)
 
     @cached_property
     def statuses(self) -> dict[str, int]:
@@ -181,8 +183,8 @@ class SampleReader:
         if arm.signal is not None:
             selection = replace(selection, signal=(arm.signal,))
         columns = self.columns(arm.run)
-        run, notes = columns.run, list[str]()
-        loss = selection.loss or run.default_loss
+        run, notes = columns.run, list[str](columns.reading.warnings)
+        loss = selection.loss or doubts.default_loss(self.connection, columns, notes)
         if loss == FORECAST_LOSS != run.default_loss:
             raise SelpredError(
                 f"{signals.described(run)} holds no forecasts, so it has no {loss}.",
@@ -215,8 +217,8 @@ class SampleReader:
             stored_at = frame["row_index"].to_numpy()
         chosen = Chosen(columns, frame, stored_at, notes)
         chosen.check_loss(loss)
-        fetch = partial(signals.read, self.connection, columns, n_rows=n_rows, ahead=self._ahead)
-        values = chosen.signal_values(self.connection, selection, fetch) if with_signals else {}
+        known = self._signal_roles(columns, n_rows, self._ahead)
+        values = chosen.signal_values(self.connection, selection, known) if with_signals else {}
         if (answers := self.answers(run)) is not None:
             notes.append(
                 "A judge's verdict is correct where it equals the resolved human label, and "
@@ -237,12 +239,24 @@ class SampleReader:
             signal_is_fixed=arm.signal not in (None, signals.ALL) or not selection.signal,
             filtered_out=n_rows - frame.height,
             notes=tuple(notes),
-            signal_choices=signals.choices(columns),
+            signal_choices=known.choices() if with_signals and len(values) != 1 else "",
             stored_at=stored_at,
             answers=answers,
             uneven=uneven,
             as_read=(frame, groups),
         )
+
+    def signal_roles(self, name: str) -> SignalRoles:
+        """What each number of a run is. It is of use until the reader is released."""
+        columns = self.columns(name)
+        n_rows = self._identities.of(self.connection, columns.run).frame.height
+        return self._signal_roles(columns, n_rows, None)
+
+    def _signal_roles(
+        self, columns: RunColumns, n_rows: int, ahead: batched.ReadAhead | None
+    ) -> SignalRoles:
+        fetch = partial(signals.read, self.connection, columns, n_rows=n_rows, ahead=ahead)
+        return SignalRoles(self.connection, columns, lru_cache(maxsize=2)(fetch))
 
     def _are_alike(self, run: Run, other: Run, scale: float | None) -> bool:
         same_loss = other.default_loss == run.default_loss and scale in (None, other.score_range)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from selpred import roles
 from selpred.errors import SelpredError, counted, listing, quoted
-from selpred.samples import signals
+from selpred.model import WIDTH_SIGNAL
+from selpred.samples import doubts, signals
 from selpred.samples.selection import Selection
+from selpred.samples.signal_roles import Fetch, Role, SignalRoles
 from selpred.stats.cells import Integers
-from selpred.store.columns import RunColumns
+from selpred.store.columns import STORED, RunColumns
 from selpred.store.connection import Connection
-
-# From a signal's name to its values on all of the run's rows.
-Fetch = Callable[[str], signals.SignalValues]
 
 
 class Chosen:
@@ -44,30 +44,47 @@ class Chosen:
             )
 
     def signal_values(
-        self, connection: Connection, selection: Selection, fetch: Fetch
+        self, connection: Connection, selection: Selection, known: SignalRoles
     ) -> dict[str, pl.Series]:
         """The values of the chosen signals. `all` skips those that can't be used, and says so."""
         columns = self._columns
         named = [name for name in selection.signal if name != signals.ALL]
+        optional, skipped = list[Role](), list[str]()
         if not selection.signal:
-            default = signals.default(columns, has_answers=bool(self._answered.any()))
-            named = [default] if default else []
-        optional, skipped = [], []
+            default = known.default(has_answers=bool(self._answered.any()))
+            optional = [default] if default else []
+            # A gap in a number that nothing calls a confidence must not stop the other metrics.
+            if default and (default.reason or not _is_incidental(columns, default.signal)):
+                named = [default.signal]
         if signals.ALL in selection.signal:
-            optional = signals.offered(columns)
+            optional = known.usable()
+            skipped = [f"{n} ({what})" for n, what in known.excluded().items() if n not in named]
             if too_old := signals.skipped_builtins(columns):
                 skipped.append(f"{listing(too_old, 20)} (their keys were not recorded)")
         values = {}
-        for name in dict.fromkeys([*named, *optional]):
+        for name in dict.fromkeys([*named, *(role.signal for role in optional)]):
             try:
-                values[name] = self._signal(connection, name, selection.nulls, fetch)
+                values[name] = self._signal(connection, name, selection.nulls, known.fetch)
             except signals.UnusableSignalError as error:
                 if name in named:
                     raise
                 skipped.append(f"{name} ({error.reason})")
         if skipped:
             self._notes.append(f"Skipped for {quoted(columns.run.name)}: {'; '.join(skipped)}.")
+        self._notes += known.reasons(values)
+        for name, column in values.items():
+            chosen = name in named or not selection.signal
+            own = self._of_answered(column).to_numpy()
+            self._notes += doubts.of_signal(known, name, own, self._scored, chosen=chosen)
         return values
+
+    def _of_answered(self, column: pl.Series) -> pl.Series:
+        return column if self._answered.all() else column.filter(self._answered)
+
+    @cached_property
+    def _scored(self) -> doubts.Answered:
+        loss, groups = (self._of_answered(self._frame[name]) for name in ("loss", "group"))
+        return doubts.Answered(loss.to_numpy(), groups)
 
     def _signal(self, connection: Connection, name: str, nulls: str, fetch: Fetch) -> pl.Series:
         columns, frame, rows, answered = self._columns, self._frame, self._stored_at, self._answered
@@ -95,3 +112,10 @@ class Chosen:
                 f"{counted(int(null.sum()), 'answered row')}, ranked last."
             )
         return pl.Series(values, nan_to_null=True)
+
+
+def _is_incidental(columns: RunColumns, name: str) -> bool:
+    is_stated = name in columns.reading.options.get("map", ())
+    signal = columns.signals.get(name)
+    is_plain = signal is not None and signal.origin == STORED and not is_stated
+    return is_plain and name != WIDTH_SIGNAL and roles.proposed(name) == roles.OTHER

@@ -1,25 +1,25 @@
-"""Choosing a run's signals and reading their values. An absent signal is never a number."""
+"""Reading the values of a run's signals. An absent signal is never a number."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted, suggestion
-from selpred.model import FORECAST_LOSS, PHQ8_FORMAT, RAW_PREFIX, WIDTH_SIGNAL, Run
+from selpred.model import PHQ8_FORMAT, RAW_PREFIX, Run
 from selpred.samples.batched import ReadAhead
 from selpred.stats.cells import Floats
 from selpred.store import derived
 from selpred.store.builtin_signals import BUILTIN_SIGNALS
 from selpred.store.columns import STORED, RunColumns
 from selpred.store.connection import Connection, identifier
+from selpred.store.transforms import Transform
 
 ALL = "all"
 _VALUES = "SELECT run_id, row_index, value FROM _selpred.signal_values"
-_PREFERRED = ("confidence", "llm")
 _SECONDARY = re.compile(r"secondary:([^+]+)\+(.+):(average|product)")
 
 
@@ -42,30 +42,9 @@ class SignalValues:
 
 
 def offered(columns: RunColumns) -> list[str]:
-    """What `--signal all` means. A PHQ-8 run's keys are only the built-in signals' inputs."""
+    """The numbers that a run has. A PHQ-8 run's keys are only the built-in signals' inputs."""
     raw_material = columns.run.format == PHQ8_FORMAT
     return [n for n, s in columns.signals.items() if not (raw_material and s.origin == STORED)]
-
-
-def default(columns: RunColumns, *, has_answers: bool = True) -> str | None:
-    """The signal to use when none is named. Deriving another one does not change it."""
-    if columns.run.default_loss == FORECAST_LOSS and WIDTH_SIGNAL in columns.signals:
-        return WIDTH_SIGNAL
-    if columns.run.format == PHQ8_FORMAT and not has_answers:
-        return "llm"
-    stored = [name for name in offered(columns) if columns.signals[name].origin == STORED]
-    if len(stored) == 1 and "llm" not in columns.signals:
-        return stored[0]
-    return next((name for name in _PREFERRED if name in columns.signals), None)
-
-
-def choices(columns: RunColumns) -> str:
-    """A sentence for a run whose signal has to be named."""
-    if names := offered(columns):
-        return (
-            f"Choose a signal for {quoted(columns.run.name)} with --signal: {listing(names, 20)}."
-        )
-    return f"Run {quoted(columns.run.name)} has no signal; a numeric column becomes one at ingest."
 
 
 def skipped_builtins(columns: RunColumns) -> list[str]:
@@ -89,14 +68,16 @@ def read(
     if signal is None:
         raise _absent(connection, columns, name)
     if ahead is None:
-        stored = connection.frame(columns.signal_values(signal))
+        stored = connection.frame(columns.signal_values(replace(signal, transform=None)))
     else:
         stored = ahead.rows(connection, f"{_VALUES} WHERE name_id = {signal.name_id}")
+    found = stored["value"].to_numpy()
+    found = signal.transform.of(found) if signal.transform else found
     if stored.height == n_rows and stored["row_index"].is_sorted():
-        return SignalValues(stored["value"].to_numpy(), np.ones(n_rows, dtype=bool))
+        return SignalValues(found, np.ones(n_rows, dtype=bool))
     rows = stored["row_index"].to_numpy().astype(np.intp)
     values, recorded = np.full(n_rows, np.nan), np.zeros(n_rows, dtype=bool)
-    values[rows], recorded[rows] = stored["value"].to_numpy(), True
+    values[rows], recorded[rows] = found, True
     return SignalValues(values, recorded)
 
 
@@ -153,7 +134,8 @@ def unusable(
     reason = f"{'absent' if absent else 'null'} on {counted(rows, 'answered row')}"
     keys = [key.removeprefix(RAW_PREFIX) for key in derived.inputs_of(connection, name) or ()]
     needs = f" It needs {listing(map(quoted, keys))}." if keys else ""
-    parts = match.groups()[:2] if (match := _SECONDARY.fullmatch(name)) else (name,)
+    given = match.groups()[:2] if (match := _SECONDARY.fullmatch(name)) else (name,)
+    parts = [found.base if (found := Transform.named(part)) else part for part in given]
     names = [part if re.fullmatch(r"[A-Za-z_]\w*", part) else identifier(part) for part in parts]
     test = " AND ".join(f"{part} IS NOT NULL" for part in names)
     remedy = f"Leave those rows out with --where '{test} OR abstained'"

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from selpred.model import RAW_PREFIX, Run
 from selpred.roles import match_key
+from selpred.store import readings
 from selpred.store.connection import Connection, literal
+from selpred.store.readings import RunReading
+from selpred.store.transforms import Transform
 
 STORED = "stored"
 
@@ -17,6 +20,8 @@ class Signal:
     name_id: int
     # "stored", "builtin", or the kind of the user's definition.
     origin: str
+    # For a name such as neg:NAME, what is done to the values that are stored.
+    transform: Transform | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class RunColumns:
     # A stored signal is listed as "raw:NAME" only where a built-in one has taken its name.
     signals: dict[str, Signal]
     tags: list[str]
+    reading: RunReading = field(default_factory=RunReading)
 
     @classmethod
     def of(cls, connection: Connection, run: Run) -> RunColumns:
@@ -35,7 +41,8 @@ class RunColumns:
     @classmethod
     def of_all(cls, connection: Connection, runs: Sequence[Run]) -> list[RunColumns]:
         """Those of many runs, for about the cost of one."""
-        found = {run.run_id: cls(run, {}, []) for run in runs}
+        read = readings.of_runs(connection, [run.run_id for run in runs])
+        found = {run.run_id: cls(run, {}, [], read[run.run_id]) for run in runs}
         chosen = f"run_id IN ({', '.join(map(str, found)) or 'NULL'})"
         for run_id, name, name_id, origin in connection.rows(
             "SELECT run_id, name, name_id, origin FROM _selpred.signal_catalog "
@@ -59,13 +66,17 @@ class RunColumns:
     def signal(self, name: str) -> Signal | None:
         if name in self.signals:
             return self.signals[name]
+        if transform := Transform.named(name):
+            base = self.signal(self.spelling(transform.base))
+            return replace(base, transform=transform) if base and not base.transform else None
         plain = self.signals.get(name.removeprefix(RAW_PREFIX))
         return plain if plain and plain.origin == STORED else None
 
     def signal_values(self, signal: Signal) -> str:
         """SQL for (row_index, value), with a row wherever the signal was recorded."""
+        value = signal.transform.sql("value") if signal.transform else "value"
         return (
-            "SELECT row_index, value FROM _selpred.signal_values "
+            f"SELECT row_index, {value} AS value FROM _selpred.signal_values "
             f"WHERE run_id = {self.run.run_id} AND name_id = {signal.name_id}"
         )
 

@@ -72,7 +72,7 @@ def calibrate(
     resampling: Resampling,
 ) -> tuple[Calibrator, Findings]:
     columns = reader.columns(arm.run)
-    spelled = map(columns.spelling, recipe.features or _default_feature(columns, arm))
+    spelled = map(columns.spelling, recipe.features or _default_feature(reader, arm))
     recipe = replace(recipe, features=tuple(dict.fromkeys(spelled)))
     tags = _tags(columns, name, recipe)
     splits = selection.split or _default_split(reader, columns)
@@ -142,9 +142,12 @@ def calibrate(
     )
 
 
-def _default_feature(columns: RunColumns, arm: Arm) -> tuple[str]:
-    if name := arm.signal or signals.default(columns):
-        return (name,)
+def _default_feature(reader: SampleReader, arm: Arm) -> tuple[str]:
+    if arm.signal:
+        return (arm.signal,)
+    if role := reader.signal_roles(arm.run).default():
+        return (role.signal,)
+    columns = reader.columns(arm.run)
     raise UsageError(
         "calibrate needs a --feature.",
         f"Signals and tags: {listing([*columns.signals, *columns.tags], 30)}.",

@@ -37,6 +37,8 @@ class _Trees:
             first, second, how = lineage.secondary_parts(name)
             pair = [self.of(first), self.of(second)]
             return ["signal", ["*", *pair] if how == "product" else ["/", ["+", *pair], 2.0]]
+        if signal and signal.transform:
+            return signal.transform.tree(self.of(signal.transform.base))
         if signal is None or signal.origin == STORED:
             return self._input(name.removeprefix(RAW_PREFIX), "signal" if signal else "tag")
         recipe = derived.recipe(self._connection, name)

@@ -39,6 +39,8 @@ def calibrators(connection: Connection, columns: RunColumns, name: str) -> dict[
         signal = columns.signal(name)
         if signal is None and name.startswith(_SECONDARY):
             queue += secondary_parts(name)[:2]
+        elif signal and signal.transform:
+            queue.append(signal.transform.base)
         elif signal and signal.origin not in (STORED, derived.BUILTIN):
             recipe = derived.recipe(connection, name)
             if isinstance(recipe, Calibrator):
