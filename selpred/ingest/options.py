@@ -8,9 +8,12 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from selpred.errors import UsageError, quoted, suggestion
+
+if TYPE_CHECKING:
+    from selpred.store.readings import RunReading
 
 # A credit in [0, 1], or the status "abstained", "unscored" or "error".
 Grade = float | str
@@ -84,6 +87,8 @@ class IngestOptions:
     name_pattern: str | None = None
     # From the command line the values are text; from Python, whatever was given.
     meta: Mapping[str, Any] = field(default_factory=dict)
+    # No keyword: the reading of a stored run, whose rules and guesses these rows are to follow.
+    like: RunReading | None = None
 
     @classmethod
     def from_keywords(cls, **keywords: Any) -> IngestOptions:
@@ -106,7 +111,7 @@ class IngestOptions:
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults, as JSON, for a result's provenance."""
-        shown = {name: value for name, value in vars(self).items() if name != "truth" and value}
+        shown = {k: v for k, v in vars(self).items() if k not in ("truth", "like") and v}
         if self.truth is not None:
             is_path = isinstance(self.truth, str | os.PathLike)
             shown["truth"] = os.fspath(self.truth) if is_path else type(self.truth).__name__
