@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TypeVar
 
@@ -53,12 +53,19 @@ def bounded_map(
         for future in _submitted(pool, work, given):
             pending.append(future)
             if len(pending) > width:
-                yield pending.popleft().result()
+                yield _result(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield _result(pending.popleft())
     finally:
         # Without waiting, so that Ctrl-C is answered at once.
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _result(future: Future[Done]) -> Done:
+    # Under polars' signal handler, a wait without a timeout sleeps through Ctrl-C.
+    while not wait([future], timeout=0.25).done:
+        pass
+    return future.result()
 
 
 def _submitted(

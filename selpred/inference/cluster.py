@@ -6,16 +6,17 @@ any worker can compute any range, and compute it again if another dies.
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import importlib
 import pickle
 import time
 import warnings
-from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -27,19 +28,41 @@ from selpred.inference.resampling import Resampling
 from selpred.progress import Advance
 from selpred.stats import bootstrap
 from selpred.stats.cells import Floats
-from selpred.stats.tasks import Task
+from selpred.stats.tasks import Ranking, Reading, Sums, Task
 
+# How long the scheduler or a worker may be silent, or the cluster empty.
 WAIT_SECONDS = 10.0
+# A cluster that adapts may have to queue for its first machine.
+_SCALING_SECONDS = 600.0
+_POLL_SECONDS = 0.25
 # Several, so that a slow or dying worker holds up little.
 _RANGES_PER_THREAD = 4
 _LEAST_RANGE = 64
+# What an empty cluster is planned for: it adapts to the number of tasks.
+_PRESUMED_THREADS = 8
+_LOCALLY = "leave out --scheduler to work on this machine."
 
 
 @cache
 def _engine_digest() -> str:
+    """Digest of the Python sources of `stats`, and of the kernel's output on a fixed problem.
+
+    The compiled kernel differs from machine to machine, but its output must not.
+    """
     digest = hashlib.sha256()
     for path in sorted(Path(bootstrap.__file__).parent.glob("*.py")):
         digest.update(path.read_text(encoding="utf-8").encode())
+    rows = np.arange(120)
+    groups, signal, loss = rows // 2, rows * 7 % 23 / 23, rows * 5 % 13 // 9 / 1
+    readings = [
+        *map(Reading, ("aurc", "augrc", "auroc", "aurc_achievable", "aurc_attainable")),
+        *(Reading(kind, 0.3) for kind in ("aurc", "augrc", "risk_at", "coverage_at")),
+    ]
+    ranking = Ranking.of(groups, rows % 11 > 0, signal, loss, 1 - loss, readings)
+    tasks: list[Task] = [ranking, Sums.of(groups, [signal, loss], rows % 3, 3)]
+    for values in bootstrap.resample(tasks, 60, seed=0, stop=32, threads=1):
+        # The bits of a NaN depend on the processor.
+        digest.update(np.nan_to_num(values, nan=-1).astype("<f8").tobytes())
     return digest.hexdigest()[:8]
 
 
@@ -49,11 +72,27 @@ def build() -> str:
 
 
 def _resample_range(expected: str, tasks: bytes, n_groups: int, seed: int, span: range) -> Any:
+    from distributed import get_worker
+
     # A worker may have joined since the check at the start.
     if build() != expected:
         raise _mismatch("a worker", build(), expected)
+    worker = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def stop_if_cancelled(_: int) -> None:
+        # Dask can't stop a task that has started; it only marks it.
+        if task.state == "cancelled":
+            raise CancelledError
+
     return bootstrap.resample(
-        pickle.loads(tasks), n_groups, seed=seed, start=span.start, stop=span.stop, threads=1
+        pickle.loads(tasks),
+        n_groups,
+        seed=seed,
+        start=span.start,
+        stop=span.stop,
+        threads=1,
+        advance=stop_if_cancelled,
     )
 
 
@@ -64,10 +103,71 @@ def _mismatch(worker: str, found: str, expected: str) -> SelpredError:
     )
 
 
-class Cluster:
+class _Watchdog:
+    """Ends a wait when the scheduler or a worker falls silent. Slow work and transfers go on."""
+
     def __init__(self, client: Any) -> None:
         self._client = client
-        self._threads = self._wait_for_workers()
+        # Per worker: its latest heartbeat by the scheduler's clock, and when that was first seen.
+        self._beats: dict[str, tuple[float, float]] = {}
+        self._staffed_at = time.monotonic()
+
+    async def guard(self, call: Callable[[], Awaitable[Any]]) -> Any:
+        work, watch = asyncio.ensure_future(call()), asyncio.ensure_future(self._watch())
+        try:
+            await asyncio.wait([work, watch], return_when=asyncio.FIRST_COMPLETED)
+            return (work if work.done() else watch).result()
+        finally:
+            work.cancel()
+            watch.cancel()
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            self._check(await _workers(self._client), time.monotonic())
+
+    def _check(self, workers: dict[str, Any], now: float) -> None:
+        for address, worker in workers.items():
+            beat, since = self._beats.get(address, (None, now))
+            if beat != worker["last_seen"]:
+                self._beats[address] = worker["last_seen"], now
+            elif now - since > WAIT_SECONDS:
+                raise SelpredError(
+                    f"the Dask worker at {address} has been silent for {WAIT_SECONDS:g} seconds.",
+                    f"Restart or stop that worker, or {_LOCALLY}",
+                )
+        adapts = getattr(getattr(self._client.cluster, "_adaptive", None), "state", "") == "running"
+        limit = _SCALING_SECONDS if adapts else WAIT_SECONDS
+        if workers:
+            self._staffed_at = now
+        elif now - self._staffed_at > limit:
+            raise SelpredError(
+                f"the Dask cluster has had no worker for {limit:g} seconds.",
+                f"Start one with `dask worker ADDRESS`, or {_LOCALLY}",
+            )
+
+
+async def _workers(client: Any) -> dict[str, Any]:
+    if client.scheduler is None:
+        raise OSError("the connection to the scheduler was closed")
+    try:
+        identity = await asyncio.wait_for(client.scheduler.identity(), WAIT_SECONDS)
+    except TimeoutError:
+        raise SelpredError(
+            f"the Dask scheduler has been silent for {WAIT_SECONDS:g} seconds.",
+            f"Check the scheduler and the network, or {_LOCALLY}",
+        ) from None
+    return dict(identity["workers"])
+
+
+class Cluster:
+    """Calls run on the client's event loop, since Dask's blocking ones can wait for ever."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._closed = False
+        workers = self._call(partial(_workers, client))
+        self._threads = sum(one["nthreads"] for one in workers.values()) or _PRESUMED_THREADS
         self.runs_at_once = min(self._threads, 8)
 
         def report() -> str:
@@ -77,59 +177,111 @@ class Cluster:
             except ImportError:
                 return "no selpred, or an older one"
 
-        for worker, found in sorted(client.run(report, on_error="ignore").items()):
+        builds = self._call(partial(client.run, report, on_error="ignore"))
+        for worker, found in sorted(builds.items()):
             if found != build():
                 raise _mismatch(f"the worker at {worker}", found, build())
-
-    def _wait_for_workers(self) -> int:
-        deadline = time.monotonic() + WAIT_SECONDS
-        while not (threads := sum(self._client.nthreads().values())):
-            if time.monotonic() > deadline:
-                raise SelpredError(
-                    f"the Dask cluster has had no worker for {WAIT_SECONDS:.0f} seconds.",
-                    "Start one with `dask worker ADDRESS`, or leave out --scheduler.",
-                )
-            time.sleep(0.1)
-        return int(threads)
 
     def resample(
         self, tasks: Sequence[Task], n_groups: int, seed: int, stop: int, advance: Advance
     ) -> list[Floats]:
         count = max(1, min(self._threads * _RANGES_PER_THREAD, stop // _LEAST_RANGE))
         spans = [range(*ends) for ends in pairwise(stop * i // count for i in range(count + 1))]
-        with _translating():
+        with _translating(), ExitStack() as submitted:
+
+            def submit(*call: Any) -> Any:
+                future = self._client.submit(*call, pure=False)
+                # A traceback would keep the future alive, and with it the task.
+                submitted.callback(future.release)
+                return future
+
             # A task, unlike scattered data, is kept by the scheduler, and so outlives a worker.
-            shipped = self._client.submit(bytes, pickle.dumps(list(tasks)), pure=False)
-            futures = [
-                self._client.submit(
-                    _resample_range, build(), shipped, n_groups, seed, span, pure=False
-                )
-                for span in spans
-            ]
+            shipped = submit(bytes, pickle.dumps(list(tasks)))
+            futures = [submit(_resample_range, build(), shipped, n_groups, seed, s) for s in spans]
             parts = []
             for future, span in zip(futures, spans, strict=True):
-                parts.append(self._result(future))
+                parts.append(self._call(partial(self._client.gather, future)))
                 advance(len(span))
         return [np.concatenate(columns) for columns in zip(*parts, strict=True)]
 
-    def _result(self, future: Any) -> Any:
-        while True:
-            with suppress(TimeoutError):
-                return future.result(timeout=1)
-            self._wait_for_workers()
+    def close(self) -> None:
+        """End the waits of other threads, which an interrupt does not reach."""
+        self._closed = True
+
+    def _call(self, call: Callable[[], Awaitable[Any]]) -> Any:
+        guarded = _Watchdog(self._client).guard(call)
+        pending = asyncio.run_coroutine_threadsafe(guarded, self._client.loop.asyncio_loop)
+        try:
+            while not self._closed and self._client.status != "closed":
+                # The call goes on across these timeouts, so no download starts again.
+                if wait([pending], _POLL_SECONDS).done:
+                    return pending.result()
+            raise CancelledError("the client was closed")
+        finally:
+            pending.cancel()
 
 
 @contextmanager
 def _translating() -> Iterator[None]:
+    from distributed.client import ClosedClientError
     from distributed.scheduler import KilledWorker
 
+    failures = (OSError, CancelledError, KilledWorker, RuntimeError, ImportError, ClosedClientError)
     try:
         yield
-    except (OSError, CancelledError, KilledWorker, RuntimeError) as error:
+    except failures as error:
         raise SelpredError(
             f"the Dask cluster failed ({type(error).__name__}): {error}",
-            "See the scheduler's log, or leave out --scheduler to work on this machine.",
+            f"See the scheduler's log, or {_LOCALLY}",
         ) from error
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    """A client on a loop of its own, where a handshake with a frozen scheduler can time out."""
+    from distributed import Client
+    from distributed.utils import LoopRunner, sync
+
+    async def connect() -> None:
+        options = {"set_as_default": False, "direct_to_workers": False, "timeout": WAIT_SECONDS}
+        clients.append(Client(address, asynchronous=True, **options))
+        await clients[0]
+
+    async def close() -> None:
+        for client in clients:
+            await client.close()
+
+    clients: list[Any] = []
+    runner = LoopRunner()
+    runner.start()
+    try:
+        try:
+            sync(runner.loop, connect, callback_timeout=WAIT_SECONDS)
+        except (OSError, ValueError, RuntimeError, TypeError) as error:
+            cause = str(error) or f"it was silent for {WAIT_SECONDS:g} seconds"
+            raise SelpredError(
+                f"no Dask scheduler answers at {quoted(address)}: {cause}.",
+                "Check the address, such as tcp://host:8786, and that the scheduler runs.",
+            ) from error
+        yield clients[0]
+    finally:
+        with suppress(OSError):
+            sync(runner.loop, close, callback_timeout=1)
+        runner.stop()
+
+
+def _check_client(client: Any) -> None:
+    from distributed import Client
+
+    if not isinstance(client, Client):
+        raise UsageError("--scheduler takes a Dask scheduler's address, or a Dask client.")
+    if client.status in ("closing", "closed"):
+        raise UsageError("this Dask client is closed.", "Pass an open one, or an address.")
+    if client.asynchronous or client.status == "newly-created":
+        raise UsageError(
+            "this Dask client is asynchronous, and selpred's calls block.",
+            "Pass one made without asynchronous=True, or the scheduler's address.",
+        )
 
 
 @contextmanager
@@ -139,7 +291,7 @@ def spread(resampling: Resampling, scheduler: object) -> Iterator[Resampling]:
         yield resampling
         return
     try:
-        distributed = importlib.import_module("distributed")
+        importlib.import_module("distributed")
     except ImportError:
         raise SelpredError(
             "--scheduler needs Dask, which is not installed.",
@@ -150,18 +302,10 @@ def spread(resampling: Resampling, scheduler: object) -> Iterator[Resampling]:
         warnings.filterwarnings("ignore", "Sending large graph")
         client = scheduler
         if isinstance(scheduler, str) and scheduler.strip():
-            try:
-                client = distributed.Client(
-                    scheduler, timeout=WAIT_SECONDS, set_as_default=False, direct_to_workers=False
-                )
-            except (OSError, ValueError, RuntimeError, TypeError) as error:
-                raise SelpredError(
-                    f"no Dask scheduler answers at {quoted(scheduler)}: {error}.",
-                    "Check the address, such as tcp://host:8786, and that the scheduler runs.",
-                ) from error
-            stack.callback(client.close)
-        elif not isinstance(scheduler, distributed.Client):
-            raise UsageError("--scheduler takes a Dask scheduler's address, or a Dask client.")
+            client = stack.enter_context(_connected(scheduler))
+        else:
+            _check_client(client)
         with _translating():
             cluster = Cluster(client)
+        stack.callback(cluster.close)
         yield replace(resampling, cluster=cluster)
