@@ -27,6 +27,10 @@ class Monitor:
     The classes are named at the start, because they share the chance `delta` of any false alarm.
     It never reads the clock. Calls from several threads need a lock around them.
 
+    Claims that share a time are one step. If a step's size can depend on its outcomes, as when an
+    episode ends at its first error, give `max_step_size`, the most claims that a step can have.
+    Without it such a stream raises false alarms. A needlessly large one delays true ones.
+
     >>> monitor = Monitor(["math"])
     >>> monitor.calibrate("math", [0.9] * 50, [True] * 45 + [False] * 5)
     >>> for correct in [1, 1, 0, 1, 0] * 20:
@@ -45,13 +49,15 @@ class Monitor:
         window: int = 200,
         require_live_tracking: bool = True,
         rule: str = SEQUENTIAL,
+        max_step_size: int | None = None,
     ) -> None:
         names = [classes] if isinstance(classes, str) else list(dict.fromkeys(classes))
         if not names or not all(isinstance(name, str) for name in names):
             raise UsageError("a monitor needs the names of its classes.", 'Such as ["math"].')
-        _check_settings(delta, window, rule)
+        _check_settings(delta, window, rule, max_step_size)
         self._policy = Policy(tolerance, bool(require_live_tracking))
         self._delta, self._window, self._rule = float(delta), int(window), rule
+        self._max_step_size = None if max_step_size is None else int(max_step_size)
         self._max_age = seconds_of(max_age, "max_age")
         self._latest: float | None = None
         self._references = dict.fromkeys(names, Summary())
@@ -100,6 +106,12 @@ class Monitor:
                 f"{stamp(stream.epoch)}.",
                 "Give claims in order, timed by when their truth came. This one was not counted.",
             )
+        if stream.is_full(epoch):
+            raise InputError(
+                f"{quoted(claim_class)} has more claims at {stamp(epoch)} than max_step_size, "
+                f"which is {self._max_step_size}.",
+                "Give each episode its own time, or raise the cap. This claim was not counted.",
+            )
         if regime is None and self._references[claim_class].regimes:
             regime = _NO_REGIME
         stream.add(stated, right, epoch, None if regime is None else str(regime))
@@ -126,6 +138,7 @@ class Monitor:
 
     def save(self) -> str:
         """The whole state, as JSON text for `restore`."""
+        cap = {} if self._max_step_size is None else {"max_step_size": self._max_step_size}
         state = {
             "settings": {
                 "tolerance": float(self._policy.drift_tolerance),
@@ -134,6 +147,7 @@ class Monitor:
                 "window": self._window,
                 "require_live_tracking": self._policy.require_live_tracking,
                 "rule": self._rule,
+                **cap,
             },
             "latest": self._latest,
             "references": {name: asdict(summary) for name, summary in self._references.items()},
@@ -151,12 +165,12 @@ class Monitor:
         for name, summary in state["references"].items():
             lists = {key: tuple(summary[key]) for key in ("bins", "regimes")}
             monitor._references[name] = Summary(**summary | lists)
-            monitor._streams[name] = Stream.restored(state["streams"][name])
+            monitor._streams[name] = Stream.restored(state["streams"][name], monitor._max_step_size)
         return monitor
 
     def _new_stream(self) -> Stream:
         level = alarm_level(len(self._references), self._delta)
-        return Stream(self._window, float(self._policy.drift_tolerance), level)
+        return Stream(self._window, float(self._policy.drift_tolerance), level, self._max_step_size)
 
     def _require(self, claim_class: str) -> None:
         if claim_class not in self._references:
@@ -166,11 +180,13 @@ class Monitor:
             )
 
 
-def _check_settings(delta: object, window: object, rule: str) -> None:
+def _check_settings(delta: object, window: object, rule: str, max_step_size: object) -> None:
     if not (isinstance(delta, Real) and 0 < float(delta) < 1):
         raise UsageError(f"delta {delta} is not between 0 and 1.", "For example: 0.05.")
-    if not (isinstance(window, Integral) and int(window) > 0):
-        raise UsageError(f"window {quoted(window)} is not a count of claims.", "For example: 200.")
+    cap = 1 if max_step_size is None else max_step_size
+    for name, count in (("window", window), ("max_step_size", cap)):
+        if not (isinstance(count, Integral) and int(count) > 0):
+            raise UsageError(f"{name} {quoted(count)} is not a count of claims.", "Such as 200.")
     if rule not in RULES:
         raise UsageError(f"there is no rule {quoted(rule)}.", suggestion(str(rule), RULES, "Rules"))
 

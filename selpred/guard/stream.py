@@ -56,6 +56,7 @@ class Stream:
     size: int
     tolerance: float
     alarm_level: float
+    max_step_size: int | None
     # The fewest latest steps that hold `size` claims.
     recent: deque[Step] = field(default_factory=deque)
     recent_claims: int = 0
@@ -74,6 +75,10 @@ class Stream:
     @property
     def live_claims(self) -> int:
         return self.claims + (self.recent[-1].n if self.recent else 0)
+
+    def is_full(self, epoch: float | None) -> bool:
+        """Whether one more claim at this time would take its step beyond the cap."""
+        return epoch is not None and epoch == self.epoch and self.recent[-1].n == self.max_step_size
 
     def add(
         self, confidence: float, correct: float, epoch: float | None, regime: str | None
@@ -97,7 +102,8 @@ class Stream:
 
     def _after(self, step: Step) -> tuple[list[list[float]], dict[str, Firing]]:
         t, gap = self.steps + 1, (step.confidence - step.correct) / step.n
-        wealth = sequential.advanced(self.wealth, t, gap, step.regret / step.n, self.tolerance)
+        regret, fill = step.regret / step.n, step.n / (self.max_step_size or step.n)
+        wealth = sequential.advanced(self.wealth, t, gap, regret, self.tolerance, fill)
         fired = dict(self.fired)
         for test, stakes in zip(sequential.TESTS, wealth, strict=True):
             if test not in fired and sequential.log_e_value(stakes, t) >= self.alarm_level:
@@ -112,11 +118,13 @@ class Stream:
         self.gaps += step.confidence - step.correct
 
     def saved(self) -> dict[str, Any]:
-        return vars(self) | {"recent": [asdict(step) for step in self.recent]}
+        state = vars(self) | {"recent": [asdict(step) for step in self.recent]}
+        del state["max_step_size"]
+        return state
 
     @classmethod
-    def restored(cls, saved: dict[str, Any]) -> Stream:
-        stream = cls(**saved)
+    def restored(cls, saved: dict[str, Any], max_step_size: int | None) -> Stream:
+        stream = cls(**saved, max_step_size=max_step_size)
         stream.recent = deque(Step(**step) for step in saved["recent"])
         stream.fired = {test: Firing(*firing) for test, firing in saved["fired"].items()}
         return stream

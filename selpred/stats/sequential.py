@@ -3,6 +3,10 @@
 Each test bets that a bounded excess X has a positive mean. A new bet starts at every step t with
 the weight 1/(t(t + 1)), so a late change is not held back by a long calibrated past. Where X has
 no positive mean, the e-value ever reaches 1/a with a chance of at most a (Ville's inequality).
+
+A step's X is the sum of its claims' excesses over a cap on its size. Their mean would be biased
+where the size depends on the outcomes: an episode that ends at its first error is short when it
+goes badly, so its errors would weigh more than others' successes.
 """
 
 from __future__ import annotations
@@ -33,10 +37,43 @@ def _bounds(tolerance: float) -> tuple[float, float, float]:
     return 1 + tolerance, 1 + tolerance, 1 + tolerance**2
 
 
-def log_e_values(confidence: Floats, correct: Floats, steps: Integers, tolerance: float) -> Floats:
+def step_caps(
+    group_sizes: Integers, gaps: Floats, steps: Integers, largest_earlier: int = 1
+) -> Integers:
+    """The most claims that each step could have had, going by the groups up to and including it.
+
+    The arrays are by group: its claims, its sum of confidence less correctness, and its step.
+    Later groups have no say, so that new claims never take back an alarm.
+
+    >>> step_caps(np.array([2, 5, 1, 1, 1]), np.zeros(5), np.array([0, 1, 2, 3, 3]), 3).tolist()
+    [3, 5, 5, 5]
+    """
+    sizes = np.bincount(steps, group_sizes).astype(np.intp)
+    largest_step = np.maximum.accumulate(np.maximum(sizes, largest_earlier))
+    if _are_related(sizes, np.bincount(steps, gaps) / sizes):
+        # Claims that share a time behave as episodes, though no group says so.
+        return largest_step
+    largest_group = np.full(len(sizes), largest_earlier)
+    np.maximum.at(largest_group, steps, group_sizes)
+    return np.minimum(np.bincount(steps) * np.maximum.accumulate(largest_group), largest_step)
+
+
+def _are_related(sizes: Integers, gaps: Floats) -> bool:
+    """Whether their covariance is over three standard errors from 0."""
+    products = (sizes - sizes.mean()) * (gaps - gaps.mean())
+    return bool(products.sum() ** 2 > 9 * (products**2).sum())
+
+
+def log_e_values(
+    confidence: Floats,
+    correct: Floats,
+    steps: Integers,
+    tolerance: float,
+    caps: Integers | int | None = None,
+) -> Floats:
     """Each test's log e-value after each step, with shape (tests, steps).
 
-    `steps` numbers each claim's step from 0, without gaps. The claims of a step are averaged.
+    `steps` numbers each claim's step from 0, without gaps. `caps` default to the steps' sizes.
     """
     sizes = np.bincount(steps)
     successes, gaps = np.bincount(steps, correct), np.bincount(steps, confidence - correct)
@@ -45,12 +82,13 @@ def log_e_values(confidence: Floats, correct: Floats, steps: Integers, tolerance
     unbiased = np.clip(confidence - bias[steps], 0, 1)
     regret = np.bincount(steps, (unbiased - correct) ** 2 - (base[steps] - correct) ** 2)
     excesses = (gaps / sizes - tolerance, -gaps / sizes - tolerance, regret / sizes - tolerance**2)
+    fill = 1.0 if caps is None else sizes / caps
     t = np.arange(1.0, len(sizes) + 1)
     log_weights = -np.log(t * (t + 1))
     evidence = np.empty((len(TESTS), len(sizes)))
     for test, (excess, bound) in enumerate(zip(excesses, _bounds(tolerance), strict=True)):
         # The recurrence unrolled: each bet's weight, times all the growth since it started.
-        growth = np.log1p(np.outer(STAKES, excess / bound)).cumsum(axis=1)
+        growth = np.log1p(np.outer(STAKES, fill * excess / bound)).cumsum(axis=1)
         entries = np.tile(log_weights, (len(STAKES), 1))
         entries[:, 1:] -= growth[:, :-1]
         wealth = growth + np.logaddexp.accumulate(entries, axis=1)
@@ -71,15 +109,23 @@ def regret(confidence: float, correct: float, claims: int, successes: float, gap
 
 
 def advanced(
-    wealth: Sequence[Sequence[float]], t: int, gap: float, regret: float, tolerance: float
+    wealth: Sequence[Sequence[float]],
+    t: int,
+    gap: float,
+    regret: float,
+    tolerance: float,
+    fill: float,
 ) -> list[list[float]]:
-    """The log wealth per test and stake after step `t`, from 1, with that mean gap and regret."""
+    """The log wealth per test and stake after step `t`, from 1, with that mean gap and regret.
+
+    `fill` is the step's size over its cap.
+    """
     weight = -math.log(t * (t + 1))
     excesses = (gap - tolerance, -gap - tolerance, regret - tolerance**2)
     return [
         [
             (_log_sum(wealth[test][index], weight) if t > 1 else weight)
-            + math.log1p(stake * excess / bound)
+            + math.log1p(stake * fill * excess / bound)
             for index, stake in enumerate(STAKES)
         ]
         for test, (excess, bound) in enumerate(zip(excesses, _bounds(tolerance), strict=True))

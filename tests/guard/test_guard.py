@@ -201,3 +201,42 @@ def test_a_refused_claim_changes_nothing(claim, time):
     with pytest.raises(selpred.InputError):
         monitor.observe(*claim, time=time)
     assert monitor.save() == before
+
+
+def episodes(random, count, ends_on, drop=0.0, cap=30):
+    """Calibrated claims, less `drop`, in episodes that end at their first `ends_on`."""
+    for time in range(count):
+        for _ in range(cap):
+            confidence = random.uniform(0.6, 1) if ends_on == 0 else random.uniform(0.1, 0.5)
+            correct = int(random.random() < confidence - drop)
+            yield time, confidence, correct
+            if correct == ends_on:
+                break
+
+
+@pytest.mark.parametrize(("ends_on", "false"), [(0, "overconfidence"), (1, "underconfidence")])
+def test_a_cap_on_steps_ends_the_false_alarms_of_episodes_and_keeps_the_true(ends_on, false):
+    def alarm(drop, **cap):
+        monitor = Monitor(["math"], **cap)
+        for time, *claim in episodes(np.random.default_rng(0), 600, ends_on, drop):
+            monitor.observe("math", *claim, time=time)
+            if time == 300:
+                monitor = Monitor.restore(monitor.save())
+        return monitor.decide("math").alarm
+
+    assert alarm(0) in (false, "lost_correlation")
+    assert alarm(0, max_step_size=30) is None
+    assert alarm(0.3, max_step_size=30) == "overconfidence"
+
+
+def test_a_step_beyond_its_cap_is_refused():
+    monitor = calibrated(max_step_size=2)
+    for _ in range(2):
+        monitor.observe("math", 0.9, 1, time=5)
+    before = monitor.save()
+    with pytest.raises(selpred.InputError, match="max_step_size"):
+        monitor.observe("math", 0.9, 1, time=5)
+    assert monitor.save() == before
+    for bad in (0, 2.5, "3"):
+        with pytest.raises(selpred.UsageError, match="max_step_size"):
+            calibrated(max_step_size=bad)
