@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any
@@ -72,6 +73,8 @@ class ThresholdTotals:
     loss: Floats
     z_sum: Floats
     z_squares: Floats
+    # Of each group's K / M.
+    k_squares: Floats
     # A row per bet.
     log_wealth: Floats
 
@@ -86,19 +89,26 @@ class ThresholdTotals:
 
         totals = (part.n_groups, running(step, None), running(step, loss))
         if claim.test not in (BETTING, T_TEST):
-            return cls(*totals, *np.zeros((3, 0)))
+            return cls(*totals, *np.zeros((4, 0)))
         # A group's Z changes only at the steps where it has rows, so only those are visited.
         keys = part.groups[kept].astype(np.int64) * len(grid) + step
         cells, cell_of = np.unique(keys, return_inverse=True)
         group, step = np.divmod(cells, len(grid))
-        change = np.bincount(cell_of, loss - claim.alpha, len(cells)) / claim.largest_group
-        before = change.cumsum() - change
-        before -= before[np.searchsorted(group, group)]
-        after = before + change
+        first = np.searchsorted(group, group)
+
+        def around(values: Floats | None) -> tuple[Floats, Floats]:
+            """A group's total over M, before and after each of its steps."""
+            change = np.bincount(cell_of, values, len(cells)) / claim.largest_group
+            before = change.cumsum() - change
+            before -= before[first]
+            return before, before + change
+
+        (before, after), (k_before, k_after) = around(loss - claim.alpha), around(None)
         stakes = _BETS / (1 - claim.alpha)
         wealth = [running(step, np.log1p(-s * after) - np.log1p(-s * before)) for s in stakes]
-        squares = running(step, after**2 - before**2)
-        return cls(*totals, running(step, change), squares, np.array(wealth))
+        changes = (after - before, after**2 - before**2, k_after**2 - k_before**2)
+        z_sum, z_squares, k_squares = (running(step, change) for change in changes)
+        return cls(*totals, z_sum, z_squares, k_squares, np.array(wealth))
 
     def scaled(self, factor: float) -> ThresholdTotals:
         """What `factor` times as many such groups would be expected to show."""
@@ -146,11 +156,13 @@ def p_values(evidence: ThresholdTotals, claim: Claim) -> Floats:
     if claim.test == BETTING:
         log_e = special.logsumexp(evidence.log_wealth, axis=0) - math.log(len(_BETS))
         return np.asarray(np.exp(-np.maximum(log_e, 0)))
-    groups = max(evidence.n_groups, 2)
-    variance = (evidence.z_squares - evidence.z_sum**2 / groups) / (groups - 1)
-    t = evidence.z_sum / np.sqrt(groups * np.maximum(variance, 1e-300))
-    # With no error at all the t statistic can be huge on a handful of rows. No valid test can
-    # beat the chance of that many independent rows being error-free.
+    # Errors cluster, and a sample that lacks the rare bad group has both a low mean and a low
+    # variance. So one is added: all wrong, and as large as the group of an average accepted row.
+    unseen = (1 - alpha) * evidence.k_squares * claim.largest_group / np.maximum(accepted, 1e-300)
+    groups, z_sum = max(evidence.n_groups, 1) + 1, evidence.z_sum + unseen
+    variance = (evidence.z_squares + unseen**2 - z_sum**2 / groups) / (groups - 1)
+    t = z_sum / np.sqrt(groups * np.maximum(variance, 1e-300))
+    # No valid test can beat the chance of that many independent rows being error-free.
     return np.asarray(np.maximum(special.stdtr(groups - 1, t), (1 - alpha) ** accepted))
 
 
@@ -223,12 +235,9 @@ def fewest_groups(claim: Claim) -> int:
     """
     if claim.test == CONFORMAL:
         return math.ceil((1 - claim.alpha) / claim.alpha - 1e-9)
-    if claim.test == BETTING:
-        growth = np.log1p(_BETS * claim.alpha / (1 - claim.alpha))
-        low, high = 1, math.ceil(-math.log(claim.delta) / growth[0])
-        while low < high:
-            middle = (low + high) // 2
-            log_e = np.logaddexp.reduce(middle * growth) - math.log(len(_BETS))
-            low, high = (low, middle) if log_e >= -math.log(claim.delta) else (middle + 1, high)
-        return low
-    return math.ceil(math.log(claim.delta) / math.log1p(-claim.alpha))
+    claim = replace(claim, largest_group=1)
+    perfect = ScoredRows(np.zeros(1, np.intp), np.ones(1), np.zeros(1))
+    one = ThresholdTotals.of(perfect, perfect.signal, claim)
+    return bisect_left(
+        range(2**60), True, lo=1, key=lambda n: p_values(one.scaled(n), claim)[0] <= claim.delta
+    )

@@ -71,13 +71,13 @@ def test_taking_correlated_rows_as_independent_would_break_it():
     assert np.mean(true_risk(found) > 0.2) > 0.15
 
 
-def test_the_approximate_test_is_near_its_level_and_more_powerful():
+def test_the_approximate_test_holds_its_level_and_is_more_powerful():
     kind = {"size": 8, "shared": 0.95}
     rough, exact = (
         thresholds(Claim(0.2, 0.1, t, 8), 150, **kind)
         for t in (risk_control.T_TEST, risk_control.BETTING)
     )
-    assert np.mean(true_risk(rough) > 0.2) <= 0.14
+    assert np.mean(true_risk(rough) > 0.2) <= 0.1
     assert np.isfinite(rough).mean() > np.isfinite(exact).mean() + 0.2
 
 
@@ -115,11 +115,13 @@ def test_p_values_match_their_definitions():
     for step, threshold in enumerate(grid):
         accepted = part.signal >= threshold
         z = np.bincount(part.groups, accepted * (part.loss - 0.3)) / 5
+        k = np.bincount(part.groups, accepted)
+        with_a_bad_group = np.append(z, 0.7 * (k @ k) / k.sum() / 5)
         bets = [0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95]
         expected = {
             risk_control.BINOMIAL: stats.binom.cdf(part.loss[accepted].sum(), accepted.sum(), 0.3),
             risk_control.BETTING: min(1, 1 / np.mean([np.prod(1 - b * z / 0.7) for b in bets])),
-            risk_control.T_TEST: stats.ttest_1samp(z, 0, alternative="less").pvalue,
+            risk_control.T_TEST: stats.ttest_1samp(with_a_bad_group, 0, alternative="less").pvalue,
         }
         for test, value in expected.items():
             assert found[test][step] == pytest.approx(value, rel=1e-8)
