@@ -200,9 +200,15 @@ class Cluster:
             futures = [submit(_resample_range, build(), shipped, n_groups, seed, s) for s in spans]
             parts = []
             for future, span in zip(futures, spans, strict=True):
-                parts.append(self._call(partial(self._client.gather, future)))
+                parts.append(self._call(partial(self._download, future)))
                 advance(len(span))
         return [np.concatenate(columns) for columns in zip(*parts, strict=True)]
+
+    async def _download(self, future: Any) -> Any:
+        # Cancelled while it waits for a task, Dask's gather would log a traceback.
+        while not future.done():
+            await asyncio.sleep(0.005)
+        return await self._client.gather(future)
 
     def close(self) -> None:
         """End the waits of other threads, which an interrupt does not reach."""

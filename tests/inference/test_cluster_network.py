@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 
 import pytest
@@ -149,7 +149,9 @@ def test_a_frozen_process_is_named(runs, client, monkeypatch, victim, by_address
     try:
         if not midway:
             os.kill(pid, signal.SIGSTOP)
-        freezing = once_busy(client, lambda: os.kill(pid, signal.SIGSTOP)) if midway else suppress()
+        freezing = (
+            once_busy(client, lambda: os.kill(pid, signal.SIGSTOP)) if midway else nullcontext()
+        )
         with freezing, pytest.raises(selpred.SelpredError, match=message):
             runs.evaluate("a", scheduler=scheduler, **ENDLESS)
     finally:
