@@ -126,6 +126,17 @@ def record_at(value: Any, place: str, what: str) -> dict[str, Any]:
     return value
 
 
+def check_version(source: str, tool: str, version: Any, newest: int) -> None:
+    """Refuse a layout that is newer than the reader. A log that states no version is an old one."""
+    number = as_number(version)
+    if number is None or number > newest:
+        raise InputError(
+            f"{source} has version {quoted(as_text(version))} of {tool}'s format; selpred reads "
+            f"versions up to {newest}.",
+            f"Upgrade selpred, or write the file with an older {tool}.",
+        )
+
+
 def storable(text: str) -> str:
     """JSON can spell half of a surrogate pair, which UTF-8 can't hold; it stays an escape."""
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()

@@ -10,19 +10,18 @@ from selpred.errors import InputError, quoted
 from selpred.ingest.formats.json_stream import EACH, JsonWalk
 from selpred.ingest.formats.sources import Source
 from selpred.ingest.logs.inspect_ai import scores
-from selpred.ingest.logs.inspect_ai.scores import LogFigure, Score
-from selpred.ingest.logs.keys import Keys, Origin
-from selpred.ingest.logs.rows import Collector, Outcome
-from selpred.ingest.logs.runs import TEXTS, LogRun, graded
+from selpred.ingest.logs.inspect_ai.samples import ORIGINS, SampleMapping
+from selpred.ingest.logs.inspect_ai.scores import Score
+from selpred.ingest.logs.keys import Keys
+from selpred.ingest.logs.rows import Collector
+from selpred.ingest.logs.runs import LogRun
 from selpred.ingest.logs.values import (
-    as_count,
     as_text,
+    check_version,
     dig,
-    flattened,
     identifier,
     list_at,
     object_at,
-    record_at,
     settings,
     storable,
     utc_time,
@@ -32,7 +31,8 @@ from selpred.ingest.records import Batch, RunInfo
 
 FORMAT = "inspect"
 
-_ORIGINS = {**TEXTS, "metadata.": Origin.SAMPLE, "score.metadata.": Origin.SCORER}
+# Of the log format, not of the package.
+_VERSION = 2
 _ARRAYS = (("samples",), ("reductions", EACH, "samples"))
 
 # Starts a pass over the samples.
@@ -40,24 +40,39 @@ Samples = Callable[[], Generator[Any]]
 
 
 def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
-    keys = Keys(source.name, options, _ORIGINS)
-    with Collector(keys) as collector, _opened(source) as (header, samples):
-        task = identifier(dig(header, "eval", "task"), source.name, "eval.task")
-        score, choices = _choose_score(source.name, header, samples, options.scorer)
-        keys.cluster = _cluster(header, score)
-        run = LogRun(collector, RunInfo(source.name, FORMAT, place_unit="sample"), options)
-        figure = LogFigure()
-        for number, sample in enumerate(samples(), 1):
-            _add(run, figure, sample, number, score, options)
+    with opened_run(source, options) as (run, batches):
         if not run.statuses:
             raise InputError(
                 f"{source.name}: the log holds no sample.",
                 "Run the task again without --no-log-samples, or wait for its first samples.",
             )
-        collector.finish()
-        _describe(run.info, header, task, score)
-        figure.reconcile(run, header, score)
-        yield from run.batches(source.stem, [choice for choice in choices if choice != score])
+        yield from batches
+
+
+@contextlib.contextmanager
+def opened_run(source: Source, options: IngestOptions) -> Iterator[tuple[LogRun, Iterator[Batch]]]:
+    """The log's run, which may have no outcome, and its batches."""
+    keys = Keys(source.name, options, ORIGINS)
+    with Collector(keys) as collector, _opened(source) as (header, samples):
+        check_version(source.name, "Inspect", dig(header, "version"), _VERSION)
+        task = identifier(dig(header, "eval", "task"), source.name, "eval.task")
+        score, choices = _choose_score(source.name, header, samples, options.scorer)
+        keys.cluster = _cluster(header, score)
+        run = LogRun(collector, RunInfo(source.name, FORMAT, place_unit="sample"), options)
+        mapping = SampleMapping(run, dig(header, "eval", "model"), score, options)
+        for number, sample in enumerate(samples(), 1):
+            mapping.add(sample, number)
+        if run.statuses:
+            collector.finish()
+            _describe(run.info, header, task, score)
+            mapping.figure.reconcile(run, header, score)
+        others = [choice for choice in choices if choice != score and not choice.is_confidence]
+        yield run, run.batches(source.stem, others)
+
+
+def header_of(source: Source) -> Any:
+    with _opened(source) as (header, _):
+        return header
 
 
 @contextlib.contextmanager
@@ -104,7 +119,7 @@ def _choose_score(
         for sample in each:
             choices += [c for c in scores.choices_in(sample) if c not in choices]
             best = scores.preferred(header, wanted, choices)
-            if best and (wanted or leading in (None, best[0].scorer)):
+            if best and (wanted or leading in (None, *(choice.scorer for choice in best))):
                 break
     best = scores.preferred(header, wanted, choices)
     if wanted and choices and not best:
@@ -120,54 +135,6 @@ def _cluster(header: Any, score: Score) -> str | None:
                 if isinstance(key := dig(metric, "params", "cluster"), str):
                     return key
     return None
-
-
-def _add(
-    run: LogRun, figure: LogFigure, sample: Any, number: int, score: Score, options: IngestOptions
-) -> None:
-    place = f"{run.info.source}, sample {number:,}"
-    item = identifier(record_at(sample, place, "the sample").get("id"), place, "id")
-    place += f" (id {quoted(item)})"
-    epoch = as_count(sample.get("epoch", 1))
-    if not epoch:
-        raise InputError(f"{place}: the epoch is not a whole number from 1.", "Fix it.")
-    value = score.value(sample)
-    logged = object_at(scores.scores_of(sample), score.scorer)
-    if sample.get("error"):
-        status, credit = "error", None
-    else:
-        status, credit = graded(value, place, options, scores.WORDS)
-    figure.add(item, value, status, credit)
-    target = sample.get("target")
-    truth = as_text(target[0] if isinstance(target, list) and len(target) == 1 else target)
-    answer = as_text(logged.get("answer"))
-    extras = flattened("metadata.", sample.get("metadata"))
-    extras.update(flattened("score.metadata.", logged.get("metadata")))
-    texts = {
-        "input": sample.get("input"),
-        "output": _completion(sample),
-        "explanation": logged.get("explanation"),
-        "error": dig(sample, "error", "message"),
-    }
-    if options.keep_text:
-        texts |= {"answer": answer, "target": truth}
-    logprobs = dig(sample, "output", "choices", 0, "logprobs", "content")
-    outcome = Outcome(item, status, number, epoch - 1, None, answer, truth, credit, extras)
-    run.add(outcome, texts, logprobs)
-
-
-def _completion(sample: dict[str, Any]) -> str | None:
-    """The final answer's text, without the model's reasoning."""
-    content = dig(sample, "output", "completion")
-    content = content or dig(sample, "output", "choices", 0, "message", "content")
-    parts = [dig(part, "text") for part in content] if isinstance(content, list) else [content]
-    attachments = object_at(sample, "attachments")
-    texts = [
-        as_text(attachments.get(part.removeprefix("attachment://"), part)) or ""
-        for part in parts
-        if isinstance(part, str)
-    ]
-    return "\n".join(texts) or None
 
 
 def _describe(info: RunInfo, header: Any, task: str, score: Score) -> None:
@@ -187,6 +154,11 @@ def _describe(info: RunInfo, header: Any, task: str, score: Score) -> None:
         "status": status,
         "scorer": str(score),
         "task_version": spec.get("task_version"),
+        "task_args": settings(spec.get("task_args")),
+        "model_args": settings(spec.get("model_args")),
+        "solver": [as_text(dig(step, "solver")) for step in list_at(header, "plan", "steps")],
+        "eval_set_id": spec.get("eval_set_id"),
+        "metadata": settings(spec.get("metadata")),
         "harness_version": dig(spec, "packages", "inspect_ai"),
         "dataset_name": dig(spec, "dataset", "name"),
         "config": settings(spec.get("config")),

@@ -10,12 +10,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from selpred.errors import UsageError, counted, quoted, suggestion
-from selpred.ingest.logs.runs import LogRun
+from selpred.ingest.logs.runs import REASONS, LogRun
 from selpred.ingest.logs.values import as_number, as_text, dig, list_at, object_at
 from selpred.ingest.options import Grade
 
 WORDS: dict[str, Grade] = {"c": 1.0, "i": 0.0, "p": 0.5, "n": "abstained", "yes": 1.0, "no": 0.0}
 WORDS |= {"true": 1.0, "false": 0.0}
+
+_CREDIT_PARTS = ("correct", "score", "accuracy")
 
 _REDUCERS: dict[str, Callable[[list[float]], float]] = {
     "mean": statistics.fmean,
@@ -34,6 +36,10 @@ class Score(NamedTuple):
 
     def __str__(self) -> str:
         return self.scorer if self.part is None else f"{self.scorer}.{self.part}"
+
+    @property
+    def is_confidence(self) -> bool:
+        return "confidence" in str(self.scorer if self.part is None else self.part).lower()
 
     def value(self, sample: Any) -> Any:
         whole = dig(scores_of(sample), self.scorer, "value")
@@ -65,10 +71,9 @@ def preferred(header: Any, wanted: str | None, choices: list[Score]) -> list[Sco
     figures = [object_at(header, "results", "headline"), *list_at(header, "results", "scores")]
     figures += [{"scorer": dig(scorer, "name")} for scorer in list_at(header, "eval", "scorers")]
 
-    def rank(choice: Score) -> int:
-        return next(
-            (n for n, f in enumerate(figures) if _is_about(f, choice, loosely=True)), 1 << 30
-        )
+    def rank(choice: Score) -> tuple[bool, int, bool]:
+        places = (n for n, f in enumerate(figures) if _is_about(f, choice, loosely=True))
+        return choice.is_confidence, next(places, 1 << 30), choice.part not in _CREDIT_PARTS
 
     named = [c for c in choices if wanted in (None, str(c), c.scorer)]
     return sorted(named or [c for c in choices if wanted == c.part], key=rank)
@@ -95,23 +100,38 @@ class LogFigure:
     def __init__(self) -> None:
         self._values: defaultdict[str, list[float]] = defaultdict(list)
         self._counted: Counter[str] = Counter()
+        # By reason: samples that have a score in the log, and none here.
+        self._unscored: Counter[str] = Counter()
 
-    def add(self, item: str, value: Any, status: str, credit: float | None) -> None:
+    def add(
+        self, item: str, value: Any, status: str, credit: float | None, reason: str | None
+    ) -> None:
         if as_text(value) is None:
             return
         word = WORDS.get(str(value).lower(), as_number(value))
         # Inspect scores 0 whatever it can't read, and "no answer" too.
         number = word if isinstance(word, float) and math.isfinite(word) else 0.0
         self._values[item].append(number)
-        self._counted[status if number == credit or credit is None else "regraded"] += 1
+        if status == "unscored" and REASONS.get(reason or "") == status:
+            self._unscored[reason or ""] += 1
+        else:
+            self._counted[status if number == credit or credit is None else "regraded"] += 1
 
     def reconcile(self, run: LogRun, header: Any, score: Score) -> None:
-        figures = [f for f in list_at(header, "results", "scores") if _is_about(f, score)]
+        listed = list_at(header, "results", "scores")
+        # A metric over a whole object, such as SimpleQA's, names its figures after the keys.
+        figures = [f for f in listed if _is_about(f, score)] or [
+            f
+            for f in listed
+            if _is_about(f, score, loosely=True) and score.part in object_at(f, "metrics")
+        ]
         means = [f for f in figures if dig(f, "reducer") in (None, "mean")]
         figure = next(iter(means or figures), dig(header, "results"))
         metrics = object_at(figure, "metrics")
         run.info.manifest["log_metrics"] = {name: dig(m, "value") for name, m in metrics.items()}
-        metric = next((name for name in ("accuracy", "mean") if name in metrics), "accuracy")
+        # "all" is the total of a grouped metric.
+        names = (str(score.part), "accuracy", "mean", "all")
+        metric = next((name for name in names if name in metrics), "accuracy")
         reducer = as_text(dig(figure, "reducer")) or "mean"
         reduced = [_reduced(reducer, values) for values in self._values.values()]
         known = [value for value in reduced if not math.isnan(value)]
@@ -128,6 +148,8 @@ class LogFigure:
             rules.append(f"scores {counted(count, 'abstention')} as wrong")
         if count := self._counted["error"]:
             rules.append(f"scores {counted(count, 'failed sample')}")
+        for reason, count in sorted(self._unscored.items()):
+            rules.append(f"keeps the scores of {counted(count, 'sample')} tagged {reason}")
         if count := self._counted["unscored"] + self._counted["regraded"]:
             rules.append(f"reads {counted(count, 'score')} otherwise than --grade does")
         sizes = {len(values) for values in self._values.values()}
