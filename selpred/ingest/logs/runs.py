@@ -59,7 +59,8 @@ def graded(
     """A logged score's status and credit.
 
     The user's --grade comes first, then the reason, then the harness's `words`. A refusal that
-    earned credit stays an answer, since refusing was the right one.
+    earned credit stays an answer, since refusing was the right one. A score that is void, as an
+    invalidated sample's is, has no value for --grade to match.
     """
     if reason is not None and reason.lower() in options.grade:
         value, reason = reason, None
@@ -67,8 +68,9 @@ def graded(
     grade = options.grade.get(word, (words or {}).get(word))
     if grade is None:
         grade = float(value) if isinstance(value, bool) else as_number(value)
-    meaning = None if word in options.grade else REASONS.get(reason or "")
-    if meaning == "unscored" or (meaning and not (isinstance(grade, float) and grade > 0)):
+    meaning = REASONS.get(reason or "")
+    stands = word in options.grade or (isinstance(grade, float) and grade > 0)
+    if meaning == "unscored" or (meaning and not stands):
         grade = meaning
     if isinstance(grade, str):
         return grade, None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -47,16 +47,23 @@ class Suite:
         self.info.measures |= run.info.measures
         self.info.columns = run.info.columns | self.info.columns | dict.fromkeys(tags, "tag")
 
-    def reconcile(self, metric: str, theirs: Any, rules: Iterable[str]) -> None:
-        """The log's figure may pool the rows or average the tasks: the one that fits is named."""
-        figures = [run.info.manifest["reconciliation"]["recomputed"] for run in self.members]
+    def reconcile(
+        self,
+        metric: str,
+        theirs: Any,
+        rules: Iterable[str],
+        subgroups: Iterable[Sequence[LogRun]] = (),
+    ) -> None:
+        """The log may pool the rows, or average the tasks or `subgroups`: what fits is named."""
         rules, recomputed = list(rules), None
-        if None not in figures:
-            sizes = [run.tally.statuses.total() for run in self.members]
-            recomputed, macro = statistics.fmean(figures, sizes), statistics.fmean(figures)
-            if agree(macro, as_number(theirs)) and not agree(macro, recomputed):
-                recomputed = macro
-                rules.append(f"weighs its {len(figures):,} tasks equally, as --macro task does")
+        if None not in map(_figure, self.members):
+            recomputed = _pooled(self.members)
+            tasks = [[run] for run in self.members]
+            for tag, parts in (("task", tasks), ("subgroup", list(filter(None, subgroups)))):
+                macro = statistics.mean(map(_pooled, parts)) if parts else None
+                if agree(macro, as_number(theirs)) and not agree(macro, recomputed):
+                    recomputed = macro
+                    rules.append(f"weighs its {len(parts):,} {tag}s equally, as --macro {tag} does")
         reconcile(self.info, self.tally, metric, theirs, recomputed, rules)
 
     def finish(self, stem: str) -> None:
@@ -70,3 +77,12 @@ class Suite:
             notes.append(f"Its tasks have different scores: {listing(filter(None, scorers))}.")
         self.info.notes = [*notes, *self.tally.notes(REASON, CUT_OFF), *self.info.notes]
         name_notes(self.info, stem)
+
+
+def _figure(run: LogRun) -> Any:
+    return run.info.manifest["reconciliation"]["recomputed"]
+
+
+def _pooled(runs: Sequence[LogRun]) -> float:
+    sizes = [run.tally.statuses.total() for run in runs]
+    return float(sum(_figure(run) * n for run, n in zip(runs, sizes, strict=True)) / sum(sizes))

@@ -25,7 +25,7 @@ def choice_of(row: dict[str, Any], metric: str | None, place: str) -> Choice | N
     One log-likelihood alone is that of the right answer: a score, and so never a signal.
     """
     responses = list_at(row, "filtered_resps")
-    if len(responses) < 2 or not all(_is_loglikelihood(response) for response in responses):
+    if len(responses) < 2 or not all(is_loglikelihood(response) for response in responses):
         return None
     numbers = [as_number(response[0]) for response in responses]
     if any(number is None or number == math.inf for number in numbers):
@@ -53,7 +53,7 @@ def choice_of(row: dict[str, Any], metric: str | None, place: str) -> Choice | N
     return Choice(str(scores.argmax()), truth, {name: float(v[0]) for name, v in signals.items()})
 
 
-def _is_loglikelihood(response: Any) -> bool:
+def is_loglikelihood(response: Any) -> bool:
     is_pair = isinstance(response, list) and len(response) == 2
     return is_pair and str(response[1]) in ("True", "False")
 

@@ -2,38 +2,37 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from selpred.errors import InputError, UsageError, counted, quoted, suggestion
-from selpred.ingest.formats.json_stream import Element, JsonWalk, json_records
+from selpred.ingest.formats.json_stream import JsonWalk, json_records
 from selpred.ingest.formats.sources import Source
 from selpred.ingest.logs.keys import Keys, Origin
+from selpred.ingest.logs.promptfoo import results
+from selpred.ingest.logs.promptfoo.identities import FORMAT, Items, Tests
+from selpred.ingest.logs.promptfoo.results import GRADER_FAILED, OVERALL
 from selpred.ingest.logs.rows import Collector, Outcome
-from selpred.ingest.logs.runs import TEXTS, LogRun, graded
+from selpred.ingest.logs.runs import TEXTS, LogRun
 from selpred.ingest.logs.values import (
     as_count,
     as_number,
     as_text,
+    check_version,
     dig,
-    flattened,
-    identifier,
     list_at,
     object_at,
     record_at,
+    settings,
     storable,
     utc_time,
 )
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch, RunInfo
-
-FORMAT = "promptfoo"
 
 _ORIGINS = {
     **TEXTS,
@@ -41,37 +40,51 @@ _ORIGINS = {
     "testCase.metadata.": Origin.SAMPLE,
     "response.metadata.": Origin.SAMPLE,
 }
-_ROWS = ("results", "results")
+# In an export, and in a file that is only the export's summary.
+_ROWS = (("results", "results"), ("results",))
 # These grow with the number of tests too, so they are passed over piece by piece.
 _BULK = (
-    ("results", "table", "body"),
-    ("results", "repeatStability", "groups"),
-    ("config", "tests"),
-    ("traces",),
+    *(("results", "table", "body"), ("results", "repeatStability", "groups")),
+    *(("table", "body"), ("repeatStability", "groups"), ("config", "tests"), ("traces",)),
 )
-_PROVIDER_ERROR = 2
-_OVERALL = ("success", "score")
+_VERSION = 3
 
 
 @dataclass
 class _PromptRun:
     log: LogRun
-    provider: str
+    items: Items
+    provider: dict[str, Any]
     prompt_id: Any
     passed: int = 0
     score: float = 0.0
     unasserted: int = 0
-    seen: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def name(self) -> str:
+        return storable(
+            as_text(self.provider.get("label") or self.provider.get("id")) or "provider"
+        )
 
 
 def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
-    runs: dict[int, _PromptRun] = {}
-    scores = dict.fromkeys(_OVERALL)
     document: dict[str, Any] = {}
-    tests: dict[str, bytes] = {}
+    return read_results(source, options, enumerate(_rows(source, document), 1), document, "result")
+
+
+def read_results(
+    source: Source,
+    options: IngestOptions,
+    rows: Iterable[tuple[int, Any]],
+    document: dict[str, Any],
+    unit: str,
+) -> Iterator[Batch]:
+    """`rows` has each result with its place in `unit`; `document` is complete after the last."""
+    runs: dict[int, _PromptRun] = {}
+    scores, tests = dict.fromkeys(OVERALL), Tests()
     with Collector(Keys(source.name, options, _ORIGINS)) as collector:
-        for number, (_, _, value) in enumerate(_rows(source, document), 1):
-            place = f"{source.name}, result {number:,}"
+        for number, value in rows:
+            place = f"{source.name}, {unit} {number:,}"
             row = record_at(value, place, "the result")
             index = as_count(row.get("promptIdx"))
             if index is None:
@@ -80,14 +93,12 @@ def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
                     "Export the results with a newer promptfoo.",
                 )
             if index not in runs:
-                info = RunInfo(source.name, FORMAT, place_unit="result")
-                provider = dig(row, "provider", "label") or dig(row, "provider", "id")
-                name = storable(as_text(provider) or "provider")
-                runs[index] = _PromptRun(
-                    LogRun(collector, info, options), name, row.get("promptId")
-                )
+                log = LogRun(collector, RunInfo(source.name, FORMAT, place_unit=unit), options)
+                provider = object_at(row, "provider")
+                runs[index] = _PromptRun(log, Items(tests), provider, row.get("promptId"))
             scores.update(dict.fromkeys(object_at(row, "namedScores")))
-            _add(runs[index], row, number, place, options, tests)
+            _add(runs[index], row, number, place, options)
+        check_version(source.name, FORMAT, dig(document, "results", "version"), _VERSION)
         if not runs:
             raise InputError(f"{source.name} holds no result.", "Run the evaluation again.")
         if options.scorer and options.scorer not in scores:
@@ -96,105 +107,64 @@ def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
                 suggestion(options.scorer, scores, "Scores"),
             )
         collector.finish()
-        scorer = options.scorer or "success"
-        dataset = _dataset(tests)
+        scorer, dataset = options.scorer or "success", tests.dataset()
         for index, part in _parts(runs).items():
             run = runs[index]
             run.log.info.part, run.log.info.dataset = part, dataset
             _describe(run, document, index, scorer)
             _reconcile(run, object_at(document, "results", "prompts", index, "metrics"), scorer)
-            yield from run.log.batches(source.stem, [name for name in scores if name != scorer])
+            renamed = run.items.renamed()
+            for batch in run.log.batches(source.stem, [name for name in scores if name != scorer]):
+                yield replace(batch, fields=batch.fields.with_columns(renamed))
 
 
-def _rows(source: Source, document: dict[str, Any]) -> Iterator[Element]:
-    """The result rows. What else the file holds is put into `document`."""
+def _rows(source: Source, document: dict[str, Any]) -> Iterator[Any]:
+    """The results. What else the file holds is put into `document`, laid out as an export."""
     with source.open_utf8() as stream:
-        walk = JsonWalk(stream, source.name, (_ROWS, *_BULK))
+        walk = JsonWalk(stream, source.name, (*_ROWS, *_BULK))
         is_bare = source.head(4096).lstrip().startswith(b"[")
         try:
             if not is_bare:
-                yield from (element for element in walk if element.path == _ROWS)
+                yield from (element.value for element in walk if element.path in _ROWS)
         except InputError:
             if "promptIdx" not in object_at(walk.rest):
                 raise
     if is_bare or "promptIdx" in object_at(walk.rest):
         with source.open_utf8() as stream:
-            yield from json_records(stream, source.name)
+            yield from (element.value for element in json_records(stream, source.name))
+    elif dig(walk.rest, "results") == []:
+        document["results"] = walk.rest
     else:
         document.update(object_at(walk.rest))
 
 
 def _add(
-    run: _PromptRun,
-    row: dict[str, Any],
-    number: int,
-    place: str,
-    options: IngestOptions,
-    tests: dict[str, bytes],
+    run: _PromptRun, row: dict[str, Any], number: int, place: str, options: IngestOptions
 ) -> None:
-    variables = object_at(row, "testCase", "vars") or object_at(row, "vars")
-    digest = _digest({k: v for k, v in variables.items() if not k.startswith("__")})
-    if row.get("repeatGroupId") is not None:
-        item = identifier(row["repeatGroupId"], place, "repeatGroupId")
-        repeat = as_count(row.get("repeatIndex", 0))
-    else:
-        # testIdx changes with each repeat, so the inputs are all that identifies a test.
-        item = digest.hex()
-        repeat = as_count(row.get("repeatIndex", run.seen[item]))
-        run.seen[item] += 1
-    if repeat is None:
-        raise InputError(f"{place}: repeatIndex is not a whole number from 0.", "Fix it.")
-    tests[item] = min(digest, tests.get(item, digest))
-    status, credit = _status(row, place, options)
+    item, repeat = run.items.identify(row, place)
+    status, credit, reason = results.grade_of(row, place, options)
     run.passed += row.get("success") is True
     run.score += as_number(row.get("score") or 0) or 0.0
-    run.unasserted += status == "unscored" and not _has_assertions(row)
-    extras = flattened("vars.", variables)
-    extras.update(flattened("testCase.metadata.", dig(row, "testCase", "metadata")))
-    extras.update(flattened("response.metadata.", dig(row, "response", "metadata")))
-    output = as_text(dig(row, "response", "output"))
-    texts = {"input": dig(row, "prompt", "raw"), "output": output, "error": row.get("error")}
-    outcome = Outcome(item, status, number, repeat, None, output, None, credit, extras)
-    run.log.add(outcome, texts, dig(row, "response", "logProbs"))
-
-
-def _status(row: dict[str, Any], place: str, options: IngestOptions) -> tuple[str, float | None]:
-    # `error` alone says nothing: it also holds the reason for a failed assertion.
-    if "failureReason" in row:
-        failed = as_count(row["failureReason"]) == _PROVIDER_ERROR
-    else:
-        failed = bool(row.get("error")) and not row.get("gradingResult")
-    if failed:
-        return "error", None
-    if not _has_assertions(row):
-        return "unscored", None
-    scorer = options.scorer or "success"
-    value = row.get(scorer) if scorer in _OVERALL else dig(row, "namedScores", scorer)
-    return graded(value, place, options)
-
-
-def _has_assertions(row: dict[str, Any]) -> bool:
-    if list_at(row, "testCase", "assert") or list_at(row, "gradingResult", "componentResults"):
-        return True
-    # An export may leave out the test and its grading, and only an assertion can fail.
-    stripped = not object_at(row, "testCase") and not object_at(row, "gradingResult")
-    return stripped or row.get("success") is False
-
-
-def _digest(value: Any) -> bytes:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).digest()[:8]
-
-
-def _dataset(tests: dict[str, bytes]) -> str:
-    """Test ids are positions, so only files with the same tests in the same places may pair."""
-    if all(item == digest.hex() for item, digest in tests.items()):
-        return FORMAT
-    return f"{FORMAT}-{_digest({item: d.hex() for item, d in tests.items()}).hex()[:8]}"
+    run.unasserted += status == "unscored" and not results.has_assertions(row)
+    output = results.text_at(row, "response", "output")
+    run.log.add(
+        Outcome(item, status, number, repeat, None, output, None, credit, results.extras_of(row)),
+        {
+            "input": results.text_at(row, "prompt", "raw"),
+            "output": output,
+            "error": row.get("error"),
+        },
+        dig(row, "response", "logProbs"),
+        question=results.variables_of(row),
+        reason=reason,
+        cut_off=results.cut_off_of(row),
+        measures=results.measures_of(row),
+    )
 
 
 def _parts(runs: dict[int, _PromptRun]) -> dict[int, str]:
     """The provider, and the prompt's number where a provider has several."""
-    names = {index: re.sub(r"[@\s]+", "_", runs[index].provider) for index in sorted(runs)}
+    names = {index: re.sub(r"[@\s]+", "_", runs[index].name) for index in sorted(runs)}
     totals, numbers, parts = Counter(names.values()), Counter[str](), {}
     for index, name in names.items():
         numbers[name] += 1
@@ -204,10 +174,12 @@ def _parts(runs: dict[int, _PromptRun]) -> dict[int, str]:
 
 def _describe(run: _PromptRun, document: Any, index: int, scorer: str) -> None:
     info = run.log.info
-    info.columns = {"repeatGroupId" if not run.seen else "testCase.vars": "item"}
+    info.columns = {run.items.key: "item"}
     info.columns |= {storable(scorer): "correct", "response.output": "prediction"}
     info.manifest = {
-        "model": run.provider,
+        "model": run.name,
+        "provider": run.provider.get("id"),
+        "generation": _provider_settings(run, document),
         "task": dig(document, "config", "description"),
         "run_id": document.get("evalId"),
         "created_at": utc_time(dig(document, "results", "timestamp")),
@@ -215,7 +187,20 @@ def _describe(run: _PromptRun, document: Any, index: int, scorer: str) -> None:
         "prompt_index": index,
         "prompt_id": run.prompt_id,
         "harness_version": dig(document, "metadata", "promptfooVersion"),
+        "tags": settings(dig(document, "config", "tags")),
     }
+    if run.items.key == "testIdx":
+        info.notes.append(
+            "Its tests have no vars, so they are known by their position. Only those with the same "
+            "assertions and the same filled-in prompt count as repeats."
+        )
+
+
+def _provider_settings(run: _PromptRun, document: Any) -> dict[str, Any]:
+    for provider in list_at(document, "config", "providers"):
+        if run.name == (dig(provider, "label") or dig(provider, "id")):
+            return settings(dig(provider, "config"))
+    return {}
 
 
 def _reconcile(run: _PromptRun, metrics: dict[str, Any], scorer: str) -> None:
@@ -227,7 +212,7 @@ def _reconcile(run: _PromptRun, metrics: dict[str, Any], scorer: str) -> None:
     tests = figure("testPassCount") + figure("testFailCount")
     tests += figure("testErrorCount") if "testErrorCount" in metrics else 0
     rules = []
-    if scorer not in _OVERALL:
+    if scorer not in OVERALL:
         name, recomputed = f"mean {scorer}", None
         weights = "namedScoreWeights" if "namedScoreWeights" in metrics else "namedScoresCount"
         total, count = figure("namedScores", scorer), figure(weights, scorer)
@@ -240,8 +225,12 @@ def _reconcile(run: _PromptRun, metrics: dict[str, Any], scorer: str) -> None:
             rules.append(f"scores {counted(statuses['error'], 'provider error')} as 0")
         if run.unasserted:
             rules.append(f"passes {counted(run.unasserted, 'test')} with no assertion")
-    if not metrics and scorer in _OVERALL:
-        # JSON Lines has no totals, but each row has promptfoo's own verdict.
+    if abstained := statuses["abstained"]:
+        rules.append(f"scores {counted(abstained, 'abstention')} as wrong")
+    if ungraded := run.log.tally.reasons["unscored", GRADER_FAILED]:
+        rules.append(f"holds {counted(ungraded, 'failure')} of a grader against the model")
+    if not metrics and scorer in OVERALL:
+        # JSON Lines and CSV have no totals, but each row has promptfoo's own verdict.
         name, total, count = f"{name} over its rows", recomputed or 0.0, 1
     elif tests > rows:
         rules.append(f"covers {tests:,.0f} results, of which the file holds {rows:,}")
