@@ -45,6 +45,7 @@ _MARKS = (
     Mark("inspect_ai.log", "eval.task eval.model eval.created"),
     Mark("inspect_ai.log", "id epoch messages output", under="samples"),
     Mark("inspect_ai.log", "sample_id value", under="reductions"),
+    Mark("inspect_ai.sets", "eval_set_id tasks"),
     Mark("promptfoo.log", "evalId results."),
     Mark("promptfoo.log", "promptIdx success", under="results"),
     Mark("promptfoo.log", "promptIdx success", under=""),
@@ -66,7 +67,7 @@ _NO_FLAGS = IngestOptions()
 _HEAD_SIZES = (1 << 16, 8 << 20)
 _TELLING_KEY = re.compile(
     rb'"(?:experiments|run_metadata|eval|epoch|reductions|messages|evalId|promptIdx|testCase'
-    rb"|gradingResult|doc_id|doc_hash|resps|filtered_resps|gen_args_0|n-shot|configs|alias"
+    rb"|gradingResult|doc_id|doc_hash|resps|filtered_resps|gen_args_0|n-shot|configs|alias|eval_set_id"
     rb'|config_general|train_trial_index|evaluation_id|custom_id|choices|token_logprobs|output)"\s*:'
 )
 _ARRAYS = (
@@ -76,7 +77,10 @@ _ARRAYS = (
     ("samples",),
     ("reductions", None, "samples"),
     ("results", "results"),
+    ("results",),
 )
+# Inspect's logs.json, whose keys are the names of logs.
+_LIST_OF_LOGS = re.compile(rb'\s*\{\s*"[^"]+\.(?:eval|json)"\s*:\s*\{.{0,2000}"task_id"', re.DOTALL)
 
 
 def reader_for(source: Source, options: IngestOptions = _NO_FLAGS) -> Reader | None:
@@ -137,6 +141,10 @@ def _format_by_content(source: Source) -> str | None:
             return "inspect_ai.log" if _is_inspect_archive(source, head) else None
         if head.startswith(b"PAR1"):
             return "lighteval.reader" if _is_lighteval_details(source) else None
+        if _LIST_OF_LOGS.match(head):
+            return "inspect_ai.sets"
+        if _is_promptfoo_table(head):
+            return "promptfoo.table"
         if not (head.lstrip().startswith((b"{", b"[")) and _TELLING_KEY.search(head)):
             return None
         module, undecided = _format_of_json(head)
@@ -156,6 +164,11 @@ def _is_lighteval_details(source: Source) -> bool:
         columns = set(pq.read_schema(whole).names)
         return any(columns.issuperset(names.split()) for names in _LIGHTEVAL_COLUMNS)
     return False
+
+
+def _is_promptfoo_table(head: bytes) -> bool:
+    telling = any(word in head for word in (b"Named Scores", b"[PASS]", b"[FAIL]", b"[ERROR]"))
+    return telling and bool(_module("promptfoo.table").separator_of(head.decode(errors="replace")))
 
 
 def _holds_replies(head: bytes) -> bool:
