@@ -32,7 +32,7 @@ def read_runs(path, **options):
         stored = [info.manifest, info.columns, info.notes, info.part, info.dataset]
         json.dumps(stored, allow_nan=False, ensure_ascii=False).encode()
         frames = {
-            name: pl.concat(getattr(batch, name) for batch in own)
+            name: pl.concat((getattr(batch, name) for batch in own), how="diagonal")
             for name in ("fields", "signals", "tags", "texts")
         }
         assert {frame.height for frame in frames.values() if frame.width} == {len(frames["fields"])}

@@ -141,7 +141,7 @@ def _staged(batches: Iterable[Batch], spool: Spool) -> list[StagedRun]:
         runs[batch.run].add(batch)
 
     behind(stage, iter(batches))
-    return list(runs.values())
+    return sorted(runs.values(), key=lambda run: run.info.is_suite)
 
 
 def _name(info: RunInfo, stem: str, stated: str | None, several_files: bool) -> str:

@@ -80,6 +80,8 @@ class RunInfo:
     judged: bool = False
     # The format divides its groups into splits by a hash, where they have none.
     hashed_splits: bool = False
+    # Its rows are those of other runs of the source, after which it is listed.
+    is_suite: bool = False
     place_unit: str = "line"
     # Strict JSON. The store shows model, mode, task, run_id, git_commit, git_dirty and
     # created_at as columns; other keys are kept as they are.

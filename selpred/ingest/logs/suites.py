@@ -12,7 +12,7 @@ import polars as pl
 from selpred.errors import counted, listing
 from selpred.ingest.logs.reconciliation import Tally, agree, reconcile
 from selpred.ingest.logs.runs import CUT_OFF, REASON, LogRun, name_notes
-from selpred.ingest.logs.values import as_number, storable
+from selpred.ingest.logs.values import as_number, dig, storable
 from selpred.ingest.records import Batch, RunInfo
 
 
@@ -21,6 +21,7 @@ class Suite:
 
     def __init__(self, info: RunInfo) -> None:
         self.info = info
+        info.is_suite = True
         self.tally = Tally()
         self.members: list[LogRun] = []
 
@@ -72,6 +73,8 @@ class Suite:
         shared = {k: v for k, v in manifests[0].items() if all(m.get(k) == v for m in manifests)}
         self.info.manifest = shared | self.info.manifest
         notes = [f"{counted(len(manifests), 'task')} as one run, with the tag task."]
+        if equal := sum(dig(m, "reconciliation", "verdict") == "equal" for m in manifests):
+            notes[0] += f" For {equal:,} of them, the accuracy is the same as the log's."
         scorers = dict.fromkeys(manifest.get("scorer") for manifest in manifests)
         if len(scorers) > 1:
             notes.append(f"Its tasks have different scores: {listing(filter(None, scorers))}.")

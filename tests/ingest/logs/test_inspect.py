@@ -247,7 +247,8 @@ def test_older_public_logs_give_their_own_accuracy(shared):
 def test_both_forms_of_a_log_agree_and_reconcile(shared, scorer):
     runs = [read_runs(p, scorer=scorer)[0] for p in (shared / "logs/inspect").glob("model_a.*")]
     first, second = (r.fields.hstack(r.signals).drop("place").sort("item", "repeat") for r in runs)
-    assert first.equals(second)
+    # The task was run once for each form, so only the times differ.
+    assert first.drop("latency_s").equals(second.drop("latency_s"))
     assert runs[0].notes == runs[1].notes
     assert runs[0].info.manifest["reconciliation"]["verdict"] == "explained"
 

@@ -120,7 +120,7 @@ def test_filters_stay_apart_and_a_missed_answer_abstains(samples, results, named
     strict, loose = read_runs(path)
     assert strict.info.part == ("my_task/strict" if named else "my_task/filter_1")
     assert strict.fields["status"].to_list() == ["abstained", "answered"]
-    assert "1 abstention ([invalid]) as wrong, which explains all" in strict.notes
+    assert "1 abstention as wrong, which explains all" in strict.notes
     assert "the same as the log's exact_match,loose" in loose.notes
     assert read_runs(path, grade="[invalid]=0")[0].fields["correct"].to_list() == [0, 1]
 
@@ -191,3 +191,103 @@ def test_another_document_under_the_same_id_is_never_paired(store, samples):
     store.ingest(samples([row(0, [-1, -2], acc=1.0)]), run="first")
     with pytest.raises(InputError, match="doc_hash:other"):
         store.ingest(samples([row(0, [-1, -2], acc=1.0, doc_hash="other")]), run="second")
+
+
+def test_nested_groups_are_runs_that_reconcile_pooled_or_by_subgroup(samples, tmp_path):
+    scores = {"a": [1], "b": [0, 0, 1], "c": [1, 1]}
+    for task, own in scores.items():
+        samples([row(n, [s - 2, -1.5], acc=s) for n, s in enumerate(own)], task)
+    document = {
+        "results": {"top": {"acc,none": 0.75}, "stem": {"acc,none": 0.5}},
+        "group_subtasks": {"top": ["stem", "c"], "stem": ["a", "b"], "c": [], "loop": ["loop"]},
+        "n-shot": {},
+    }
+    runs = {r.info.part: r for r in read_runs(written(tmp_path / f"x_{TIME}.json", document))}
+    assert runs.keys() == {"a", "b", "c", "stem", "top"}
+    assert runs["stem"].info.manifest["reconciliation"]["verdict"] == "equal"
+    assert "as --macro subgroup does, which explains all" in runs["top"].notes
+    assert runs["top"].tags["task", "subgroup"].unique().sort("task").rows() == [
+        *(("a", "stem"), ("b", "stem"), ("c", None))
+    ]
+
+
+def test_a_group_keeps_filters_apart_and_names_the_tasks_that_it_lacks(samples, tmp_path):
+    for task in "ab":
+        samples([row(0, ["4"], exact_match=n, filter=f) for n, f in enumerate("xy")], task)
+    document = {"results": {}, "group_subtasks": {"all": ["a", "b", "c"]}, "n-shot": {}}
+    runs = read_runs(written(tmp_path / f"results_{TIME}.json", document))
+    groups = {run.info.part: run for run in runs if run.info.is_suite}
+    assert {part: run.fields["correct"].to_list() for part, run in groups.items()} == {
+        "all/x": [0, 0],
+        "all/y": [1, 1],
+    }
+    assert "lacks the samples of some of its tasks: c" in groups["all/x"].notes
+
+
+def test_a_rounding_error_above_one_is_full_credit_and_partial_credit_keeps_its_signal(samples):
+    credits = [1.0000000000000002, 0.5, 0.5, 0]
+    (run,) = read_runs(samples([row(n, [-1, -2], acc=c) for n, c in enumerate(credits)]))
+    assert run.fields["correct"].to_list() == [1, 0.5, 0.5, 0]
+    assert "confidence" in run.signals
+
+
+def test_samples_vote_by_the_tasks_own_filter(samples, tmp_path):
+    texts = ["= 7, not 8", "= 7 or 9", "= 8 or 7", "= 7"]
+    samples([row(0, ["7"], exact_match=1.0) | {"resps": [texts]}])
+    steps = [
+        {"function": "take_first_k", "k": 3},
+        {"function": "regex", "regex_pattern": r"= (\d)"},
+    ]
+    configs = {"my_task": {"filter_list": [{"name": "none", "filter": steps}]}}
+    document = {"results": {}, "configs": configs, "n-shot": {}}
+    (run,) = read_runs(written(tmp_path / f"results_{TIME}.json", document))
+    assert run.signals["consistency_agreement"].item() == 0.5
+
+
+def test_settings_are_kept_and_secrets_are_not(samples, tmp_path):
+    samples([row(0, [-1, -2], acc=1.0)])
+    config = {"model_args": "pretrained=org/m,api_key=abc", "gen_kwargs": {"temperature": 0.7}}
+    document = {"results": {}, "n-shot": {}, "config": config}
+    (run,) = read_runs(written(tmp_path / f"results_{TIME}.json", document))
+    assert run.info.manifest["model_args"] == {"pretrained": "org/m"}
+    assert run.info.manifest["generation"] == {"temperature": 0.7}
+
+
+def lmms_row(doc_id, answer, **metrics):
+    counts = [{"input_tokens": 9, "output_tokens": 1}]
+    own = {"doc_id": doc_id, "target": "A", "filtered_resps": answer, "token_counts": counts}
+    return own | {"input": f"{PRIVATE} {doc_id}", **metrics}
+
+
+def test_lmms_eval_gives_scores_in_objects_tokens_and_percentages(tmp_path):
+    answers = [("A", 1.0), ("B", 0.0), ("", 0.0), ("A", 1.0)]
+    rows = [
+        lmms_row(n, answer, average={"score": score, "category": "maps"})
+        for n, (answer, score) in enumerate(answers)
+    ]
+    written(tmp_path / "20260806_102223_samples_mm_star.jsonl", rows)
+    totals = {"results": {"mm_star": {"average,none": 50}}, "n-shot": {}, "date": "20260806_102223"}
+    (run,) = read_runs(written(tmp_path / "20260806_102223_results.json", totals))
+    assert (run.info.format, run.info.dataset) == ("lmms-eval", "mm_star")
+    assert run.fields["prediction", "correct"].rows() == [
+        ("A", 1),
+        ("B", 0),
+        (None, None),
+        ("A", 1),
+    ]
+    assert run.tags.row(2, named=True) == {"category": "maps", "reason": "no_response"}
+    assert run.signals.row(0, named=True) == {"input_tokens": 9, "output_tokens": 1}
+    assert "gives a percentage, which explains all" in run.notes
+    assert run.info.manifest["created_at"] == "2026-08-06T10:22:23"
+    assert PRIVATE not in everything_in(run)
+
+
+def test_lmms_eval_rows_may_each_have_their_own_metric_or_one_likelihood(tmp_path):
+    rows = [
+        lmms_row(0, "no", seeing={"score": 0}),
+        lmms_row(1, ["-0.1", "True"], sums={"score": 1}),
+    ]
+    (run,) = read_runs(written(tmp_path / "mme.jsonl", rows))
+    assert run.fields["prediction", "correct"].rows() == [("no", 0), (None, 1)]
+    refused = sum(is_refused(written(tmp_path / "d.jsonl", damaged(rows, n))) for n in range(60))
+    assert refused > 5

@@ -1,3 +1,4 @@
+import csv
 import math
 
 import pytest
@@ -14,7 +15,7 @@ from log_fixtures import (
     written,
 )
 
-from selpred.errors import UsageError
+from selpred.errors import InputError, UsageError
 
 MEANINGS = {
     "pass": ("answered", 1),
@@ -140,3 +141,110 @@ def test_map_reaches_a_log_through_the_store(store, tmp_path):
     assert store.sql("SELECT DISTINCT group_id FROM outcomes").frame.item() == "law"
     with pytest.raises(UsageError, match="--map truth does not apply"):
         store.ingest(path, map="truth=subject")
+
+
+def test_a_graders_failure_voids_only_the_scores_that_rest_on_it(tmp_path):
+    failed = {"pass": False, "assertion": {"metric": "tone"}, "metadata": {"graderError": True}}
+    grading = {"componentResults": [{"componentResults": [failed]}]}
+    row = result(0, "fail", gradingResult=grading, namedScores={"tone": 0, "soft": 0.25})
+    path = written(tmp_path / "r.jsonl", [row])
+    credits = [
+        read_runs(path, scorer=s)[0].fields["correct"][0] for s in ("success", "tone", "soft")
+    ]
+    assert credits == [None, None, 0.25]
+
+
+@pytest.mark.parametrize(
+    ("kind", "response", "status", "tags"),
+    [
+        ("fail", {"output": "No.", "isRefusal": True}, "abstained", {"reason": "refusal"}),
+        ("pass", {"output": "No.", "isRefusal": True}, "answered", {"reason": "refusal"}),
+        ("fail", {"output": ""}, "abstained", {"reason": "no_response"}),
+        ("fail", {"output": "So", "finishReason": "length"}, "answered", {"cut_off": "max_tokens"}),
+        ("fail", {"output": "[output stripped]"}, "answered", {}),
+    ],
+)
+def test_refusals_and_cut_off_replies_are_tagged(tmp_path, kind, response, status, tags):
+    (run,) = read_runs(written(tmp_path / "r.jsonl", [result(0, kind, response=response)]))
+    assert run.fields["status"].item() == status
+    assert run.tags.row(0, named=True) == {"subject": "law", **tags}
+
+
+def test_a_cost_that_the_provider_did_not_give_is_not_zero(tmp_path):
+    response = {"output": "A", "tokenUsage": {"prompt": 7}}
+    rows = [result(0, response=response, cost=0, latencyMs=250)]
+    (run,) = read_runs(written(tmp_path / "r.jsonl", rows))
+    assert run.signals.row(0, named=True) == {"input_tokens": 7, "latency_s": 0.25}
+
+
+def test_without_vars_the_filled_in_prompt_tells_repeats_in_any_order(tmp_path):
+    rows = [
+        {"promptIdx": p, "testIdx": n, "success": True, "prompt": {"raw": f"{p} {n // 2}"}}
+        for p, order in enumerate([(0, 1, 2, 3), (3, 1, 2, 0)])
+        for n in order
+    ]
+    for run in read_runs(written(tmp_path / "r.jsonl", rows)):
+        assert sorted(run.fields["item", "repeat"].rows()) == [
+            (item, repeat) for item in ("test-0", "test-2") for repeat in (0, 1)
+        ]
+
+
+def test_a_newer_layout_is_refused(tmp_path):
+    with pytest.raises(InputError, match="versions up to 3"):
+        read_runs(written(tmp_path / "r.json", {"version": 9, "results": [result(0)]}))
+
+
+OWN_COLUMNS = ["Status", "Score", "Named Scores", "Metric: soft", "Grader Reason", "Comment"]
+TABLES = {
+    "columns": [
+        ["Description", "q", "[a:1] Say {{q}}", *OWN_COLUMNS],
+        ["one", "'=1,\n2", "A", "PASS", "0.75", '{"soft":0.25}', "0.25", "All passed", ""],
+        ["two", "b", "B", "FAIL", "0.00", '{"soft":0}', "0.00", "Expected A", ""],
+        ["three", "c", "", "ERROR", "0.00", "", "", "", ""],
+        ["four", "d", "A", "PASS", "1.00", "", "", "No assertions", ""],
+        ["five", "e", "A", "FAIL", "0.00", '{"soft":0}', "0.00", "API error: 429", ""],
+    ],
+    "cells": [
+        ["q", "[a:1] Say {{q}}"],
+        ["=1,\n2", "[PASS] (0.75, soft: 0.25)\n\nA\n\nPass Reason: All passed"],
+        ["b", "[FAIL] (0.00, soft: 0.00)\n\nExpected A\n---\nB\n\nFail Reason: Expected A"],
+        ["c", "[ERROR] (0.00)\n\nTimed out"],
+        ["d", "[PASS] (1.00)\n\nA\n\nPass Reason: No assertions"],
+        ["e", "[FAIL] (0.00, soft: 0.00)\n\nA\n\nFail Reason: API error: 429"],
+    ],
+}
+
+
+def csv_of(path, rows, delimiter=",", encoding="utf-8"):
+    with path.open("w", newline="", encoding=encoding) as file:
+        csv.writer(file, delimiter=delimiter).writerows(rows)
+    return path
+
+
+@pytest.mark.parametrize("layout", TABLES)
+@pytest.mark.parametrize("saved", [(",", "utf-8"), (";", "utf-8-sig"), ("\t", "utf-16")])
+def test_either_csv_gives_the_outcomes_and_items_of_the_json(tmp_path, layout, saved):
+    path = csv_of(tmp_path / "r.csv", TABLES[layout], *saved)
+    (run,) = read_runs(path)
+    assert run.info.part == "a:1"
+    assert run.fields["status", "prediction", "correct"].rows() == [
+        *(("answered", "A", 1), ("answered", "B", 0), ("error", None, None)),
+        *[("unscored", "A", None)] * 2,
+    ]
+    firsts = [read_runs(path, scorer=name)[0].fields["correct"][0] for name in ("score", "soft")]
+    assert firsts == [0.75, 0.25]
+    row = {"promptIdx": 0, "success": True, "vars": {"q": "=1,\n2"}}
+    (same,) = read_runs(written(tmp_path / "r.jsonl", [row]))
+    assert same.fields["item", "question"].row(0) == run.fields["item", "question"].row(0)
+
+
+@pytest.mark.parametrize("layout", TABLES)
+def test_a_damaged_csv_gives_our_error_and_no_other(tmp_path, layout):
+    path = csv_of(tmp_path / "r.csv", TABLES[layout])
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-10])
+    with pytest.raises(InputError, match=r"r\.csv, line"):
+        read_runs(path)
+    for seed in range(60):
+        path.write_bytes(garbled(whole, seed))
+        is_refused(path)

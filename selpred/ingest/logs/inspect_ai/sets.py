@@ -87,9 +87,9 @@ def _members(index: Source) -> list[_Member]:
     if index.path is None:
         return []
     set_id = None
-    if index.path.name not in _INDEXES[1:]:
-        with index.open_utf8() as stream:
-            set_id = dig(read_json(stream, index.name), "eval_set_id")
+    if (stated := index.path.with_name(_INDEXES[0])).is_file():
+        with Source(stated).open_utf8() as stream:
+            set_id = dig(read_json(stream, str(stated)), "eval_set_id")
     members = []
     for path in sorted(index.path.parent.iterdir()):
         is_log = path.name.removesuffix(".gz").endswith((".eval", ".json")) and path.is_file()

@@ -66,9 +66,12 @@ def _read_results(source: Source, collector: Collector, options: IngestOptions) 
     suites = list(groups.groups_of(source.name, results, runs))
     for run in runs:
         batches = run.log.batches(source.stem, _other_metrics(run))
-        for group in suites:
-            if run in group.runs:
-                batches = group.suite.including(run.log, batches, group.tags(run))
+        own = [group for group in suites if run in group.runs]
+        if own and run.log.info.manifest["reconciliation"]["verdict"] == "equal":
+            # The group counts these, or MMLU alone would print 57.
+            run.log.info.notes.pop()
+        for group in own:
+            batches = group.suite.including(run.log, batches, group.tags(run))
         yield from batches
     for group in suites:
         groups.finish(group, results, options.run or source.stem)
