@@ -50,6 +50,25 @@ CREATE TABLE _selpred.edited_keys (
     key VARCHAR NOT NULL
 );
 
+-- The stored runs that each saved result read. A saved query has one row, with no run, since it
+-- may have read any. stale is set when the run's truths change, or the run is replaced.
+CREATE TABLE _selpred.result_runs (
+    result_id VARCHAR NOT NULL,
+    run VARCHAR,
+    stale BOOLEAN NOT NULL
+);
+
+INSERT INTO _selpred.result_runs
+SELECT DISTINCT result_id, run, coalesce(ingested_at > saved_at, false)
+FROM (
+    SELECT result_id, saved_at, unnest(
+        CASE WHEN verb = 'sql' THEN [NULL::VARCHAR]
+        ELSE coalesce(json_keys(counts, '$.runs'), []) END
+    ) AS run
+    FROM _selpred.results
+)
+LEFT JOIN _selpred.runs ON name = run;
+
 -- Runs imported at version 4 had digests of another kind, which never matched these.
 DELETE FROM _selpred.id_digests;
 INSERT INTO _selpred.id_digests

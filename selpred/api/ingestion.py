@@ -16,21 +16,21 @@ if TYPE_CHECKING:
     from selpred.result import Findings
     from selpred.store.connection import Connection
 
-KINDS = ("outcomes", "labels", "tags")
+KINDS = ("outcomes", "truth", "labels", "tags")
 
 
 class Ingestion(StoreBase):
     def ingest(
         self,
         *sources: object,
-        kind: Literal["outcomes", "labels", "tags"] = "outcomes",
+        kind: Literal["outcomes", "truth", "labels", "tags"] = "outcomes",
         dry_run: bool = False,
         replace: bool = False,
         append: bool = False,
         output: FilePath | None = None,
         **reading: Unpack[ReadOptions],
     ) -> Result:
-        """Import runs, or labels or tags for them: all of the sources, or on any error none.
+        """Import runs, or truths, labels or tags for them: all sources, or on any error none.
 
         A source is a file, a folder, an export, "-" for standard input, a polars, pandas or Arrow
         table, or a numpy array. The other keywords are the flags of `selpred ingest`, such as
@@ -63,6 +63,8 @@ class Ingestion(StoreBase):
                 findings = transfer.take_back(self.path, given, replace=replace, dry_run=dry_run)
             elif kind == "tags":
                 findings = self._ingest_tags(given, options, dry_run)
+            elif kind == "truth":
+                findings = self._ingest_truths(given, options, dry_run)
             elif kind == "labels":
                 findings = self._ingest_labels(given, options, dry_run)
             else:
@@ -100,6 +102,17 @@ class Ingestion(StoreBase):
             return pipeline.load(
                 connection, prepared, replace=replace, append=append, dry_run=dry_run
             )
+
+    def _ingest_truths(
+        self, sources: list[object], options: IngestOptions, dry_run: bool
+    ) -> Findings:
+        from selpred.ingest.load import late_truths, truth_files
+        from selpred.store import access
+
+        access.require(self.path)
+        files = truth_files.read_truths(sources, options)
+        with self._opened(dry_run) as connection:
+            return late_truths.load_truths(connection, files, options, dry_run=dry_run)
 
     def _ingest_labels(
         self, sources: list[object], options: IngestOptions, dry_run: bool

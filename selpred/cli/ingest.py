@@ -17,14 +17,14 @@ from selpred.cli.reading_options import reading_options, take_reading
 @reading_options
 @click.option(
     "--kind",
-    type=click.Choice(["outcomes", "labels", "tags"]),
+    type=click.Choice(["outcomes", "truth", "labels", "tags"]),
     default="outcomes",
-    help="What the files hold: runs (the default), human labels for a judged --run, or tags for "
-    "stored items.",
+    help="What the files hold: runs (the default); late or corrected truths or grades for a --run "
+    "or a --dataset; human labels for a judged --run; or tags for stored items.",
 )
 @click.option("--dry-run", is_flag=True, help="Make every check, and write nothing.")
 @click.option("--replace", is_flag=True, help="Overwrite a run of that name with other content.")
-@click.option("--append", is_flag=True, help="Add the new rows to a run of that name.")
+@click.option("--append", is_flag=True, help="Add new rows and truths to a run of that name.")
 @output_options
 @store_option
 def command(files: tuple[str, ...], **keywords: Any) -> None:
@@ -42,6 +42,7 @@ def command(files: tuple[str, ...], **keywords: Any) -> None:
       selpred ingest draws.csv --map draw=predicted --map truth=observed
       selpred ingest human.csv --kind labels --run judge
       selpred ingest today.csv --run live --append
+      selpred ingest answer_key.csv --kind truth --dataset mmlu
       selpred ingest cohorts.json --kind tags
     """
     reading = take_reading(keywords)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
 
+from selpred.errors import SelpredError, quoted, suggestion
 from selpred.model import Run
 from selpred.store import labels
 from selpred.store.connection import Connection
@@ -26,6 +28,28 @@ def all_runs(connection: Connection) -> list[Run]:
 def find_run(connection: Connection, name: str) -> Run | None:
     rows = connection.rows(f"{_RUNS} WHERE r.name = ?", [name])
     return Run(*rows[0]) if rows else None
+
+
+def statuses(connection: Connection, run: Run) -> dict[str, int]:
+    sql = "SELECT status::VARCHAR, count(*) FROM _selpred.outcomes WHERE run_id = ? GROUP BY 1"
+    return dict(connection.rows(sql, [run.run_id]))
+
+
+def matching(pattern: str, names: Collection[str]) -> list[str]:
+    """The run of that name, else those that the glob matches."""
+    return [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
+
+
+def named(runs: Sequence[Run], patterns: Sequence[str]) -> list[Run]:
+    """Those of `runs` that names or globs match. Each must match at least one."""
+    names = dict.fromkeys(run.name for run in runs)
+    chosen: set[str] = set()
+    for pattern in patterns:
+        if not (matched := matching(pattern, names)):
+            hint = suggestion(pattern, names, "Runs")
+            raise SelpredError(f"there is no run {quoted(pattern)}.", hint)
+        chosen.update(matched)
+    return [run for run in runs if run.name in chosen]
 
 
 def among(run_ids: Sequence[int]) -> str:

@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +45,11 @@ def literal(text: str) -> str:
 def identifier(name: str) -> str:
     """`name` as a quoted SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
+
+
+def now() -> datetime:
+    """The time as the store keeps it: in UTC, without a zone."""
+    return datetime.now(UTC).replace(tzinfo=None)
 
 
 class Connection:
@@ -107,12 +113,12 @@ class Connection:
         with self._translating():
             return self._duckdb.sql(sql, params=parameters).to_arrow_table()
 
-    def table_of_long_query(self, sql: str) -> pa.Table:
+    def table_of_long_query(self, sql: str, parameters: Parameters | None = None) -> pa.Table:
         """`table`, from another thread: DuckDB sees no Ctrl-C while this one works on a query."""
         from concurrent.futures import ThreadPoolExecutor, wait
 
         with ThreadPoolExecutor(1) as worker:
-            running = worker.submit(self.table, sql)
+            running = worker.submit(self.table, sql, parameters)
             try:
                 # In steps, since a signal that another thread takes does not end a wait.
                 while not wait([running], timeout=0.1).done:
@@ -132,6 +138,11 @@ class Connection:
         """The (type, text) of each statement in `sql`, without running any."""
         with self._translating():
             return [(s.type.name, s.query) for s in self._duckdb.extract_statements(sql)]
+
+    def parameters(self, sql: str) -> set[str]:
+        """The names of the parameters in `sql`. Those written as ? go by their numbers."""
+        with self._translating():
+            return {n for s in self._duckdb.extract_statements(sql) for n in s.named_parameters}
 
     @contextmanager
     def registered(self, name: str, data: pa.Table | pa.RecordBatchReader) -> Iterator[None]:

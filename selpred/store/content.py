@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from selpred.store import catalog
 from selpred.store.connection import Connection
+from selpred.store.truths import SCORES
 
 
 class Part(NamedTuple):
@@ -29,6 +30,16 @@ class Part(NamedTuple):
 
 _ANSWER = ("prediction", "prediction_value", "truth_value", "loss", "time")
 OUTCOMES = Part("outcomes", "{0}.outcomes", (*_ANSWER, "status::VARCHAR", "truth", "correct"))
+# As they were before any truth or grade that came later.
+FIRST_OUTCOMES = OUTCOMES._replace(
+    source="(SELECT * REPLACE ("
+    + ", ".join(
+        f"if(old_status IS NULL, {name}{'::VARCHAR' * (name == 'status')}, old_{name}) AS {name}"
+        for name in SCORES
+    )
+    + ") FROM {0}.outcomes LEFT JOIN (SELECT DISTINCT ON (run_id, row_index) * "
+    "FROM {0}.truth_changes ORDER BY changed_at) USING (run_id, row_index))"
+)
 # The rest of a judge's outcome follows from the labels, which its file need not hold.
 JUDGED_OUTCOMES = Part("outcomes", "{0}.outcomes", (*_ANSWER, "status::VARCHAR = 'error'"))
 _QUANTILES = ("quantile_levels", "quantiles")

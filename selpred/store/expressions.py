@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,7 @@ _TESTS_NULLS = {
 }
 _NOT_PER_ROW = {"SUBQUERY", "WINDOW", "STAR", "PARAMETER", "POSITIONAL_REFERENCE"}
 _UNREPEATABLE = {"random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval", "now", "today"}
+_TEXT = re.compile('"(VARCHAR|STRING)"')
 _BARE_SELECT = {"type", "cte_map", "select_list", "from_table", "aggregate_handling"}
 
 
@@ -31,6 +33,8 @@ class Expression:
     columns: tuple[str, ...]
     # Those whose nulls it would turn into a number, without having said what they mean.
     hides_nulls_of: tuple[str, ...]
+    # Those that stand beside 'text', as in a comparison.
+    textual: frozenset[str] = frozenset()
 
     @property
     def sql(self) -> str:
@@ -43,6 +47,7 @@ class _Survey:
     columns: dict[str, None] = field(default_factory=dict)
     hidden: set[str] = field(default_factory=set)
     tested: set[str] = field(default_factory=set)
+    textual: set[str] = field(default_factory=set)
     faults: list[str] = field(default_factory=list)
 
     def visit(self, node: Any, *, hidden: bool = False, tested: bool = False) -> None:
@@ -66,8 +71,17 @@ class _Survey:
             filled = node.get("type") == "OPERATOR_COALESCE"
             hidden = (hidden and not filled) or function in _HIDES_NULLS
             tested = tested or str(node.get("type")) in _TESTS_NULLS
+            self._note_text(node)
             for key, child in node.items():
                 self.visit(child, hidden=hidden or key == "when_expr", tested=tested)
+
+    def _note_text(self, node: dict[str, Any]) -> None:
+        parts = [
+            one for part in node.values() for one in (part if isinstance(part, list) else [part])
+        ]
+        operands = [part.get("expression", part) for part in parts if isinstance(part, dict)]
+        if any(o.get("class") == "CONSTANT" and _TEXT.search(json.dumps(o)) for o in operands):
+            self.textual.update(o["column_names"][0] for o in operands if "column_names" in o)
 
     def _read(self, parts: list[str], *, hidden: bool, tested: bool) -> None:
         name = ".".join(parts)
@@ -100,7 +114,7 @@ def parse(connection: Connection, text: str, role: str) -> Expression:
             "Write it in SQL, with 'single quotes' round text and \"double quotes\" round names.",
         )
     hides = tuple(name for name in survey.columns if name in survey.hidden - survey.tested)
-    return Expression(text, tuple(survey.columns), hides)
+    return Expression(text, tuple(survey.columns), hides, frozenset(survey.textual))
 
 
 def _is_one_expression(statements: list[dict[str, Any]]) -> bool:

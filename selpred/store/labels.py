@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from selpred.model import Run
-from selpred.store import resources
+from selpred.store import resources, saved
 from selpred.store.connection import Connection
 
 if TYPE_CHECKING:
@@ -59,6 +59,9 @@ def add(connection: Connection, answers: Answers, new: pl.DataFrame) -> None:
             "SELECT $dataset_id AS dataset_id, $name AS answers, * FROM _new_labels",
             answers._asdict(),
         )
+    if new.height:
+        sql = f"SELECT name FROM _selpred.judged_runs JOIN _selpred.runs USING (run_id) WHERE {_OF}"
+        saved.mark_stale(connection, [name for (name,) in connection.rows(sql, answers._asdict())])
 
 
 def resolve(connection: Connection, answers: Answers) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from selpred.errors import InputError, counted, quoted
 from selpred.model import ADDED, REPLACED, UNCHANGED
-from selpred.store import catalog, content, derived, items, labels
+from selpred.store import catalog, content, derived, items, labels, metadata, resources, saved
 from selpred.store.connection import Connection, identifier
 
 # An item of shared answers whose text differs among its judges, or from a replaced judge's.
@@ -20,7 +20,9 @@ SELECT dataset_id, answers, item, repeat, answer_digest
 FROM _selpred.judged_answers JOIN _selpred.verdicts USING (run_id, row_index)
 """
 # The tables whose rows are the same wherever this key is.
-_KEYED = {"results": "result_id", "result_rows": "result_id", "reads": "read_id"}
+_KEYED = dict.fromkeys(("results", "result_rows", "result_runs"), "result_id") | {
+    "reads": "read_id"
+}
 _HANDLED = {"datasets", "items", "item_tags", "definitions"}
 
 
@@ -51,6 +53,8 @@ class Merge:
         )
         for run in replaced:
             catalog.delete_run(self.connection, run)
+        saved.mark_stale(self.connection, [run.name for run in replaced])
+        self._merge_records([n for n, action in merged.actions.items() if action == UNCHANGED])
         self._number([name for name, action in merged.actions.items() if action != UNCHANGED])
         for table, columns in catalog.stored_columns(self.connection, self.database).items():
             if table not in _HANDLED:
@@ -89,6 +93,29 @@ class Merge:
                     "Pass --replace to overwrite it, or import into another store.",
                 )
         return actions
+
+    def _merge_records(self, names: list[str]) -> None:
+        """Of runs whose rows both stores have: the metadata and past truths that this one lacks."""
+        pairs = self.connection.rows(
+            f"SELECT name, new.run_id, old.run_id FROM {self.database}._selpred.runs AS new "
+            "JOIN _selpred.runs AS old USING (name) WHERE name IN ?::VARCHAR[]",
+            [names],
+        )
+        theirs, ours = (metadata.of_runs(self.connection, d) for d in (self.database, "store"))
+        for name, new_id, old_id in pairs:
+            new, old = theirs[new_id], ours[old_id]
+            differing = {k for k in new.edited if new.values.get(k) != old.values.get(k)}
+            for key in () if self.replace else sorted(differing & old.edited):
+                raise InputError(
+                    f"{self.source}: {quoted(key)} of the run {quoted(name)} was set to "
+                    f"{quoted(old.values.get(key))} here and {quoted(new.values.get(key))} there.",
+                    "Pass --replace to take the export's.",
+                )
+            metadata.update(self.connection, old_id, old.lacking(new.values))
+            metadata.edit(self.connection, old_id, {k: new.values.get(k) for k in differing})
+        if self.connection.value(f"SELECT 1 FROM {self.database}._selpred.truth_changes LIMIT 1"):
+            query = resources.query("merge_truth_changes").format(database=self.database)
+            self.connection.execute(query, {"names": names})
 
     def _number(self, copied: list[str]) -> None:
         """Give the incoming datasets, and the runs to be copied, their ids in this store."""

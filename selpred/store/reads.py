@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from selpred.errors import StoreError
 from selpred.store import resources, sharing
-from selpred.store.connection import Connection
+from selpred.store.connection import Connection, now
 
 _KEYS = {"read_id", "time", "verb", "runs", "filters"}
 
@@ -31,7 +30,7 @@ def record(
         return
     entry = {
         "read_id": os.urandom(16).hex(),
-        "time": datetime.now(UTC).replace(tzinfo=None).isoformat(),
+        "time": now().isoformat(),
         "verb": verb,
         "runs": list(runs),
         "filters": dict(filters),

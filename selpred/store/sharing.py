@@ -7,11 +7,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from datetime import timedelta
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from selpred.errors import UsageError, listing, quoted
+from selpred.store.connection import now
 
 # How long to wait for a holder that is not selpred, such as a notebook.
 WAIT_SECONDS = 5.0
@@ -30,6 +31,8 @@ class Terms:
     log_reads: bool = True
     # For the result.
     notes: list[str] = field(default_factory=list)
+    # When the call began.
+    since: datetime = field(default_factory=now)
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -53,7 +56,7 @@ def sharing(
     """
     outer = _TERMS.get() or Terms(f"selpred {verb}")
     seconds = outer.wait if wait is None else _seconds(wait)
-    inner = Terms(outer.who, seconds, outer.log_reads and not no_read_log, outer.notes)
+    inner = replace(outer, wait=seconds, log_reads=outer.log_reads and not no_read_log)
     token = _TERMS.set(inner)
     try:
         yield inner.notes

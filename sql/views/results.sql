@@ -1,4 +1,5 @@
 -- One row per row of a result kept with --save. content holds the whole row, whatever the verb.
+-- stale is true once a run that the row rests on has got other truths or grades, or was replaced.
 -- Example: SELECT saved_at, run, estimate FROM results WHERE metric = 'augrc' ORDER BY saved_at;
 CREATE OR REPLACE VIEW main.results AS
 SELECT
@@ -28,6 +29,15 @@ SELECT
     w.content,
     r.counts,
     r.assumptions,
-    r.provenance
+    r.provenance,
+    CASE
+        WHEN s.runs IS NULL THEN false
+        -- These verbs estimate each run on its own.
+        WHEN r.verb IN ('evaluate', 'curve') THEN list_contains(s.runs, w.content ->> 'run')
+        ELSE true
+    END AS stale
 FROM _selpred.results AS r
-JOIN _selpred.result_rows AS w USING (result_id);
+JOIN _selpred.result_rows AS w USING (result_id)
+LEFT JOIN (
+    SELECT result_id, list(run) AS runs FROM _selpred.result_runs WHERE stale GROUP BY result_id
+) AS s USING (result_id);

@@ -9,12 +9,13 @@ import polars as pl
 
 from selpred.errors import InputError, counted, quoted
 from selpred.ingest import limits
-from selpred.ingest.load import diff
+from selpred.ingest.load import continuity, diff
 from selpred.ingest.load.staging import LongTable, StagedRun
 from selpred.ingest.load.streams import relation
 from selpred.ingest.records import FIELDS
 from selpred.model import Run
-from selpred.store import labels, resources
+from selpred.notes import Note
+from selpred.store import labels, resources, truths
 from selpred.store.connection import Connection
 
 
@@ -25,6 +26,9 @@ class Continuation(StagedRun):
         vars(self).update(vars(run))
         self.stored, self.added = stored, run.rows - pairs.height
         self._whole, self._held = run, held
+        # The stored rows that it gives a truth or a grade, as `truths.change` takes them.
+        self.fills = pl.DataFrame()
+        self.warnings: list[Note] = []
         # Where in the stored run each staged row is, or will be.
         positions = np.full(run.rows, -1, np.int32)
         positions[pairs["new_row"].to_numpy()] = pairs["old_row"].to_numpy()
@@ -75,14 +79,53 @@ def continuation(
     schema = {"row_index": pl.Int32} | {name: FIELDS[name] for name in ("item", "repeat", "time")}
     with relation(connection, "_staged", schema, run.outcomes()):
         pairs = connection.frame(matching, {"run_id": stored.run_id})
-    if conflict := pairs.height and diff.first_conflict(connection, stored, run, pairs):
+    rescored = None
+    conflict = diff.first_conflict(connection, stored, run, pairs) if pairs.height else None
+    if conflict and not run.info.judged:
+        rescored = diff.rescored_pairs(connection, stored, run, pairs)
+        conflict = diff.first_conflict(connection, stored, run, pairs, rescored)
+    mixed = continuity.is_first_log(connection, stored)
+    # Today's reader of a log may differ from the first in anything but a row's id.
+    if conflict and not mixed:
         raise _conflict(run, *conflict)
     held = connection.value(
         f"SELECT count(*) FROM _selpred.outcomes WHERE run_id = {stored.run_id}"
     )
     if held + run.rows - pairs.height > limits.MAX_ROWS_PER_RUN:
         raise _misfit(run, f"would pass {counted(limits.MAX_ROWS_PER_RUN, 'row')}, the limit")
-    return Continuation(run, stored, pairs, held)
+    rest = Continuation(run, stored, pairs, held)
+    if mixed and (conflict or rest.added):
+        rest.warnings.append(_mixed_note(run, conflict[1] if conflict else None))
+    if rescored is not None:
+        rest.fills = _fills(stored, run, rescored.filter(~pl.col("outdated")))
+    return rest
+
+
+def _mixed_note(run: StagedRun, difference: str | None) -> Note:
+    found = f" Some of them have other {difference} in {run.info.source}." if difference else ""
+    return Note(
+        "reading_changed",
+        f"The stored rows of {quoted(run.name)} stay as an earlier release read them, and new ones "
+        f"are read by today's rules.{found} To read all alike, import the log with --replace.",
+    )
+
+
+def _fills(stored: Run, run: StagedRun, rows: pl.DataFrame) -> pl.DataFrame:
+    if run.info.details == "forecasts":
+        scores = pl.selectors.by_name("row_index", *truths.FORECAST_SCORES, require_all=False)
+        details = pl.concat([frame.select(scores) for frame in run.details()], how="diagonal")
+        rows = rows.join(details, left_on="new_row", right_on="row_index")
+    return rows.rename({"old_row": "row_index"}).with_columns(
+        run_id=stored.run_id, source=pl.lit(run.info.source)
+    )
+
+
+def settle(connection: Connection, rest: Continuation) -> None:
+    """Fill in the truths. Call it before the new rows are written."""
+    stored = rest.stored
+    if rest.statuses["answered"] and truths.is_unscored(connection, stored):
+        truths.set_loss(connection, stored, rest.info.default_loss)
+    truths.change(connection, [stored], rest.fills)
 
 
 def _adopt(connection: Connection, stored: Run, run: StagedRun, given: set[str]) -> None:
@@ -98,7 +141,8 @@ def _adopt(connection: Connection, stored: Run, run: StagedRun, given: set[str])
     if answers and "answers" in given and run.answers != answers.name:
         raise _misfit(run, f"judges the answers {quoted(answers.name)}")
     run.dataset, run.answers = stored.dataset, answers.name if answers else None
-    if not _scored_alike(stored, run):
+    is_open = info.default_loss in ("abs", "loss") and truths.is_unscored(connection, stored)
+    if not (is_open or _scored_alike(stored, run)):
         raise _misfit(
             run, f"has the loss {stored.default_loss}, but these rows have {info.default_loss}"
         )
@@ -151,5 +195,6 @@ def _conflict(run: StagedRun, row: int, what: str) -> InputError:
     return InputError(
         f"{run.where(frame['place'][row])}: the run {quoted(run.name)} already has {which}, "
         f"with other {what}.",
-        f"{remedy} To change stored rows, import the whole run with --replace.",
+        f"{remedy} To correct truths or grades, pass --kind truth in place of --append. To change "
+        "anything else, import the whole run with --replace.",
     )

@@ -9,25 +9,35 @@ from typing import Any
 
 import polars as pl
 
+from selpred.errors import listing
 from selpred.ingest.load.staging import LONG_TABLES, OUTCOME_FIELDS, StagedRun
 from selpred.ingest.load.streams import relation
 from selpred.ingest.records import DETAILS, FIELDS
 from selpred.model import Run
-from selpred.store import content, labels, readings, resources
+from selpred.store import content, labels, metadata, readings, resources, truths
 from selpred.store.connection import Connection
 from selpred.store.content import Part
 
 
-def difference(connection: Connection, stored: Run, run: StagedRun) -> str | None:
-    """What differs first, as a plural noun, or None."""
+def difference(
+    connection: Connection, stored: Run, run: StagedRun, *, exact: bool = False
+) -> str | None:
+    """What differs first, as a plural noun, or None.
+
+    Unless it is `exact`, truths that came later don't count, nor metadata that only one side has.
+    """
     outcomes, *others = _parts(connection, stored, run)
-    old_outcomes = outcomes.rows([stored.run_id])
     columns = ["item", "repeat", "row_index"], ["item", "repeat", *outcomes.compared]
-    with _staged(connection, stored, run, outcomes) as new_outcomes:
-        old, new = (
-            content.digests(connection, rows, *columns).get(stored.run_id, [0, 0, 0])
-            for rows in (old_outcomes, new_outcomes)
-        )
+
+    def digest(rows: str) -> list[int]:
+        return content.digests(connection, rows, *columns).get(stored.run_id, [0, 0, 0])
+
+    with _staged(connection, stored, run, outcomes) as rows:
+        old, new = digest(outcomes.rows([stored.run_id])), digest(rows)
+    loss = stored.default_loss
+    if (old[0], old[2]) != (new[0], new[2]) and not exact and truths.count(connection, stored):
+        # The first truths may have decided the loss.
+        old, loss = digest(content.FIRST_OUTCOMES.rows([stored.run_id])), run.info.default_loss
     if (old[0], old[2]) != (new[0], new[2]):
         return outcomes.noun
     for part in others:
@@ -35,30 +45,73 @@ def difference(connection: Connection, stored: Run, run: StagedRun) -> str | Non
         if _values_differ(connection, stored, run, part, in_order=old[1] == new[1]):
             return part.noun
     info = run.info
-    sql = "SELECT manifest::VARCHAR FROM _selpred.runs WHERE run_id = ?"
-    manifest = json.loads(connection.value(sql, [stored.run_id]))
     answers = labels.answers_of(connection, stored)
     if (answers and answers.name) != run.answers:
         return "--answers"
-    had = (stored.dataset, stored.default_loss, stored.score_range, stored.items_are_rows, manifest)
-    has = (run.dataset, info.default_loss, info.score_range, info.items_are_rows)
-    same = had == (*has, json.loads(json.dumps(info.manifest)))
-    return None if same else "details (its dataset, loss or manifest)"
+    had = (stored.dataset, loss, stored.score_range, stored.items_are_rows)
+    if had != (run.dataset, info.default_loss, info.score_range, info.items_are_rows):
+        return "details (its dataset or loss)"
+    held, manifest = metadata.of_run(connection, stored.run_id), manifest_of(run)
+    keys = held.clashes(manifest)
+    if exact:
+        keys += sorted(held.values.keys() - manifest.keys() - held.edited)
+    return f"metadata ({listing(keys, 4)})" if keys else None
+
+
+def manifest_of(run: StagedRun) -> dict[str, Any]:
+    """As the store would give it back."""
+    return dict(json.loads(json.dumps(run.info.manifest)))
 
 
 def first_conflict(
-    connection: Connection, stored: Run, run: StagedRun, pairs: pl.DataFrame
+    connection: Connection,
+    stored: Run,
+    run: StagedRun,
+    pairs: pl.DataFrame,
+    rescored: pl.DataFrame | None = None,
 ) -> tuple[int, str] | None:
-    """Among `pairs` (new_row, old_row), a staged row unlike its stored one, and in what."""
-    with connection.registered("_pairs", pairs.to_arrow()):
-        for part in _parts(connection, stored, run):
-            with _staged(connection, stored, run, part) as new:
-                sql = resources.query("first_conflict").format(
-                    compared=", ".join(part.compared), new=new, old=part.rows([stored.run_id])
-                )
-                if (row := connection.value(sql)) is not None:
-                    return row, "values" if part.noun == "outcomes" else part.noun
+    """Among `pairs` (new_row, old_row), a staged row unlike its stored one, and in what.
+
+    The `rescored` pairs are known to differ in their truths and grades, and may.
+    """
+    for part in _parts(connection, stored, run):
+        compared = pairs
+        if rescored is not None and part.noun == "outcomes":
+            compared = pairs.join(rescored, on="new_row", how="anti")
+        with (
+            connection.registered("_pairs", compared.to_arrow()),
+            _staged(connection, stored, run, part) as new,
+        ):
+            sql = resources.query("first_conflict").format(
+                compared=", ".join(part.compared), new=new, old=part.rows([stored.run_id])
+            )
+            if (row := connection.value(sql)) is not None:
+                return row, "values" if part.noun == "outcomes" else part.noun
     return None
+
+
+def rescored_pairs(
+    connection: Connection, stored: Run, run: StagedRun, pairs: pl.DataFrame
+) -> pl.DataFrame:
+    """The pairs that differ only in a truth or grade that is new to the store, or `outdated`."""
+    schema = {"row_index": pl.Int32} | {name: FIELDS[name] for name in OUTCOME_FIELDS}
+    with (
+        connection.registered("_pairs", pairs.to_arrow()),
+        relation(connection, "_staged", schema, run.outcomes()),
+    ):
+        given = {"run_id": stored.run_id, "are_forecasts": run.info.details == "forecasts"}
+        return connection.frame(resources.query("rescored_pairs"), given)
+
+
+def dropped_rows(connection: Connection, stored: Run, run: StagedRun) -> tuple[int, int]:
+    """How many rows the stored run has, and how many of them the staged one lacks."""
+    held = f"(FROM _selpred.outcomes WHERE run_id = {stored.run_id})"
+    schema = {name: FIELDS[name] for name in ("item", "repeat")}
+    with relation(connection, "_staged", schema, run.keys()):
+        lacking = connection.value(
+            f"SELECT count(*) FROM {held} ANTI JOIN _staged USING (item, repeat)"
+        )
+    return connection.value(f"SELECT count(*) FROM {held}"), lacking
 
 
 def _parts(connection: Connection, stored: Run, run: StagedRun) -> list[Part]:
@@ -66,7 +119,13 @@ def _parts(connection: Connection, stored: Run, run: StagedRun) -> list[Part]:
     if readings.of_runs(connection, [stored.run_id])[stored.run_id].rules > readings.FIRST_RULES:
         outcomes = outcomes._replace(compared=(*outcomes.compared, "question"))
     others = (p for p in content.OTHER_PARTS if p.noun not in DETAILS or p.noun == run.info.details)
-    return [outcomes, *others]
+    # The draws decide these, but for their last bits, which also depend on the truth.
+    is_ensemble = run.info.details == "forecasts" and "n_draws" in next(run.details(), ())
+    implied = ("prediction", "prediction_value", "mean", "sd") if is_ensemble else ()
+    return [
+        part._replace(compared=tuple(name for name in part.compared if name not in implied))
+        for part in (outcomes, *others)
+    ]
 
 
 @contextmanager

@@ -8,14 +8,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from selpred.errors import InputError, SelpredError, counted, quoted
-from selpred.ingest.load import appending, diff, provenance, writing
+from selpred.errors import InputError, SelpredError, counted, listing, quoted
+from selpred.ingest.load import appending, continuity, diff, provenance, writing
 from selpred.ingest.load.appending import Continuation
 from selpred.ingest.load.items import set_items, would_change
 from selpred.ingest.load.judged import check_answers, settle_labels, split_by_hash, stored_statuses
 from selpred.ingest.load.staging import StagedRun
 from selpred.model import ADDED, REPLACED, UNCHANGED, Run
-from selpred.store import catalog, derived, items
+from selpred.notes import Note
+from selpred.store import catalog, derived, items, metadata, saved, truths
 from selpred.store.connection import Connection
 
 APPENDED, LABELLED = "appended", "labelled"
@@ -39,6 +40,10 @@ class Loaded:
     actions: dict[str, str] = field(default_factory=dict)
     # Under --append, the rows that stored runs gained.
     appended: int = 0
+    # And those that gained a truth or a grade.
+    filled: int = 0
+    # The runs that stay as an earlier release read them.
+    kept: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     conclusions: list[str] = field(default_factory=list)
 
@@ -60,6 +65,7 @@ def load_runs(
         runs = [
             _decided(connection, run, stored.get(run.name), mode, given, loaded) for run in runs
         ]
+    runs = [run for run in runs if run.name not in loaded.kept]
     with _bounded_memory(connection, bounded):
         datasets = _dataset_ids(connection, runs, mode.dry_run)
         for name, dataset_id in datasets.items():
@@ -73,6 +79,9 @@ def load_runs(
     if not mode.dry_run:
         unchanged = [name for name, action in loaded.actions.items() if action == UNCHANGED]
         provenance.record(connection, runs, unchanged, given)
+        for run in runs:
+            if loaded.actions[run.name] in (UNCHANGED, APPENDED):
+                loaded.conclusions += _add_metadata(connection, stored[run.name], run, given)
     if judged := [run for run in runs if run.answers]:
         _settle_labels(connection, judged, datasets, mode, loaded)
     return loaded
@@ -89,18 +98,65 @@ def _decided(
     """Enter the run's action in `loaded`, and return what is to be written of it."""
     if old and mode.append:
         rest = appending.continuation(connection, old, run, given)
-        loaded.actions[run.name] = APPENDED if rest.added else UNCHANGED
+        loaded.notes += rest.warnings
+        loaded.actions[run.name] = APPENDED if rest.added or rest.fills.height else UNCHANGED
         loaded.appended += rest.added
+        loaded.filled += rest.fills.height
+        filled = f" Of those, {rest.fills.height:,} got a truth or a grade."
         loaded.conclusions.append(
             f"{quoted(run.name)} gains {counted(rest.added, 'outcome')}, and already had "
-            f"{run.rows - rest.added:,} of those read."
+            f"{run.rows - rest.added:,} of those read.{filled if rest.fills.height else ''}"
         )
         return rest
-    difference = old and diff.difference(connection, old, run)
-    if difference and not mode.replace:
-        raise _taken(run, difference)
+    difference = old and diff.difference(connection, old, run, exact=mode.replace)
+    if old and (difference or run.refusal) and not mode.replace:
+        if difference and not continuity.is_same_file(connection, old, run):
+            raise _taken(run, difference)
+        loaded.actions[run.name] = UNCHANGED
+        loaded.kept.add(run.name)
+        loaded.notes.append(continuity.kept_note(run, difference))
+        run.statuses = Counter(catalog.statuses(connection, old))
+        run.dataset = old.dataset
+        return run
     loaded.actions[run.name] = REPLACED if difference else UNCHANGED if old else ADDED
+    if old and difference == "outcomes":
+        loaded.notes += _losses(connection, old, run)
     return run
+
+
+def _losses(connection: Connection, old: Run, run: StagedRun) -> Iterator[Note]:
+    """Warnings of what replacing the run loses."""
+    held, dropped = diff.dropped_rows(connection, old, run)
+    if dropped:
+        yield Note(
+            "rows_dropped",
+            f"--replace drops {dropped:,} of the {counted(held, 'row')} of {quoted(run.name)}, "
+            f"which {run.info.source} lacks. To keep a run's rows, add new ones with --append, "
+            "and truths with --kind truth.",
+        )
+    if late := truths.count(connection, old):
+        yield Note(
+            "rows_dropped",
+            f"--replace drops the truths or grades that {counted(late, 'row')} of "
+            f"{quoted(run.name)} got after its import. If {run.info.source} lacks them, give them "
+            "again with --kind truth.",
+        )
+
+
+def _add_metadata(
+    connection: Connection, old: Run, run: StagedRun, given: Mapping[str, Any]
+) -> list[str]:
+    """For a run that stays: what the file or --meta says of it, and the store does not."""
+    held, manifest = metadata.of_run(connection, old.run_id), diff.manifest_of(run)
+    values = held.lacking(manifest)
+    if isinstance(run, Continuation):
+        # What is constant in a few more rows need not describe the run.
+        values = {k: v for k, v in manifest.items() if k in given.get("meta", ())}
+        values = {
+            k: v for k, v in values.items() if k not in held.edited and v != held.values.get(k)
+        }
+    metadata.update(connection, old.run_id, values)
+    return [f"{quoted(run.name)} now has the metadata {listing(values)}."] if values else []
 
 
 def _set_items(
@@ -127,9 +183,12 @@ def _write(
     numbered = [(_entry(first + i, datasets[run.dataset], run), run) for i, run in enumerate(new)]
     for old in replaced:
         catalog.delete_run(connection, old)
+    saved.mark_stale(connection, [old.name for old in replaced])
     if numbered:
         writing.insert_runs(connection, numbered)
     continued = [run for run in runs if isinstance(run, Continuation)]
+    for rest in continued:
+        appending.settle(connection, rest)
     numbered += [(run.stored, run) for run in continued]
     writing.insert_rows(connection, numbered)
     for dataset_id in {old.dataset_id for old in replaced}:
@@ -161,8 +220,10 @@ def _settle_labels(
 def _taken(run: StagedRun, difference: str) -> InputError:
     return InputError(
         f"{run.info.source}: the store has a run named {quoted(run.name)} with other {difference}.",
-        "Pass --replace to overwrite it, --append to add new rows to it, or --run NAME to keep "
-        "both.",
+        "Pass --append to add new rows to it, --kind truth to give its rows late or corrected "
+        "truths, --replace to overwrite it, or --run NAME to keep both."
+        if difference == "outcomes"
+        else "Pass --replace to overwrite it, or --run NAME to keep both.",
     )
 
 

@@ -50,6 +50,10 @@ class StagedRun:
         # Of a judged run: the answers that it judges, and the labels that its records hold.
         self.answers: str | None = None
         self.labels: list[pl.DataFrame] = []
+        # Where it meets a stored run of the first reading rules: its file as those read it, or,
+        # if only those read it, why today's don't.
+        self.by_first_rules: StagedRun | None = None
+        self.refusal: str | None = None
         self.rows = 0
         self.statuses: Counter[str] = Counter()
         # The fields that have a value on some row.

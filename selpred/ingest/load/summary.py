@@ -45,6 +45,7 @@ def findings(runs: Sequence[StagedRun], loaded: Loaded, parameters: dict[str, An
     conclusions += loaded.conclusions
     if parameters["append"]:
         totals["appended"] = loaded.appended
+        totals |= {"filled": loaded.filled} if loaded.filled else {}
     elif unchanged := frame.filter(action=UNCHANGED).height:
         conclusions.append(f"The store already had {counted(unchanged, 'run')} just as read.")
     if parameters["dry_run"]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
@@ -15,16 +14,16 @@ from selpred.ingest.records import DETAILS, FIELDS
 from selpred.model import Run
 from selpred.progress import Advance, progress_bar
 from selpred.store import id_digests
-from selpred.store.connection import Connection
+from selpred.store.connection import Connection, now
 
 Numbered = list[tuple[Run, StagedRun]]
 
 
 def insert_runs(connection: Connection, runs: Numbered) -> None:
     """Enter new runs in the catalogue."""
-    now = datetime.now(UTC).replace(tzinfo=None)
+    time = now()
     entries = [
-        vars(entry) | {"ingested_at": now, "manifest": json.dumps(run.info.manifest)}
+        vars(entry) | {"ingested_at": time, "manifest": json.dumps(run.info.manifest)}
         for entry, run in runs
     ]
     frame = pl.DataFrame(entries, schema_overrides={"score_range": pl.Float64}).drop("dataset")
