@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -177,8 +178,9 @@ def _add(result: _Result, row: dict[str, Any], line: int, options: IngestOptions
     value = evaluation.get(_IS_CORRECT if options.scorer == _IS_CORRECT else "score")
     if value == -1 and dig(result.entry, "metric_config", "has_unknown_level"):
         value = None
-    is_number = isinstance(value, int | float) and value == value
-    if is_number and not -1e-6 <= value <= 1 + 1e-6 and f"{value:g}" not in options.grade:
+    number = float(value) if isinstance(value, bool) else as_number(value)
+    is_number = number is not None and not math.isnan(number)
+    if number and is_number and not 0 <= number <= 1 + 1e-6 and f"{number:g}" not in options.grade:
         result.unfit = True
     if result.unfit:
         return
@@ -192,7 +194,7 @@ def _add(result: _Result, row: dict[str, Any], line: int, options: IngestOptions
     if error and not reason:
         status, credit = "error", None
     if is_number:
-        result.total, result.scored = result.total + value, result.scored + 1
+        result.total, result.scored = result.total + (number or 0), result.scored + 1
     epoch = as_count(metadata.get("epoch"))
     repeat = epoch - 1 if epoch else result.repeats[item]
     if not epoch:
@@ -204,7 +206,7 @@ def _add(result: _Result, row: dict[str, Any], line: int, options: IngestOptions
     theirs = {k: v for k, v in metadata.items() if k not in _CONVERTED and k not in _HASHES}
     latency = dig(row, "performance", "latency_ms") or dig(row, "performance", "generation_time_ms")
     measures = {name: dig(row, "token_usage", name) for name in _TOKENS}
-    measures["latency_s"] = latency / 1000 if isinstance(latency, int | float) else None
+    measures["latency_s"] = (as_number(latency) or math.nan) / 1000
     asked = dig(row, "input", "raw")
     outcome = Outcome(item, status, line, repeat, None, prediction, None, credit)
     result.log.add(
