@@ -21,8 +21,8 @@ DEFAULT_BINS = 10
 # Always names the signal as it was recorded, even where a built-in one has taken its name.
 RAW_PREFIX = "raw:"
 PHQ8_FORMAT = "phq8"
-# The default loss of a run of forecasts, and the signal that every such run has.
-FORECAST_LOSS = "crps"
+# The default losses of runs of forecasts, the second for quantiles, and the signal of such runs.
+FORECAST_LOSS, QUANTILE_LOSS = FORECAST_LOSSES = ("crps", "wis")
 WIDTH_SIGNAL = "neg_width"
 
 # What an import did with a run.

@@ -58,6 +58,8 @@ OUTCOME_FIELDS = (
     Field("sd", ("std", "sigma"), automatic=False),
     Field("draws", composite=True, automatic=False),
     Field("draw", automatic=False),
+    Field("quantile_level", automatic=False),
+    Field("quantile", automatic=False),
     Field("judge", automatic=False),
     # And these only beside a judge.
     Field("labels", automatic=False),
@@ -67,7 +69,7 @@ OUTCOME_FIELDS = (
 )
 # A table needs one of these to say how its answers fared.
 ANSWER_FIELDS = ("prediction", "correct", "loss", "probability", "probabilities")
-FORECAST_FIELDS = ("mean", "sd", "draws", "draw")
+FORECAST_FIELDS = ("mean", "sd", "draws", "draw", "quantile_level", "quantile")
 JUDGE_FIELDS = ("judge", "labels", "tags", "annotator", "inclusion_prob")
 
 TAG_FIELDS = (ITEM, GROUP, SPLIT)

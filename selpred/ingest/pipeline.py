@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 
 from selpred.errors import InputError, UsageError, listing, quoted
+from selpred.ingest.columns.observations import Observations
 from selpred.ingest.columns.outcomes import OutcomeTable
 from selpred.ingest.columns.truth import Truth
 from selpred.ingest.formats import inputs
@@ -96,7 +97,7 @@ def _check_appended_to(connection: Connection, prepared: Prepared) -> None:
         )
 
 
-def _truth(options: IngestOptions, stack: ExitStack) -> Truth | None:
+def _truth(options: IngestOptions, stack: ExitStack) -> Truth | Observations | None:
     if options.truth is None:
         return None
     plain = replace(options, sheet=None, records=None, separator=None)
@@ -106,11 +107,11 @@ def _truth(options: IngestOptions, stack: ExitStack) -> Truth | None:
     table = inputs.as_table(given[0], plain)
     if isinstance(given[0], Table):
         table.name = "the truth table"
-    return Truth(table, options)
+    return Observations.of(table, options) or Truth(table, options)
 
 
 def _read(
-    given: inputs.Input, options: IngestOptions, truth: Truth | None, spool: Spool
+    given: inputs.Input, options: IngestOptions, truth: Truth | Observations | None, spool: Spool
 ) -> list[StagedRun]:
     if isinstance(given, Source) and options.records is None:
         reader = detection.reader_for(given, options)

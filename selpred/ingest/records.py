@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from selpred.model import FORECAST_LOSS, STATUSES
+from selpred.model import FORECAST_LOSSES, STATUSES
 
 # A batch needs `item`, `status` and `place`; it may leave out the others.
 FIELDS = pl.Schema(
@@ -101,7 +101,7 @@ class RunInfo:
         """Which of DETAILS it fills."""
         if self.judged:
             return "verdicts"
-        return "forecasts" if self.default_loss in (FORECAST_LOSS, "wis") else None
+        return "forecasts" if self.default_loss in FORECAST_LOSSES else None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from selpred.stats.cells import Floats
 from selpred.stats.clustered import Design
 from selpred.stats.forecast_scores import STORED_LEVEL
 from selpred.stats.intervals import Interval
+from selpred.stats.quantile_scores import QuantileScores
 
 DEFAULT_INTERVAL = STORED_LEVEL
 # The column of uniform numbers that spread an ensemble's ranks; both arms of a pair share it.
@@ -22,18 +23,61 @@ _MANY_ROWS = 20
 
 
 def needs_forecasts(rows: Rows) -> str | None:
-    return None if rows.has("crps") else "needs forecasts"
+    return None if rows.has("width") else "needs forecasts"
 
 
-def design(rows: Rows) -> Design:
-    groups = rows.groups[rows.answered]
+def needs_distributions(rows: Rows) -> str | None:
+    lacking = None if rows.has("crps") else "needs draws, or a mean and an sd; quantiles have wis"
+    return needs_forecasts(rows) or lacking
+
+
+def needs_quantiles(rows: Rows) -> str | None:
+    return None if rows.has("wis") else "needs quantile forecasts"
+
+
+def _needs_interval(rows: Rows) -> str | None:
+    # A cohort with no answers says so itself.
+    lacks = rows.has("wis") and rows.answered.any() and not rows_with_interval(rows).any()
+    return "the quantiles lack the ends of this --interval" if lacks else None
+
+
+def rows_with_interval(rows: Rows) -> Mask:
+    """Only a quantile forecast can lack one."""
+    return rows.answered & ~np.isnan(rows.column("width"))
+
+
+def _of_interval(name: str, column: str, *, is_share: bool = False) -> Metric:
+    def caveat(rows: Rows) -> str | None:
+        whole = np.array_equal(rows_with_interval(rows), rows.answered)
+        return None if whole else "leaves out forecasts that lack the interval's ends"
+
+    return mean(
+        name,
+        NEITHER,
+        lambda rows: rows.column(column),
+        among=rows_with_interval,
+        requires=(needs_forecasts, _needs_interval),
+        caveat=caveat,
+        is_share=is_share,
+    )
+
+
+def _of_quantiles(name: str, better: int) -> Metric:
+    return mean(name, better, lambda rows: rows.column(name), requires=(needs_quantiles,))
+
+
+def design(rows: Rows, kept: Mask) -> Design:
+    groups = rows.groups[kept]
     return Design(groups, np.ones(len(groups)))
 
 
 def continuous_pits(rows: Rows) -> Floats:
-    """The answered rows' PITs, which are uniform for perfect forecasts of either shape."""
-    below, equal, draws = map(rows.column, ("n_below", "n_equal", "n_draws"))
+    """The answered rows' PITs, which are uniform for perfect forecasts of any shape."""
     jitter = rows.frame[JITTER].to_numpy()
+    if rows.has("wis"):
+        low, high = rows.column("pit_low"), rows.column("pit_high")
+        return np.asarray(low + jitter * (high - low))[rows.answered]
+    below, equal, draws = map(rows.column, ("n_below", "n_equal", "n_draws"))
     # A point forecast that is right is as calibrated as any.
     is_exact = (rows.column("width") == 0) & (rows.column("covered") == 1)
     gaussian = np.where(is_exact, jitter, rows.column("pit"))
@@ -42,7 +86,7 @@ def continuous_pits(rows: Rows) -> Floats:
 
 
 def _ks_interval(rows: Rows, distance: float, level: float) -> Interval:
-    return pit.ks_interval(distance, design(rows).effective_groups, level)
+    return pit.ks_interval(distance, design(rows, rows.answered).effective_groups, level)
 
 
 def _partial_score(name: str, lacking: str) -> Metric:
@@ -71,39 +115,36 @@ def _partial_score(name: str, lacking: str) -> Metric:
         LOWER,
         lambda rows: rows.column(name),
         among=scored,
-        requires=(needs_forecasts,),
+        requires=(needs_distributions,),
         caveat=caveat,
     )
     return replace(metric, undefined=f"undefined for forecasts with {lacking}")
 
 
-_FORECASTS = (needs_forecasts,)
+_DISTRIBUTIONS = (needs_distributions,)
 
 # In the order of the default report: proper scores, calibration, then sharpness with coverage.
 METRICS = (
-    mean("crps", LOWER, lambda rows: rows.column("crps"), requires=_FORECASTS),
+    mean("crps", LOWER, lambda rows: rows.column("crps"), requires=_DISTRIBUTIONS),
+    _of_quantiles("wis", LOWER),
+    # Each part can be made 0 by a worse forecast, so none has a better side.
+    *(_of_quantiles(name, NEITHER) for name in QuantileScores._fields[1:]),
     _partial_score("crps_fair", "a single draw"),
     _partial_score("nll", "no spread"),
     Metric(
         "adaptive_ece",
         LOWER,
         (),
-        requires=_FORECASTS,
+        requires=_DISTRIBUTIONS,
         direct=Direct(lambda rows: pit.adaptive_ece(rows.column("pit")[rows.answered])),
     ),
     Metric(
         "pit_ks",
         LOWER,
         (),
-        requires=_FORECASTS,
+        requires=_DISTRIBUTIONS,
         direct=Direct(lambda rows: pit.ks_distance(continuous_pits(rows)), _ks_interval, "dkw"),
     ),
-    mean("sharpness", NEITHER, lambda rows: rows.column("width"), requires=_FORECASTS),
-    mean(
-        "interval_coverage",
-        NEITHER,
-        lambda rows: rows.column("covered"),
-        requires=_FORECASTS,
-        is_share=True,
-    ),
+    _of_interval("sharpness", "width"),
+    _of_interval("interval_coverage", "covered", is_share=True),
 )

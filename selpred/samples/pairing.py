@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from selpred.errors import SelpredError, counted, quoted
+from selpred.model import FORECAST_LOSSES, QUANTILE_LOSS
 from selpred.notes import Note
 from selpred.samples.reader import Sample
 from selpred.samples.rows import Population
@@ -107,6 +108,12 @@ def _check_comparable(baseline: Sample, candidate: Sample) -> None:
             f"({quoted(first.dataset)} and {quoted(second.dataset)}), so their items do not pair.",
             remedy,
         )
+    if {baseline.loss, candidate.loss} == {*FORECAST_LOSSES}:
+        raise SelpredError(
+            f"{_both(baseline, candidate)} are scored by {baseline.loss} and by {candidate.loss}, "
+            "which are not comparable.",
+            "Give both as quantiles at the same levels, or compare their centres with --loss abs.",
+        )
     if baseline.loss != candidate.loss:
         raise SelpredError(
             f"{_both(baseline, candidate)} have different losses: "
@@ -126,6 +133,15 @@ def _check_questions(baseline: Sample, candidate: Sample, both: pl.DataFrame) ->
     differs = both[BASELINE + "question"] != both[CANDIDATE + "question"]
     if differs.any():
         items = both["item"].filter(differs).unique().sort()
+        # A quantile forecast's question is its set of levels.
+        if baseline.run.default_loss == QUANTILE_LOSS:
+            raise SelpredError(
+                f"{_both(baseline, candidate)} give quantiles at different levels for "
+                f"{counted(len(items), 'item')}, such as {quoted(items[0])}, and wis depends on "
+                "the levels.",
+                "The view `forecasts` has each one's quantile_levels. Import the rows of the "
+                "levels that both have, or leave those items out with --where.",
+            )
         raise SelpredError(
             f"{_both(baseline, candidate)} ask different questions under the same id, for "
             f"{len(items):,} of the {counted(both['item'].n_unique(), 'item')} they share, such as "

@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache, partial
 import polars as pl
 
 from selpred.errors import SelpredError, quoted, suggestion
-from selpred.model import FORECAST_LOSS, SPLITS, STATUSES, Run
+from selpred.model import FORECAST_LOSSES, SPLITS, STATUSES, Run
 from selpred.notes import Note, SignalNote, kind_of, open_doubts
 from selpred.samples import batched, doubts, filters, imbalance, signals
 from selpred.samples.ordering import ID_FIELDS, Identities, Ids
@@ -73,7 +73,7 @@ class Sample:
 
     @property
     def is_forecast(self) -> bool:
-        return self.run.default_loss == FORECAST_LOSS
+        return self.run.default_loss in FORECAST_LOSSES
 
     @property
     def label_notes(self) -> tuple[str, ...]:
@@ -185,10 +185,10 @@ class SampleReader:
         columns = self.columns(arm.run)
         run, notes = columns.run, list[str](columns.reading.warnings)
         loss = selection.loss or doubts.default_loss(self.connection, columns, notes)
-        if loss == FORECAST_LOSS != run.default_loss:
+        if loss in FORECAST_LOSSES and loss != run.default_loss:
             raise SelpredError(
-                f"{signals.described(run)} holds no forecasts, so it has no {loss}.",
-                "Forecasts come as mean and sd, or as draws. This run's own loss is "
+                f"{signals.described(run)} holds no such forecasts, so it has no {loss}.",
+                "crps is for a mean and an sd, or draws, and wis for quantiles. Its own loss is "
                 f"{quoted(run.default_loss)}.",
             )
         scale = self._score_range(run, notes) if loss == "abs_norm" else None

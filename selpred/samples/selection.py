@@ -16,6 +16,7 @@ LOSSES = {
     "abs_norm": "abs_error / {range}",
     "loss": "stated_loss",
     "crps": "stated_loss",
+    "wis": "stated_loss",
 }
 
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from selpred import roles
 from selpred.errors import listing, quoted
-from selpred.model import PHQ8_FORMAT, RAW_PREFIX, WIDTH_SIGNAL
+from selpred.model import FORECAST_LOSSES, PHQ8_FORMAT, RAW_PREFIX, WIDTH_SIGNAL
 from selpred.samples import signals
 from selpred.samples.selection import LOSSES
 from selpred.samples.skill import skill
@@ -78,7 +78,7 @@ class SignalRoles:
     def default(self, *, has_answers: bool = True) -> Role | None:
         """The signal to use when none is named. Deriving another one does not change it."""
         known, run = self.columns.signals, self.columns.run
-        if run.default_loss in ("crps", "wis") and WIDTH_SIGNAL in known:
+        if run.default_loss in FORECAST_LOSSES and WIDTH_SIGNAL in known:
             return Role(WIDTH_SIGNAL)
         if run.format == PHQ8_FORMAT and not has_answers:
             return Role("llm")

@@ -32,6 +32,8 @@ WHERE b.run_id = (SELECT _baseline FROM _given)
         SELECT CASE
             WHEN count(DISTINCT r.dataset_id) > 1
                 THEN error('the two runs are in different datasets, so their items do not pair')
+            WHEN list_has_all(list(r.default_loss), ['crps', 'wis'])
+                THEN error('one run is scored by crps and one by wis, which are not comparable')
             ELSE true
         END
         FROM _selpred.runs AS r
@@ -42,14 +44,15 @@ WHERE b.run_id = (SELECT _baseline FROM _given)
         WHEN b.question <> c.question
             AND b.run_id = (SELECT _baseline FROM _given)
             AND c.run_id = (SELECT _candidate FROM _given)
-            -- Each format digests a question in its own way.
+            -- Each format digests a question in its own way. For quantiles it is their levels.
             AND (
-                SELECT count(DISTINCT r.format) = 1
+                SELECT count(DISTINCT r.format) = 1 OR bool_and(r.default_loss = 'wis')
                 FROM _selpred.runs AS r
                 JOIN _given ON r.run_id IN (_baseline, _candidate)
             )
         THEN error(concat(
-            'item "', b.item, '" is another question in each of the two runs, so they do not pair'
+            'item "', b.item, '" is another question in each of the two runs, or has quantiles at ',
+            'other levels, so they do not pair'
         ))
         ELSE true
     END

@@ -1,6 +1,7 @@
 -- One row per forecast, with its scores. low, high, width and covered are of the central 90%
 -- interval, ends included. Only an ensemble has n_draws and draws, and only a quantile forecast
--- has quantile_levels, quantiles, and wis with its three parts.
+-- has quantile_levels, quantiles, and wis with its three parts. It has no mean, sd, crps, nll or
+-- pit, and has the interval only if the levels 0.05 and 0.95 were given.
 -- Example: SELECT run, avg(crps), avg(covered::INTEGER), avg(width) FROM forecasts GROUP BY run;
 CREATE OR REPLACE VIEW main.forecasts AS
 SELECT

@@ -14,11 +14,13 @@ from selpred.inference import multiplicity
 from selpred.inference.builder import cohort_name, joined
 from selpred.inference.differences import is_significant
 from selpred.metrics import forecasts
+from selpred.model import QUANTILE_LOSS
 from selpred.notes import Note
 from selpred.samples.reader import IS_ANSWERED, Sample, SampleReader
 from selpred.samples.rows import Population, Rows
 from selpred.stats import forecast_scores, pit
 from selpred.stats.cells import Floats
+from selpred.stats.quantile_scores import LEVEL_DECIMALS, central_levels
 from selpred.stats.splitting import unit_hash
 from selpred.store.connection import Connection
 
@@ -30,6 +32,21 @@ SELECT row_index, crps, crps_fair, nll, pit, n_draws, dropped_draws, n_below, n_
 FROM _selpred.forecasts JOIN _selpred.outcomes USING (run_id, row_index)
 WHERE run_id = ? ORDER BY row_index
 """
+_QUANTILE_SCORES = """
+SELECT row_index, wis, wis_dispersion, wis_overprediction, wis_underprediction, n_draws, low, high,
+    truth_value AS outcome,
+    -- The levels between which the outcome lies.
+    coalesce(quantile_levels[len([q FOR q IN quantiles IF q < truth_value])], 0) AS pit_low,
+    coalesce(quantile_levels[len([q FOR q IN quantiles IF q <= truth_value]) + 1], 1) AS pit_high
+FROM _selpred.forecasts JOIN _selpred.outcomes USING (run_id, row_index)
+WHERE run_id = ? ORDER BY row_index
+"""
+_QUANTILE_ENDS = """
+SELECT quantiles[list_position(quantile_levels, $2)] AS low,
+    quantiles[list_position(quantile_levels, $3)] AS high
+FROM _selpred.forecasts WHERE run_id = $1 ORDER BY row_index
+"""
+_LEVEL_SETS = "SELECT DISTINCT quantile_levels FROM _selpred.forecasts WHERE run_id = ?"
 _DRAWS = """
 SELECT draws FROM _selpred.forecasts
 WHERE run_id = ? AND row_index >= ? AND row_index < ? ORDER BY row_index
@@ -44,21 +61,44 @@ Row = dict[str, Any]
 
 def with_scores(reader: SampleReader, sample: Sample, interval: float) -> Sample:
     """A sample of forecasts, as it was read, with the columns that their metrics need."""
-    scores = reader.connection.frame(_SCORES, [sample.run.run_id])
-    if interval != forecast_scores.STORED_LEVEL:
+    is_quantiles = sample.run.default_loss == QUANTILE_LOSS
+    scores = reader.connection.frame(
+        _QUANTILE_SCORES if is_quantiles else _SCORES, [sample.run.run_id]
+    )
+    if interval != forecast_scores.STORED_LEVEL and is_quantiles:
+        tails = [round((1 + side * interval) / 2, LEVEL_DECIMALS) for side in (-1, 1)]
+        ends = reader.connection.frame(_QUANTILE_ENDS, [sample.run.run_id, *tails])
+        scores = scores.with_columns(ends)
+    elif interval != forecast_scores.STORED_LEVEL:
         low, high = _central_interval(reader.connection, sample.run.run_id, scores, interval)
         scores = scores.with_columns(
             low=pl.Series(low, nan_to_null=True), high=pl.Series(high, nan_to_null=True)
         )
     scores = scores.with_columns(
         width=pl.col("high") - pl.col("low"),
-        covered=pl.col("outcome").is_between("low", "high").cast(pl.Float64),
-    ).drop("row_index", "mean", "sd", "low", "high", "outcome")
+        covered=pl.when(pl.all_horizontal(pl.col("low", "high").is_not_null()))
+        .then(pl.col("outcome").is_between("low", "high"))
+        .cast(pl.Float64),
+    ).drop("row_index", "mean", "sd", "low", "high", "outcome", strict=False)
     assert sample.stored_at is not None
     sample = replace(sample, frame=sample.frame.hstack(scores[sample.stored_at]))
     counts = _counts(sample)
     notes = (*sample.notes, *_notes(sample, counts, interval))
+    if is_quantiles and sample.frame.filter(IS_ANSWERED)["width"].has_nulls():
+        notes = (*notes, _lacking_ends(reader.connection, sample, interval))
     return replace(sample, notes=notes, forecast_counts=counts)
+
+
+def _lacking_ends(connection: Connection, sample: Sample, interval: float) -> str:
+    sets = [levels for (levels,) in connection.rows(_LEVEL_SETS, [sample.run.run_id]) if levels]
+    shared = set.intersection(*(set(central_levels(np.array(levels))) for levels in sets))
+    lacking = sample.frame.filter(IS_ANSWERED)["width"].null_count()
+    others = listing([f"{level:g}" for level in sorted(shared)], 12)
+    return (
+        f"In {quoted(sample.run.name)}, the ends of the {interval * 100:g}% interval are not among "
+        f"the quantiles of {counted(lacking, 'forecast')}, which so have no coverage or sharpness."
+        + (f" All have them for --interval {others}." if shared else "")
+    )
 
 
 def _central_interval(
@@ -80,10 +120,10 @@ def _central_interval(
 def _counts(sample: Sample) -> dict[str, int]:
     """The degenerate forecasts among the scored ones, and those that are not held out."""
     scored = sample.frame.filter(IS_ANSWERED)
-    found = {
-        "no_spread": scored["nll"].null_count(),
-        "dropped_draws": int(sample.frame["dropped_draws"].sum()),
-    }
+    found = {"no_spread": 0, "dropped_draws": 0}
+    if "nll" in scored:
+        found["no_spread"] = scored["nll"].null_count()
+        found["dropped_draws"] = int(sample.frame["dropped_draws"].sum())
     for split in ("train", "dev"):
         groups = scored.filter(pl.col("split") == split)["group_id"]
         found |= {f"{split}_rows": len(groups), f"{split}_groups": groups.n_unique()}
@@ -142,9 +182,10 @@ class Shortfall:
 
     @classmethod
     def of(cls, row: Row, rows: Rows, interval: float) -> Shortfall:
-        expected = pit.attainable_coverage(rows.column("n_draws")[rows.answered], interval)
-        design = forecasts.design(rows)
-        p_value = pit.shortfall_p_value(rows.column("covered")[rows.answered], expected, design)
+        kept = forecasts.rows_with_interval(rows)
+        expected = pit.attainable_coverage(rows.column("n_draws")[kept], interval)
+        design = forecasts.design(rows, kept)
+        p_value = pit.shortfall_p_value(rows.column("covered")[kept], expected, design)
         return cls(row, design.mean(expected), p_value)
 
 

@@ -84,6 +84,10 @@ class Answers:
         """The rows that are outcomes."""
         return chunk
 
+    def empty(self) -> InputError:
+        """The error for a table in which no row is an outcome."""
+        return self._reading.table.empty()
+
     def read(self, given: Given, chunk: Chunk, signals: dict[str, pl.Series]) -> pl.DataFrame:
         """The answer fields of a chunk. Signals that they imply are added to `signals`."""
         columns: dict[str, pl.Series] = {}

@@ -1,4 +1,4 @@
-"""A table with a row per draw, in any order, gathered into a row per forecast in bounded memory."""
+"""Rows of draws or quantiles, in any order, gathered into a row per forecast in bounded memory."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 500_000
 _PARTS = 64
 # In one frame, the columns of each part of `Rows` are told apart by its position.
 _PREFIXES = ("", "1:", "2:", "3:")
-_UNEQUAL_NAME = re.compile(r"(^|_)(quantile|percentile|weight)s?($|_)")
+_UNEQUAL_NAME = re.compile(r"(^|_)(quantile|percentile|weight)s?($|_)|^output_type_id$")
 _DRAW_NAME = re.compile(r"(draw|sample|member)(_(id|idx|index|no|number))?")
 _INDEX_NAME = re.compile(rf"{KEY_NAME.pattern}|^(member|iteration)$|_(no|number)$")
 
@@ -39,6 +39,7 @@ class DrawRows:
         # Whether each forecast's draws so far are distinct whole numbers; consecutive; from 0 or 1.
         self._distinct = self._consecutive = self._from_start = True
         self._largest = 0
+        self._levels: set[float] = set()
         # The numeric columns that vary within a forecast, and whether each has fractions.
         self._rivals: dict[str, bool] = {}
         self._mixture: InputError | None = None
@@ -57,7 +58,10 @@ class DrawRows:
             self._deal()
 
     def gathered(self, plan: Plan) -> Iterator[Rows]:
-        """One row per run, item and repeat, whose field "draws" takes the place of "draw"."""
+        """One row per run, item and repeat, whose field "draws" takes the place of "draw".
+
+        Quantiles come as "draws" too, in the order of their "levels".
+        """
         if self._dealt:
             self._deal()
         # All are gathered before any is given out, since only all show which columns to leave out.
@@ -78,12 +82,16 @@ class DrawRows:
 
     def _check(self, plan: Plan) -> None:
         """Refuse values that are no draws, and rows that are not of one forecast."""
+        if "quantile" in plan.fields:
+            self._check_quantiles()
+            return
         (column,) = plan.fields["draw"]
         for name in filter(_UNEQUAL_NAME.search, self._rivals):
             raise InputError(
                 f"{self._table.name}: {quoted(name)} differs among the rows of a forecast, but "
                 "they can be scored only as equally likely draws.",
-                f"Resample them to be so. If they are, pass --drop {name}.",
+                f"If they are quantiles, pass --map quantile_level={name} --map quantile={column} "
+                f"in place of --map draw. If they are equally likely, pass --drop {name}.",
             )
         _, *parts = plan.fields["item"]
         by_draw = "repeat" in plan.fields or any(_DRAW_NAME.fullmatch(folded(p)) for p in parts)
@@ -106,6 +114,15 @@ class DrawRows:
                 raise InputError(cause, remedy)
             self._table.notes["draw"] = f"{cause} If so: {remedy}"
 
+    def _check_quantiles(self) -> None:
+        if self._mixture:
+            raise self._mixture
+        if self._largest == 1 and len(self._levels) > 1:
+            raise InputError(
+                f"{self._table.name}: no forecast has more than one quantile.",
+                "Name the columns that the rows of a forecast share with --map item=A,B.",
+            )
+
     def _deal(self) -> None:
         if self._waiting:
             frame = _stacked(self._waiting)
@@ -119,14 +136,20 @@ class DrawRows:
 
     def _gather(self, frame: pl.DataFrame) -> pl.DataFrame:
         keys = [key for key in _KEYS if key in frame]
-        others = [name for name in frame.columns if name not in (*keys, "draw", "place")]
+        others = [name for name in frame.columns if name not in (*keys, "draw", "level", "place")]
         values = [pl.col(name).drop_nulls() for name in others]
         draw = pl.col("draw")
+        lists = {"draws": draw}
+        if "level" in frame:
+            self._levels.update(frame["level"].drop_nulls().unique().head(2))
+            self._distinct = False
+            frame, given = frame.sort("level", maintain_order=True), draw.is_not_null()
+            lists = {"draws": draw.filter(given), "levels": pl.col("level").filter(given)}
         gathered = frame.group_by(keys, maintain_order=True).agg(
-            pl.col("place").first(),
+            pl.col("place").min(),
             *(value.first() for value in values),
             *(value.n_unique().alias(f"#{i}") for i, value in enumerate(values)),
-            draws=draw,
+            **lists,
             n=draw.count(),
         )
         self._learn_numbering(gathered)
@@ -143,7 +166,7 @@ class DrawRows:
             if varying.height:
                 mixed = self._mixed(frame.join(varying.head(1), keys, "semi"), name)
                 self._mixture = self._mixture or mixed
-        return gathered.select(*keys, "place", *others, "draws")
+        return gathered.select(*keys, "place", *others, *lists).sort("place")
 
     def _learn_numbering(self, gathered: pl.DataFrame) -> None:
         self._largest = max(self._largest, gathered.select(pl.max("n")).item())
@@ -163,12 +186,12 @@ class DrawRows:
         """The error for the rows of one forecast, which can't all be its own."""
         rows = rows.drop_nulls(name)
         shown = {"truth_value": "the outcome"}.get(name) or quoted(name.split(":", 1)[-1])
-        first = rows.row(0, named=True)
+        first, part = rows.row(0, named=True), "quantile" if "level" in rows else "draw"
         other = rows.filter(pl.col(name) != first[name]).row(0, named=True)
         return InputError(
             f"{self._table.where(other['place'])}: {shown} differs from {self._table.place_unit} "
-            f"{first['place']}, which is also a draw of item {quoted(first['item'])}"
-            + (", but not from every other draw." if ":" in name else "."),
+            f"{first['place']}, which is also a {part} of item {quoted(first['item'])}"
+            + (f", but not from every other {part}." if ":" in name else "."),
             "These may be several forecasts, or repeated rows. Tell forecasts apart with --run-by "
             "COLUMN or --map item=A,B, or leave the column out with --drop.",
         )

@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from selpred.errors import InputError, counted
+from selpred.errors import InputError, counted, listing
 from selpred.ingest import fields
 from selpred.ingest.cells.text import as_text, number_text, where
 from selpred.ingest.cells.values import FIX_CELL
+from selpred.ingest.columns import hubs
 from selpred.ingest.columns.answers import Answers, Given
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.formats.table import Cells, Chunk, nulls
@@ -32,7 +33,7 @@ _REMARKS = {
     "points": "with zero uncertainty (sd 0, or identical draws): CRPS is the absolute error "
     "there, and NLL is null.",
     "single": "with one draw: CRPS is the absolute error there, and fair CRPS and NLL are null.",
-    "empty": "left unscored for lack of a mean, an sd or any draw.",
+    "empty": "left unscored for lack of a mean, an sd, or any draw or quantile.",
     "open": "left unscored for lack of an outcome.",
 }
 
@@ -42,6 +43,7 @@ class Forecasts(Answers):
 
     def begin_pass(self) -> None:
         self._counts: Counter[str] = Counter()
+        self._other_types: Counter[str] = Counter()
 
     def default_loss(self, mapped: Mapping[str, object]) -> str:
         return FORECAST_LOSS
@@ -52,15 +54,19 @@ class Forecasts(Answers):
             yield f"{name}: dropped {counted(dropped, 'missing draw')}."
         if skipped := self._counts["skipped"]:
             yield f"{name}: skipped {counted(skipped, 'row')} with no forecast and no id or run."
+        if self._other_types:
+            types = listing(f"{n:,} {kind}" for kind, n in sorted(self._other_types.items()))
+            yield f"{name}: skipped the rows of other types: {types}."
         for case, remark in _REMARKS.items():
             if self._counts[case]:
                 yield f"{name}: {counted(self._counts[case], 'forecast')} {remark}"
 
     def usable(self, chunk: Chunk, plan: Plan) -> Chunk:
-        """Without the rows that hold only an outcome, and belong to no forecast."""
+        """Without a hub's rows of other types, and those that hold only an outcome."""
+        chunk = self._of_its_type(chunk, plan)
         idle = pl.repeat(True, chunk.frame.height, eager=True)
         for column in (c for f in fields.FORECAST_FIELDS for c in plan.fields.get(f, ())):
-            idle &= _blank(Cells.of(self._reading.table, chunk, column))
+            idle &= blank(Cells.of(self._reading.table, chunk, column))
         if not idle.any():
             return chunk
         keyless = pl.repeat(False, len(idle), eager=True)
@@ -69,6 +75,22 @@ class Forecasts(Answers):
             keyless |= text.is_null() | text.is_in(fields.MISSING_WORDS)
         self._counts["skipped"] += int((idle & keyless).sum())
         return chunk.filter(~(idle & keyless))
+
+    def _of_its_type(self, chunk: Chunk, plan: Plan) -> Chunk:
+        wanted = "sample" if "draw" in plan.fields else "quantile"
+        table, by_row = self._reading.table, plan.fields.keys() & {"draw", "quantile"}
+        if not by_row or (others := hubs.other_types(table, chunk, wanted)) is None:
+            return chunk
+        self._other_types.update(dict(others.drop_nulls().value_counts().rows()))
+        return chunk.filter(others.is_null())
+
+    def empty(self) -> InputError:
+        if "quantile" not in self._other_types:
+            return super().empty()
+        return InputError(
+            f"{self._reading.table.name} holds quantiles, which are not equally likely draws.",
+            "Leave out --map draw, and they are scored by wis.",
+        )
 
     def read(self, given: Given, chunk: Chunk, signals: dict[str, pl.Series]) -> pl.DataFrame:
         """A table with a row per draw comes back unscored: gather it, and then call `scored`."""
@@ -92,9 +114,7 @@ class Forecasts(Answers):
 
     def scored(self, frame: pl.DataFrame, signals: dict[str, pl.Series]) -> pl.DataFrame:
         """`frame` with the scores of its mean and sd, or its draws. Adds to `signals`."""
-        stated = frame.get_column("status", default=None)
-        truth = frame["truth_value"] + 0.0
-        outcome = (truth if stated is None else where(stated.is_null(), truth, None)).to_numpy()
+        outcome = self._outcome(frame)
         if "draws" in frame:
             scores, details = _ensembles(frame["draws"], outcome)
             low, high = scores.low, scores.high
@@ -107,29 +127,39 @@ class Forecasts(Answers):
             low, high = gaussian_central_interval(
                 np.where(np.isnan(mean), mean, 0), sd, STORED_LEVEL
             )
-        self._refuse_overflow(scores, frame["place"])
+        with np.errstate(all="ignore"):
+            beyond = np.isinf([*scores, scores.high - scores.low]).any(axis=0)
+        beyond |= np.isnan(scores.crps) != np.isnan(scores.pit)
+        self._refuse_overflow(beyond, frame["place"])
         details |= {n: pl.Series(v + 0.0, nan_to_null=True) for n, v in scores._asdict().items()}
-        crps, empty = details["crps"], details["low"].is_null()
         self._counts["points"] += int((details["sd"] == 0).sum())
+        signals[WIDTH_SIGNAL] = pl.Series(low - high + 0.0, nan_to_null=True)
+        frame = frame.with_columns(**details)
+        return self._finished(frame, frame["crps"], frame["mean"], frame["low"].is_null())
+
+    def _outcome(self, frame: pl.DataFrame) -> np.ndarray:
+        """NaN where there is none, or the row states that it is not to be scored."""
+        stated, truth = frame.get_column("status", default=None), frame["truth_value"] + 0.0
+        return (truth if stated is None else where(stated.is_null(), truth, None)).to_numpy()
+
+    def _finished(
+        self, frame: pl.DataFrame, loss: pl.Series, centre: pl.Series, empty: pl.Series
+    ) -> pl.DataFrame:
+        stated, truth = frame.get_column("status", default=None), frame["truth_value"] + 0.0
         self._counts["empty"] += int((empty if stated is None else empty & stated.is_null()).sum())
         self._counts["open"] += int((truth.is_null() & ~empty).sum())
-        status = where(crps.is_null(), "unscored", "answered").cast(FIELDS["status"])
+        status = where(loss.is_null(), "unscored", "answered").cast(FIELDS["status"])
         status = status if stated is None else stated.fill_null(status)
-        prediction = where(status.is_in(["abstained", "error"]), None, details["mean"])
-        signals[WIDTH_SIGNAL] = pl.Series(low - high + 0.0, nan_to_null=True)
+        prediction = where(status.is_in(["abstained", "error"]), None, centre)
         return frame.with_columns(
-            **details,
             status=status,
-            loss=crps,
+            loss=loss,
             prediction=number_text(prediction),
             prediction_value=prediction,
             truth=number_text(truth),
         )
 
-    def _refuse_overflow(self, scores: Scores, places: pl.Series) -> None:
-        with np.errstate(all="ignore"):
-            beyond = np.isinf([*scores, scores.high - scores.low]).any(axis=0)
-        beyond |= np.isnan(scores.crps) != np.isnan(scores.pit)
+    def _refuse_overflow(self, beyond: np.ndarray, places: pl.Series) -> None:
         if beyond.any():
             raise InputError(
                 f"{self._reading.table.where(places[int(beyond.argmax())])}: the forecast's scores "
@@ -165,11 +195,11 @@ def holds_lists(cells: Cells, *, if_blank: bool = True) -> bool:
     """Whether a column of draws has several in a cell, for all that these cells show."""
     if cells.values.dtype.is_nested():
         return True
-    text = as_text(cells).filter(~_blank(cells))
+    text = as_text(cells).filter(~blank(cells))
     return if_blank if text.is_empty() else text.str.starts_with("[").any()
 
 
-def _blank(cells: Cells) -> pl.Series:
+def blank(cells: Cells) -> pl.Series:
     values = cells.values
     if values.dtype.is_float():
         return values.is_nan().fill_null(True)
@@ -185,7 +215,7 @@ def _blank(cells: Cells) -> pl.Series:
 def _split(cells: Cells) -> pl.Series:
     """Arrays written as text, as lists of text. numpy prints them without commas."""
     plain = cells.values.dtype == pl.String
-    text = where(_blank(cells), None, cells.values.str.strip_chars() if plain else as_text(cells))
+    text = where(blank(cells), None, cells.values.str.strip_chars() if plain else as_text(cells))
     cells.refuse(
         ~(text.str.starts_with("[") & text.str.ends_with("]")),
         "is not an array of draws",
@@ -217,15 +247,20 @@ def _listed(flat: np.ndarray, sizes: np.ndarray) -> pl.Series:
     return pl.Series(pa.LargeListArray.from_arrays(offsets, pa.array(flat, pa.float64())))
 
 
+def unpacked(lists: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """The values of all the lists, and the size of each."""
+    values = lists.explode(empty_as_null=False, keep_nulls=False).to_numpy()
+    return values, lists.list.len().fill_null(0).cast(pl.Int64).to_numpy()
+
+
 def _ensembles(lists: pl.Series, outcome: np.ndarray) -> tuple[Scores, dict[str, pl.Series]]:
-    given = lists.list.len().fill_null(0).cast(pl.Int64).to_numpy()
-    flat = lists.explode(empty_as_null=False, keep_nulls=False).to_numpy()
-    missing = np.flatnonzero(np.isnan(flat))
+    values, given = unpacked(lists)
+    missing = np.flatnonzero(np.isnan(values))
     owners = np.searchsorted(np.cumsum(given), missing, side="right")
     dropped = np.bincount(owners, minlength=len(given))
     sizes = given - dropped
     # Adding 0 makes -0.0 the same draw as 0.0, whichever of them the sort puts first.
-    found = ensemble_scores(np.delete(flat, missing) + 0.0, sizes, outcome)
+    found = ensemble_scores(np.delete(values, missing) + 0.0, sizes, outcome)
     scored = pl.Series(~np.isnan(found.scores.crps))
     draws = _listed(found.draws, sizes)
     return found.scores, {

@@ -13,7 +13,7 @@ from selpred.ingest.cells.context import Reading, T
 from selpred.ingest.cells.numbers import NumberColumn
 from selpred.ingest.cells.text import as_key, as_text, looked_up
 from selpred.ingest.cells.times import SMALLEST_EPOCH, TimeColumn
-from selpred.ingest.columns import extras, formex, shapes
+from selpred.ingest.columns import extras, formex, hubs, shapes
 from selpred.ingest.columns.advice import advice
 from selpred.ingest.columns.answers import Answers
 from selpred.ingest.columns.draw_rows import DrawRows
@@ -69,11 +69,11 @@ class OutcomeTable:
                     long_rows.append(rows)
                 elif self._reading.stale:
                     continue
-                elif "draw" in self._plan.fields:
+                elif self._plan.fields.keys() & {"draw", "quantile"}:
                     draw_rows.add(rows)
                 else:
                     yield from self._runs.batches(rows)
-            if "draw" in self._plan.fields and not self._reading.stale:
+            if self._plan.fields.keys() & {"draw", "quantile"} and not self._reading.stale:
                 yield from self._gathered(draw_rows)
         if long_rows and not self._reading.stale:
             yield from self._runs.batches(widened(self._table, long_rows))
@@ -93,7 +93,7 @@ class OutcomeTable:
                 started = True
                 yield self._rows(usable)
         if not started:
-            raise self._table.empty()
+            raise self._answers.empty()
 
     def _gathered(self, draw_rows: DrawRows) -> Iterator[Batch]:
         assert isinstance(self._answers, Forecasts)
@@ -138,7 +138,8 @@ class OutcomeTable:
 
     def _planned(self, chunk: Chunk) -> Plan:
         name, columns = self._table.name, list(self._columns)
-        options = self._reading.options = formex.completed(self._table, columns, self._options)
+        options = formex.completed(self._table, columns, self._options)
+        options = self._reading.options = hubs.completed(self._table, columns, options)
         plan = plan_for(name, columns, options, unfit=self._unfit)
         present = {f for f in plan.guessed - self._plan.guessed if plan.fields[f][0] in chunk.frame}
         unfit = {f for f in present if not self._fits(f, self._cells(chunk, plan.fields[f][0]))}

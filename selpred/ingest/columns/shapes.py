@@ -10,6 +10,7 @@ from selpred.ingest.columns.forecasts import Forecasts, holds_lists
 from selpred.ingest.columns.judgements import column_named
 from selpred.ingest.columns.label_cells import ANNOTATOR_COLUMN, BY_ANNOTATOR
 from selpred.ingest.columns.mapping import Plan
+from selpred.ingest.columns.quantiles import Quantiles
 from selpred.ingest.columns.verdicts import Verdicts
 from selpred.ingest.formats.table import Cells, Chunk, Table
 from selpred.roles import folded
@@ -18,6 +19,8 @@ from selpred.roles import folded
 def reader_of(plan: Plan) -> type[Answers]:
     if "judge" in plan.fields:
         return Verdicts
+    if "quantile" in plan.fields:
+        return Quantiles
     return Forecasts if plan.fields.keys() & {*fields.FORECAST_FIELDS} else Answers
 
 
@@ -78,6 +81,7 @@ def check_plan(name: str, plan: Plan, columns: list[str]) -> None:
 def _check_forecasts_or_verdicts(name: str, plan: Plan) -> None:
     mapped = plan.fields.keys()
     families = [fields.JUDGE_FIELDS, ("mean", "sd"), ("draws",), ("draw",), ("signal", "value")]
+    families.append(("quantile", "quantile_level"))
     firsts = [
         held[0]
         for family in (*families, fields.ANSWER_FIELDS)
@@ -86,12 +90,12 @@ def _check_forecasts_or_verdicts(name: str, plan: Plan) -> None:
     if len(firsts) > 1:
         raise UsageError(
             f"{name}: the fields {firsts[0]} and {firsts[1]} can't go together.",
-            "A forecast has a mean and an sd, or draws in a cell, or one draw in each row; a "
-            "judged run has a judge. Leave out the other --map.",
+            "A forecast has a mean and an sd, draws in a cell, or a draw or quantile in each row; "
+            "a judged run has a judge. Leave out the other --map.",
         )
-    needs = {"mean": "sd", "sd": "mean", "draw": "item"}
+    needs = {"mean": "sd", "sd": "mean", "draw": "item", "quantile_level": "quantile"}
     needs |= dict.fromkeys(fields.JUDGE_FIELDS, "judge")
-    for field, needed in needs.items():
+    for field, needed in (*needs.items(), ("quantile", "quantile_level"), ("quantile", "item")):
         if field in mapped and needed not in mapped:
             raise UsageError(
                 f"{name}: a table with the field {field} also needs the field {needed}.",

@@ -13,7 +13,7 @@ from selpred.ingest.load import continuity, diff
 from selpred.ingest.load.staging import LongTable, StagedRun
 from selpred.ingest.load.streams import relation
 from selpred.ingest.records import FIELDS
-from selpred.model import Run
+from selpred.model import FORECAST_LOSSES, Run
 from selpred.notes import Note
 from selpred.store import labels, resources, truths
 from selpred.store.connection import Connection
@@ -155,9 +155,8 @@ def _adopt(connection: Connection, stored: Run, run: StagedRun, given: set[str])
 
 def _scored_alike(stored: Run, run: StagedRun) -> bool:
     if (stored.default_loss, run.info.default_loss) != ("abs", "zero_one"):
-        unscored = not run.statuses["answered"] and "crps" not in (
-            stored.default_loss,
-            run.info.default_loss,
+        unscored = not run.statuses["answered"] and set(FORECAST_LOSSES).isdisjoint(
+            (stored.default_loss, run.info.default_loss)
         )
         same = (stored.default_loss, stored.score_range) == (
             run.info.default_loss,

@@ -67,7 +67,7 @@ def test_each_result_is_a_run_and_one_that_is_no_credit_is_left_out(tmp_path, st
     written(tmp_path / "u.json", totals(4, **scores))
     written(tmp_path / "leaderboard.json", totals(0, em=1))
     result = store.ingest(tmp_path)
-    assert result.rows["run"].to_list() == ["u/em:test", "u/f1:test"]
+    assert result.frame["run"].to_list() == ["u/em:test", "u/f1:test"]
     assert "wer:test, bleu:test are not credits" in " ".join(result.assumptions)
     assert [run.fields["correct"][0] for run in read_runs(path, scorer="f1")] == [0.5]
     assert len(read_runs(path, scorer="is_correct")) == 4

@@ -115,9 +115,9 @@ def test_a_suites_subjects_become_one_run_for_each_model(tmp_path, store):
     folder(tmp_path / "v1/groups", {"quiz": [{"title": "Accuracy"}]})
     written(tmp_path / "v1/runs.json", [])
     result = store.ingest(tmp_path / "v1")
-    assert result.rows.height == 6
+    assert result.frame.height == 6
     query = "SELECT item, correct FROM outcomes WHERE run = 'quiz:model=a' ORDER BY item DESC"
-    assert store.sql(query).rows.row(0) == ("quiz:subject=law/id1", 1)
+    assert store.sql(query).frame.row(0) == ("quiz:subject=law/id1", 1)
     (note,) = (n for n in result.assumptions if n.startswith("quiz:model=a: Accuracy"))
     assert all(words in note for words in ("0.2500", "0.5000", "tasks equally", "explains all"))
 
@@ -151,10 +151,10 @@ def test_damage_gives_an_error_of_ours_or_none(tmp_path):
 
 
 def test_a_real_run_gives_the_figures_of_its_stats(store, shared):
-    (name,) = store.ingest(shared / "data/helm").rows["run"]
+    (name,) = store.ingest(shared / "data/helm").frame["run"]
     figures = store.sql("SELECT split, count(*), avg(correct) FROM outcomes GROUP BY 1 ORDER BY 1")
-    assert figures.rows.rows() == [("dev", 1, 0), ("test", 9, pytest.approx(1 / 9))]
-    accuracy = store.evaluate(name, split="test", metrics="accuracy", resamples=0).rows
+    assert figures.frame.rows() == [("dev", 1, 0), ("test", 9, pytest.approx(1 / 9))]
+    accuracy = store.evaluate(name, split="test", metric="accuracy", resamples=0).frame
     assert accuracy["estimate"].item() == pytest.approx(1 / 9)
-    signals = set(store.sql("SELECT signal FROM signals").rows["signal"])
+    signals = set(store.sql("SELECT signal FROM signals").frame["signal"])
     assert signals == {"input_tokens", "output_tokens", "latency_s"}

@@ -66,7 +66,7 @@ def test_subsets_become_one_run_however_the_files_are_named(tmp_path, store, giv
     written(out / f"results/org/m/results_{TIME}.json", document)
     store.ingest(out / given)
     query = "SELECT run, model, manifest->>'$.reconciliation.verdict' FROM runs ORDER BY run"
-    assert store.sql(query).rows.rows() == [
+    assert store.sql(query).frame.rows() == [
         (f"results_{TIME}/quiz:art|5", "org/m", "equal"),
         (f"results_{TIME}/quiz:law|5", "org/m", "equal"),
         (f"results_{TIME}/quiz|5", "org/m", "explained"),
@@ -81,7 +81,7 @@ def test_totals_alone_and_the_old_layout_are_refused(tmp_path, store):
     with pytest.raises(InputError, match="not laid out"):
         store.ingest(tmp_path / "old.parquet")
     mapped = store.ingest(tmp_path / "old.parquet", map="correct=metrics.acc")
-    assert mapped.rows["answered"].item() == 1
+    assert mapped.frame["answered"].item() == 1
 
 
 def test_a_details_file_is_scored_with_the_softmax_over_its_choices(shared):

@@ -61,7 +61,7 @@ def imported(store, tmp_path):
             (tmp_path / "truth.csv").write_text("custom_id,label\n" + rows)
             options["truth"] = tmp_path / "truth.csv"
         run.result = store.ingest(written(tmp_path / "out.jsonl", records), **options)
-        return store.sql("FROM outcomes ORDER BY item, repeat").rows
+        return store.sql("FROM outcomes ORDER BY item, repeat").frame
 
     return run
 
@@ -69,7 +69,7 @@ def imported(store, tmp_path):
 def by_name(store, view, name, column="value"):
     key = {"signals": "signal", "tags": "key"}[view]
     query = f"SELECT item, {column} FROM {view} WHERE {key} = '{name}' AND {column} IS NOT NULL"
-    return dict(store.sql(query).rows.rows())
+    return dict(store.sql(query).frame.rows())
 
 
 @pytest.mark.parametrize("body", [lambda *a: chat(choice(*a)), legacy, response])
@@ -83,7 +83,7 @@ def test_every_layout_gives_the_answers_own_probability(imported, store, body, r
     assert rows["item", "prediction", "correct"].rows() == [("a", "A", 1), ("b", "C", 0)]
     assert by_name(store, "signals", "confidence") == pytest.approx({"a": 0.9, "b": 0.6})
     assert by_name(store, "signals", "token_msp") == pytest.approx({"a": 0.95, "b": 0.8})
-    names = set(store.sql("SELECT signal FROM signals").rows["signal"])
+    names = set(store.sql("SELECT signal FROM signals").frame["signal"])
     assert not {name for name in names if any(w in name for w in ("status", "created", "top_p"))}
 
 
@@ -104,15 +104,15 @@ def test_failures_refusals_and_cut_answers_keep_their_meaning(imported, store, m
     assert by_name(store, "tags", "reason") == reasons
     assert by_name(store, "tags", "cut_off") == {"e": "max_tokens"}
     assert by_name(store, "signals", "input_tokens")["f"] == 20
-    assert store.sql("SELECT model FROM runs").rows.item() == "m-1"
-    assert PRIVATE not in repr([rows.rows(), store.sql("FROM tags").rows.rows()])
+    assert store.sql("SELECT model FROM runs").frame.item() == "m-1"
+    assert PRIVATE not in repr([rows.rows(), store.sql("FROM tags").frame.rows()])
 
 
 def test_choices_are_repeats_that_share_the_usage(imported, store):
     body = chat(*(choice(letter, index=n) for n, letter in enumerate("AAB")))
     rows = imported([line("a", body)], {"a": "A"})
     assert rows["repeat", "correct"].rows() == [(0, 1), (1, 1), (2, 0)]
-    sums = dict(store.sql("SELECT signal, sum(value) FROM signals GROUP BY 1").rows.rows())
+    sums = dict(store.sql("SELECT signal, sum(value) FROM signals GROUP BY 1").frame.rows())
     assert (sums["total_tokens"], sums["consistency_agreement"]) == (24, 1)
 
 
@@ -125,7 +125,7 @@ def test_a_users_own_columns_come_first(imported, store):
     rows = imported(records, tag="response.model")
     assert rows["correct"].to_list() == [1, 1]
     assert by_name(store, "signals", "confidence") == {"1": 0.25, "2": 0.25}
-    assert {"law", "m-1"} == set(store.sql("SELECT value FROM tags").rows["value"])
+    assert {"law", "m-1"} == set(store.sql("SELECT value FROM tags").frame["value"])
 
 
 def test_structured_output_gives_its_answer_and_its_stated_confidence(imported, store):
@@ -183,6 +183,6 @@ def test_the_four_layouts_of_the_same_replies_give_the_same_signals(store, share
     store.ingest(sorted((shared / "field/logs").glob("lp_*.jsonl")))
     query = """SELECT signal, count(*), count(DISTINCT (ltrim(item, 'q'), value)) FROM signals
         WHERE signal IN ('token_msp', 'answer_prob', 'confidence') GROUP BY 1"""
-    assert [row[1:] for row in store.sql(query).rows.rows()] == [(240, 60)] * 3
-    items = store.sql("SELECT item FROM outcomes WHERE run = 'lp_batch_graded'").rows["item"]
+    assert [row[1:] for row in store.sql(query).frame.rows()] == [(240, 60)] * 3
+    items = store.sql("SELECT item FROM outcomes WHERE run = 'lp_batch_graded'").frame["item"]
     assert set(items) == {f"q{n}" for n in range(60)}
