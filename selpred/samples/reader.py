@@ -187,7 +187,7 @@ class SampleReader:
         loss = selection.loss or doubts.default_loss(self.connection, columns, notes)
         if loss in FORECAST_LOSSES and loss != run.default_loss:
             raise SelpredError(
-                f"{signals.described(run)} holds no such forecasts, so it has no {loss}.",
+                f"{signals.described(run)} holds no forecasts that {loss} scores.",
                 "crps is for a mean and an sd, or draws, and wis for quantiles. Its own loss is "
                 f"{quoted(run.default_loss)}.",
             )

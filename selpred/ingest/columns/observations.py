@@ -68,9 +68,12 @@ class Observations:
             for chunk in table.chunks():
                 found = _key(table, chunk, list(shared)).replace_strict(keys, values, default=None)
                 rows, matched = rows + len(found), matched + int(found.is_not_null().sum())
+                scored = found.is_not_null()
+                if (others := other_types(table, chunk, "quantile")) is not None:
+                    scored &= others.is_null() | (others == "sample")
                 for target in targets[:1]:
                     # "2 wk ahead inc death" has its horizon in it.
-                    texts = as_text(Cells.of(table, chunk, target)).drop_nulls().unique()
+                    texts = as_text(Cells.of(table, chunk, target)).filter(scored).drop_nulls().unique()
                     kinds.update(texts.str.replace(r"^-?\d+ \w+ ahead ", ""))
                 yield replace(chunk, frame=chunk.frame.with_columns(found.alias(name)))
             self._check(table, list(shared), sorted(kinds), matched)

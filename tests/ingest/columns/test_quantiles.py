@@ -33,7 +33,7 @@ def test_order_names_and_float32_levels_make_no_difference(store, monkeypatch):
     other.columns = ["id", "tau", "q", "y"]
     store.ingest(other, run="other", map=["quantile_level=tau", "quantile=q", "truth=y"])
     assert stored(store, "plain").equals(stored(store, "other"))
-    assert store.compare("plain", "other", resamples=0).frame["difference"].abs().max() == 0
+    assert store.compare("plain", "other", resamples=0).frame["estimate"].abs().max() == 0
 
 
 def test_coverage_is_only_of_intervals_whose_ends_were_given(store):
@@ -67,7 +67,7 @@ def test_runs_pair_only_on_the_same_levels_and_never_with_crps(store):
         with pytest.raises(SelpredError, match=words):
             store.sql(f"FROM paired('five', '{other}')")
     medians = store.compare("five", "normal", loss="abs", metric="risk", resamples=0)
-    assert medians.frame["difference"].item() == 0
+    assert medians.frame["estimate"].item() == 0
 
 
 @pytest.mark.parametrize(
