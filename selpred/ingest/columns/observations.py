@@ -73,7 +73,9 @@ class Observations:
                     scored &= others.is_null() | (others == "sample")
                 for target in targets[:1]:
                     # "2 wk ahead inc death" has its horizon in it.
-                    texts = as_text(Cells.of(table, chunk, target)).filter(scored).drop_nulls().unique()
+                    texts = (
+                        as_text(Cells.of(table, chunk, target)).filter(scored).drop_nulls().unique()
+                    )
                     kinds.update(texts.str.replace(r"^-?\d+ \w+ ahead ", ""))
                 yield replace(chunk, frame=chunk.frame.with_columns(found.alias(name)))
             self._check(table, list(shared), sorted(kinds), matched)
