@@ -39,7 +39,8 @@ def fold_of(folds: Folds, dataset: str, ids: pl.DataFrame) -> NDArray[np.intp]:
     if not same_groups(dataset, folds.dataset):
         return np.full(ids.height, -1)
     trained, hashes = np.frombuffer(folds.groups, "<f8"), hashed(ids[folds.key])
-    place = np.searchsorted(trained, hashes).clip(max=len(trained) - 1)
+    order = np.argsort(trained, kind="stable")
+    place = order[np.searchsorted(trained[order], hashes).clip(max=len(trained) - 1)]
     return np.where(trained[place] == hashes, place % len(folds.models), -1)
 
 

@@ -31,7 +31,7 @@ class Folds:
     dataset: str
     # "group_id"; or "item" where items had no groups, which they may be given later.
     key: str
-    # A hash of each group's id, as ascending little-endian doubles. Group i is in fold i mod k.
+    # A hash of each group's id, as little-endian doubles. Group i is in fold i mod k.
     groups: bytes
     models: tuple[Model, ...]
 

@@ -12,6 +12,7 @@ from selpred.policy import documents, formulas, models
 
 KIND = "policy"
 LOW_CONFIDENCE = "low_confidence"
+CHEAP, BIG = "cheap", "big"
 
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
@@ -39,7 +40,8 @@ class Policy:
     """Accepts an answer whose signal is at least the threshold. It has no state that changes.
 
     `signal` names the signal, `features` maps each key that a record needs to "signal" (a number)
-    or "tag" (text), and `guarantee` says what was certified.
+    or "tag" (text), and `guarantee` says what was certified. A cascade's policy has `routes`, the
+    names of its "cheap" and "big" runs; for any other that is None.
     """
 
     def __init__(self, document: Mapping[str, Any], *, nulls: Nulls | None = None) -> None:
@@ -55,6 +57,8 @@ class Policy:
             self.signal: str = document["signal"]
             self.features: dict[str, str] = dict(document["features"])
             self.guarantee: dict[str, Any] = dict(document["guarantee"])
+            routes = document.get("routes")
+            self.routes: dict[str, str] | None = routes and {k: routes[k] for k in (CHEAP, BIG)}
             self._readers = [(name, _READERS[kind]) for name, kind in self.features.items()]
             fitted = document["calibrators"].items()
             self._models = {name: models.parse(one["model"]) for name, one in fitted}
@@ -69,7 +73,9 @@ class Policy:
                     for value, threshold in cohorts["thresholds"].items()
                 }
             else:
-                self._threshold = documents.number(document["threshold"])
+                # A cascade without a threshold sends everything to the big model.
+                read = documents.optional_number if routes else documents.number
+                self._threshold = read(document["threshold"])
 
     def _compiled(self, tree: formulas.Tree) -> formulas.Function:
         return formulas.compiled(tree, list(self.features), self._models)
@@ -99,17 +105,33 @@ class Policy:
     def accepts(self, record: Mapping[str, Any]) -> bool:
         return self.decide(record).accepted
 
+    def route(self, record: Mapping[str, Any]) -> str:
+        """The name of the run that should answer, given the record of the cheap model's answer.
+
+        That is the big run if the signal is low or null, or the record's "prediction" is None.
+        """
+        if self.routes is None:
+            raise UsageError(
+                "this policy accepts or refuses, and has no model to route to.",
+                "Call accepts(), or write a policy with `selpred cascade --policy FILE`.",
+            )
+        is_eligible = self._threshold is not None and record.get("prediction", "") is not None
+        return self.routes[CHEAP if is_eligible and self.accepts(record) else BIG]
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Its compiled functions can't be pickled, and worker processes need a copy.
         return _restored, (self._document, "the policy", self._nulls)
 
     def __repr__(self) -> str:
+        if self.routes is not None:
+            kept = f"{self.routes[CHEAP]} when {self.signal} >= {self._threshold!r}, else "
+            return f"<Policy: {'' if self._threshold is None else kept}{self.routes[BIG]}>"
         threshold = "its cohort's threshold" if self._cohort else repr(self._threshold)
         return f"<Policy: accept when {self.signal} >= {threshold}>"
 
 
 def load(path: str | os.PathLike[str], *, nulls: Nulls | None = None) -> Policy:
-    """Read a file that `selpred threshold --policy` wrote.
+    """Read a file that `selpred threshold --policy` or `selpred cascade --policy` wrote.
 
     `nulls="last"` refuses a record whose signal is null, where the policy would raise an error.
     """

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
@@ -49,12 +51,17 @@ class ScoredRows:
 
 @dataclass(frozen=True)
 class Claim:
-    """That the risk is at most `alpha`, to be shown by `test` at level `delta`."""
+    """That the risk is at most `alpha`, to be shown by `test` at level `delta`.
+
+    With `per_question`, the risk is the accepted loss over all rows, accepted or not, and a loss
+    may be as low as -1, as a difference of two losses is. Only the betting test takes that.
+    """
 
     alpha: float
     delta: float
     test: str
     largest_group: int = 1
+    per_question: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,12 +110,19 @@ class ThresholdTotals:
             before -= before[first]
             return before, before + change
 
-        (before, after), (k_before, k_after) = around(loss - claim.alpha), around(None)
+        # Each group's Z where nothing is accepted.
+        idle = -claim.alpha * claim.per_question * np.bincount(part.groups) / claim.largest_group
+        charged = loss if claim.per_question else loss - claim.alpha
+        before, after = (z + idle[group] for z in around(charged))
+        k_before, k_after = around(None)
+
+        def total(term: Callable[[Floats], Floats]) -> Floats:
+            return running(step, term(after) - term(before)) + float(term(idle).sum())
+
         stakes = _BETS / (1 - claim.alpha)
-        wealth = [running(step, np.log1p(-s * after) - np.log1p(-s * before)) for s in stakes]
-        changes = (after - before, after**2 - before**2, k_after**2 - k_before**2)
-        z_sum, z_squares, k_squares = (running(step, change) for change in changes)
-        return cls(*totals, z_sum, z_squares, k_squares, np.array(wealth))
+        wealth = np.array([total(partial(_log_growth, stake)) for stake in stakes])
+        k_squares = running(step, k_after**2 - k_before**2)
+        return cls(*totals, total(np.positive), total(np.square), k_squares, wealth)
 
     def scaled(self, factor: float) -> ThresholdTotals:
         """What `factor` times as many such groups would be expected to show."""
@@ -117,6 +131,10 @@ class ThresholdTotals:
     def smoothed(self) -> ThresholdTotals:
         """With half an error added, since a few error-free rows do not promise more of them."""
         return replace(self, loss=self.accepted * (self.loss + 0.5) / (self.accepted + 1))
+
+
+def _log_growth(stake: float, z: Floats) -> Floats:
+    return np.log1p(-stake * z)
 
 
 def quantile_grid(signal: Floats) -> Floats:
@@ -181,6 +199,8 @@ def learn_then_test(fit: ScoredRows, certify: ScoredRows, claim: Claim) -> Certi
 
 def _start(fitted: ThresholdTotals, n_groups: int, claim: Claim) -> int:
     """The grid point whose p-value is expected to be smallest."""
+    if claim.per_question:
+        return int(fitted.log_wealth.max(axis=0).argmax())
     expected = fitted.smoothed().scaled(n_groups / fitted.n_groups)
     forecast = p_values(expected, claim if claim.test == BETTING else replace(claim, test=BINOMIAL))
     # With much data, many p-values round to 0.

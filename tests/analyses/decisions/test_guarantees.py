@@ -175,3 +175,17 @@ def test_the_groups_said_to_be_needed_usually_do():
             again = draw(random, math.ceil(needed * 0.75)), draw(random, needed)
             outcomes.append(risk_control.learn_then_test(*again, claim).threshold is not None)
     assert len(outcomes) > 50 and np.mean(outcomes) > 0.5
+
+
+def test_a_cascades_p_value_matches_its_definition():
+    random = np.random.default_rng(6)
+    part = draw(random, 300, size=5, shared=0.5, ties=True, abstain=0.1)
+    excess = part.loss - (random.random(len(part.loss)) < 0.2)
+    part, grid = ScoredRows(part.groups, part.signal, excess), np.arange(9, -1, -1) / 10
+    claim = Claim(0.05, 0.1, risk_control.BETTING, 5, per_question=True)
+    found = risk_control.p_values(ThresholdTotals.of(part, grid, claim), claim)
+    for threshold, p_value in zip(grid, found, strict=True):
+        z = np.bincount(part.groups, (part.signal >= threshold) * excess - 0.05) / 5
+        wealth = [np.prod(1 - b * z / 0.95) for b in (0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95)]
+        assert p_value == pytest.approx(min(1, 1 / np.mean(wealth)), rel=1e-8)
+    assert found.min() < 0.01 and found.max() == 1
