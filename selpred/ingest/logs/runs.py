@@ -16,7 +16,7 @@ from selpred.ingest.logs.keys import Key, Origin
 from selpred.ingest.logs.logprobs import ANSWER_PROB, token_signals
 from selpred.ingest.logs.reconciliation import Tally, reconcile
 from selpred.ingest.logs.rows import Collector, Outcome, batch
-from selpred.ingest.logs.values import as_number, as_text, digest, storable, strict_json
+from selpred.ingest.logs.values import as_amount, as_number, as_text, digest, storable, strict_json
 from selpred.ingest.options import Grade, IngestOptions
 from selpred.ingest.records import Batch, RunInfo
 from selpred.notes import Note, kind_of
@@ -132,7 +132,7 @@ class LogRun:
             extras[_OWN + CUT_OFF] = cut_off = _tag(cut_off)
             self.tally.cut_off[cut_off] += 1
         for name, value in (measures or {}).items():
-            if type(value) in (int, float) and 0 <= value < 1e300:
+            if as_amount(value) is not None:
                 extras[_OWN + name] = value
         output = as_text(texts.get("output"))
         extras[_STATED], extras[_BARE] = self._stated.find(output)

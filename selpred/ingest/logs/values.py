@@ -89,6 +89,11 @@ def as_number(value: Any) -> float | None:
         return None
 
 
+def as_amount(value: Any) -> float | None:
+    """A JSON number that can be a cost, a time or a count of tokens, or None."""
+    return value if type(value) in (int, float) and 0 <= value < 1e300 else None
+
+
 def as_count(value: Any) -> int | None:
     """A whole number from 0 that fits the store, or None."""
     number = as_number(value)

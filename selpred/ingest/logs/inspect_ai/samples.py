@@ -10,6 +10,7 @@ from selpred.ingest.logs.keys import Origin
 from selpred.ingest.logs.rows import Outcome
 from selpred.ingest.logs.runs import TEXTS, LogRun, graded
 from selpred.ingest.logs.values import (
+    as_amount,
     as_count,
     as_text,
     dig,
@@ -34,8 +35,8 @@ _EXPLANATIONS = {
     "Grade not found in model output": "grader_failed",
 }
 # These read the final reply. Another scorer may look at a sandbox, and need no reply at all.
-_REPLY_SCORERS = ("answer", "choice", "exact", "f1", "includes", "match", "pattern")
-_REPLY_SCORERS += ("model_graded_fact", "model_graded_qa")
+_REPLY_SCORERS = {"answer", "choice", "exact", "f1", "includes", "match", "pattern"}
+_REPLY_SCORERS |= {"model_graded_fact", "model_graded_qa"}
 _INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
 
 
@@ -125,9 +126,9 @@ class SampleMapping:
         grader = object_at(sample, "role_usage", "grader") if is_only_model else {}
 
         def used(*names: str) -> float | None:
-            known = [name for name in names if _is_amount(usage.get(name))]
-            graded_with = [grader[name] for name in known if _is_amount(grader.get(name))]
-            return sum(usage[name] for name in known) - sum(graded_with) if known else None
+            known = [name for name in names if as_amount(usage.get(name)) is not None]
+            own = [usage[name] - (as_amount(grader.get(name)) or 0) for name in known]
+            return sum(own) if own else None
 
         return {
             "input_tokens": used(*_INPUT_TOKENS),
@@ -136,10 +137,6 @@ class SampleMapping:
             # The working time leaves out waits for a rate limit or a connection.
             "latency_s": sample.get("working_time", sample.get("total_time")),
         }
-
-
-def _is_amount(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < 1e300
 
 
 def _stop_reason(sample: Any) -> Any:

@@ -7,7 +7,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from selpred.ingest.logs.runs import graded
-from selpred.ingest.logs.values import as_count, as_text, dig, flattened, list_at, object_at
+from selpred.ingest.logs.values import (
+    as_amount,
+    as_count,
+    as_text,
+    dig,
+    flattened,
+    list_at,
+    object_at,
+)
 from selpred.ingest.options import IngestOptions
 
 OVERALL = ("success", "score")
@@ -112,5 +120,5 @@ def measures_of(row: dict[str, Any]) -> dict[str, Any]:
         "cost": cost,
     }
     known = {name: amount for name, amount in tokens.items() if amount or not is_cached}
-    is_time = type(latency) in (int, float) and 0 <= latency < 1e300
-    return known | {"latency_s": latency / 1000 if is_time else None}
+    milliseconds = as_amount(latency)
+    return known | {"latency_s": milliseconds and milliseconds / 1000}
