@@ -45,7 +45,7 @@ TEXT_NAME = re.compile(
     r"(^|[_.])(prompt|input|output|response|completion|transcript|text|explanation|reasoning"
     r"|rationale|instruction|comments?|notes?)$"
 )
-ROW_NUMBER_NAME = re.compile(r"unnamed:_\d+|__index_level_\d+__")
+ROW_NUMBER_NAME = re.compile(r"unnamed:_\d+|__index_level_\d+__|__null_dask_index__")
 # Its cells are text, even where they look like numbers: 0012345, 12e4567, 1.10.
 COMMIT_NAME = re.compile(r"(^|[_.])(commit|sha|sha1|sha256|md5|hash|rev|revision|version)$")
 

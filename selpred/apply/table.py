@@ -15,7 +15,6 @@ import polars as pl
 from selpred.apply import features
 from selpred.arguments import FilePath
 from selpred.errors import InputError, counted, quoted
-from selpred.ingest.formats import inputs
 from selpred.ingest.formats.lines import line_blocks
 from selpred.ingest.formats.sources import Source
 from selpred.ingest.formats.table import Chunk, Table
@@ -76,9 +75,7 @@ def apply(
         }
         digest = hashlib.sha256(decided.fill_null(float("nan")).to_numpy().tobytes()).hexdigest()
         findings = Findings(
-            _marked(
-                _as_given(source, opened, table, rows, answers), answers.prediction_column, refused
-            ),
+            _marked(_as_given(rows, answers), answers.prediction_column, refused),
             counts,
             [*answers.notes, *_notes(policy, counts, answers.prediction_column)],
             provenance("apply", parameters, fingerprint=digest),
@@ -98,19 +95,11 @@ def apply(
     return findings
 
 
-def _as_given(
-    source: object, opened: inputs.Input, table: Table, rows: Chunk, answers: features.Answers
-) -> pl.DataFrame:
+def _as_given(rows: Chunk, answers: features.Answers) -> pl.DataFrame:
     """Typed rows with their own nesting and types, which the reader flattens."""
-    frame = source
-    if isinstance(opened, Source) and table.format == "parquet":
-        import pyarrow.parquet as parquet
-
-        with opened.open() as file:
-            frame = pl.DataFrame(parquet.read_table(file))
-    if not isinstance(frame, pl.DataFrame) or frame.height != rows.frame.height:
-        return rows.frame
-    return frame if answers.prediction_column in (None, *frame.columns) else rows.frame
+    if rows.original is not None and answers.prediction_column in (None, *rows.original.columns):
+        return rows.original
+    return rows.frame
 
 
 def _first(table: Table, rows: Chunk, mask: pl.Series) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import json
 import math
 import os
 import re
@@ -179,7 +180,7 @@ def _verdicts(value: Any) -> dict[str, str]:
 def _assignments(value: Any, flag: str, form: str) -> dict[str, Any]:
     assigned: dict[str, Any] = {}
     for name, entry in _pairs(value, flag, form):
-        if assigned.setdefault(name.strip(), entry) != entry:
+        if (first := assigned.setdefault(name.strip(), entry)) is not entry and first != entry:
             raise UsageError(f"{flag} gives {quoted(name.strip())} twice.", "Give it once.")
     return assigned
 
@@ -188,6 +189,19 @@ def _computed(value: Any) -> dict[str, str]:
     given = _assignments(value, "--compute", "NAME=EXPRESSION")
     # A name may be quoted, as it has to be within an expression.
     return {re.sub(r'^"(.+)"$', r"\1", name): str(text).strip() for name, text in given.items()}
+
+
+def _meta(value: Any) -> dict[str, Any]:
+    """The values as JSON has them. A date, a path or the like becomes its text."""
+
+    def plain(other: Any) -> Any:
+        return other.item() if hasattr(other, "item") else str(other)
+
+    given = _assignments(value, "--meta", "KEY=VALUE")
+    try:
+        return dict(json.loads(json.dumps(given, allow_nan=False, default=plain)))
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"--meta can't be stored: {error}.", "Give text or numbers.") from None
 
 
 def name_regex(pattern: str) -> re.Pattern[str]:
@@ -259,5 +273,5 @@ _CHECKS: dict[str, Any] = {
     "compute": _computed,
     "measure": _names,
     "name_pattern": _name_pattern,
-    "meta": lambda value: _assignments(value, "--meta", "KEY=VALUE"),
+    "meta": _meta,
 }

@@ -7,27 +7,28 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 
 from selpred.errors import InputError, UsageError, listing, quoted
-from selpred.ingest.columns.observations import Observations
+from selpred.ingest import grouping
 from selpred.ingest.columns.outcomes import OutcomeTable
-from selpred.ingest.columns.truth import Truth
 from selpred.ingest.formats import inputs
 from selpred.ingest.formats.sources import Source
 from selpred.ingest.formats.table import Table
+from selpred.ingest.grouping import Group
 from selpred.ingest.load import loading, summary
 from selpred.ingest.load.staging import StagedRun
 from selpred.ingest.logs import detection
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch, RunInfo
+from selpred.ingest.shaping import Shaper
 from selpred.ingest.spool import Spool
 from selpred.model import DEFAULT_DATASET
 from selpred.progress import progress_bar
 from selpred.result import Findings
 from selpred.store import catalog
 from selpred.store.connection import Connection
-from selpred.threads import behind, prefetch
+from selpred.threads import behind
 
 # What only a plain table can follow.
-_TABLE_OPTIONS = ("run_by", "truth", "verdict", "answers")
+_TABLE_OPTIONS = ("run_by", "truth", "verdict", "answers", "compute")
 
 
 @dataclass(frozen=True)
@@ -49,21 +50,19 @@ def prepare(sources: Sequence[object], options: IngestOptions) -> Iterator[Prepa
             files = detection.without_companions(
                 [s for s in given if isinstance(s, Source)], options
             )
-            given = [entry for entry in given if isinstance(entry, Table) or entry in files]
-            truth = _truth(options, stack)
+            kept = set(files)
+            given = [entry for entry in given if isinstance(entry, Table) or entry in kept]
+            shaper = Shaper(options, stack)
             advance = stack.enter_context(progress_bar("Reading", sum(f.size for f in files)))
-            runs = []
-            for entry in given:
-                if isinstance(entry, Source):
-                    entry.on_read = advance
-                    entry = detection.with_replies_read(entry, options, stack)
-                staged = _read(entry, options, truth, spool)
-                for run in staged:
-                    run.name = _name(run.info, entry.stem, options.run, len(given) > 1)
-                    run.dataset = options.dataset or run.info.dataset or DEFAULT_DATASET
-                    run.answers = _answers(run, options)
-                    run.check_keys()
-                runs += staged
+            for file in files:
+                file.on_read = advance
+            runs, groups = [], grouping.grouped(given, options)
+            for group in groups:
+                group.members = [
+                    detection.with_replies_read(m, options, stack) if isinstance(m, Source) else m
+                    for m in group.members
+                ]
+                runs += _runs_of(group, options, shaper, spool, several=len(groups) > 1)
         _check_names(runs)
         spool.finish()
         yield Prepared(runs, options, spool.on_disk)
@@ -93,44 +92,57 @@ def _check_appended_to(connection: Connection, prepared: Prepared) -> None:
     if stated in known and set(names).isdisjoint(known):
         raise UsageError(
             f"this would start the runs {listing(names, 3)}, and add nothing to {quoted(stated)}.",
-            "Append one file at a time, without --run-by; or choose another --run.",
+            "Pass --concat for several files, and no --run-by; or choose another --run.",
         )
 
 
-def _truth(options: IngestOptions, stack: ExitStack) -> Truth | Observations | None:
-    if options.truth is None:
-        return None
-    plain = replace(options, sheet=None, records=None, separator=None)
-    given = inputs.opened([options.truth], plain, stack)
-    if len(given) > 1:
-        raise UsageError(f"--truth takes one file, but {options.truth} is {len(given)}.")
-    table = inputs.as_table(given[0], plain)
-    if isinstance(given[0], Table):
-        table.name = "the truth table"
-    return Observations.of(table, options) or Truth(table, options)
-
-
-def _read(
-    given: inputs.Input, options: IngestOptions, truth: Truth | Observations | None, spool: Spool
+def _runs_of(
+    group: Group, options: IngestOptions, shaper: Shaper, spool: Spool, *, several: bool
 ) -> list[StagedRun]:
-    if isinstance(given, Source) and options.records is None:
-        reader = detection.reader_for(given, options)
-        if reader is not None:
-            for name in options.given().keys() & _TABLE_OPTIONS:
-                raise UsageError(
-                    f"{given.name} is a log whose layout is known, so --{name.replace('_', '-')} "
-                    "does not apply to it.",
-                    "Leave the flag out, or import the tables apart from the logs.",
-                )
-            runs = _staged(reader(given, options), spool)
-            if not runs:
-                raise InputError(f"{given.name} has no outcomes.", "Check that its run finished.")
-            return runs
-    plain = inputs.as_table(given, options)
-    read = plain.read
-    plain.read = lambda table: prefetch(read(table))
-    table = truth.joined(plain) if truth else plain
-    return OutcomeTable(table, options).read(lambda batches: _staged(batches, spool))
+    prefixed = options.run and (several or group.named)
+    name = f"{options.run}/{group.stem}" if prefixed else options.run or group.stem
+    if group.named:
+        options = replace(options, run=name)
+    readers = [
+        detection.reader_for(m, options) if isinstance(m, Source) and not options.records else None
+        for m in group.members
+    ]
+    if any(readers):
+        runs = _staged(_logs(group, readers, options), spool)
+        if not runs:
+            raise InputError(f"{group.name} has no outcomes.", "Check that its run finished.")
+    else:
+        table, reading = shaper.shaped(group, options)
+        runs = OutcomeTable(table, reading).read(lambda batches: _staged(batches, spool))
+        for run in runs:
+            run.info.shards = table.shards
+    for run in runs:
+        run.name = _name(run.info, name)
+        run.dataset = options.dataset or run.info.dataset or DEFAULT_DATASET
+        run.answers = _answers(run, options)
+        run.info.manifest = {**run.info.manifest, **options.meta}
+        run.check_keys()
+    return runs
+
+
+def _logs(
+    group: Group, readers: Sequence[detection.Reader | None], options: IngestOptions
+) -> Iterator[Batch]:
+    for name in options.given().keys() & _TABLE_OPTIONS:
+        raise UsageError(
+            f"{group.members[0].name} is a log whose layout is known, so "
+            f"--{name.replace('_', '-')} does not apply to it.",
+            "Leave the flag out, or import the tables apart from the logs.",
+        )
+    logs = []
+    for member, reader in zip(group.members, readers, strict=True):
+        if reader is None or not isinstance(member, Source):
+            raise UsageError(
+                f"{member.name} is a table, so it can't make one run with logs.",
+                "Import the tables apart from the logs.",
+            )
+        logs.append(reader(member, options))
+    return logs[0] if group.keys == [{}] else grouping.merged_logs(group, logs)
 
 
 def _staged(batches: Iterable[Batch], spool: Spool) -> list[StagedRun]:
@@ -145,11 +157,8 @@ def _staged(batches: Iterable[Batch], spool: Spool) -> list[StagedRun]:
     return sorted(runs.values(), key=lambda run: run.info.is_suite)
 
 
-def _name(info: RunInfo, stem: str, stated: str | None, several_files: bool) -> str:
-    if info.name is not None:
-        return info.name
-    whole = f"{stated}/{stem}" if stated and several_files else stated or stem
-    return whole if info.part is None else f"{whole}/{info.part}"
+def _name(info: RunInfo, whole: str) -> str:
+    return info.name or (whole if info.part is None else f"{whole}/{info.part}")
 
 
 def _answers(run: StagedRun, options: IngestOptions) -> str | None:

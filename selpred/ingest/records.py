@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from selpred.ingest.formats.table import Shards
 from selpred.model import FORECAST_LOSSES, STATUSES
 
 # A batch needs `item`, `status` and `place`; it may leave out the others.
@@ -83,6 +84,8 @@ class RunInfo:
     # Its rows are those of other runs of the source, after which it is listed.
     is_suite: bool = False
     place_unit: str = "line"
+    # The files of a run that was read from several.
+    shards: Shards = ()
     # Strict JSON. The store shows model, mode, task, run_id, git_commit, git_dirty and
     # created_at as columns; other keys are kept as they are.
     manifest: dict[str, Any] = field(default_factory=dict)

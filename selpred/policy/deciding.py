@@ -148,7 +148,8 @@ def _as_number(name: str, value: Any) -> float | None:
     if value is None:
         return None
     try:
-        number = float(value)
+        # A float32 0.7 means 0.7, as it does when a run is imported.
+        number = float(str(value) if type(value).__name__ in ("float32", "float16") else value)
     except (TypeError, ValueError, OverflowError):
         number = math.inf
     if math.isfinite(number):

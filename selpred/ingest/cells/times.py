@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import polars as pl
 
-from selpred.errors import InputError, UsageError, quoted
+from selpred.errors import InputError
 from selpred.ingest import fields
 from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.date_formats import by_format
 from selpred.ingest.cells.text import as_text, lowered, where
 from selpred.ingest.formats.table import Cells
 
@@ -53,8 +54,10 @@ class TimeColumn:
             cells.refuse(
                 text.is_in(distinct.filter(times.is_null()).implode()),
                 "is not a date or a time",
-                "Write it like 2024-01-31 or 2024-01-31T09:30:00Z, give --date-format (such as "
-                f"%d/%m/%y), or pass --tag {cells.name}.",
+                f"Fix the cell, or --date-format {stated!r}, which it does not match."
+                if (stated := self._reading.options.date_format)
+                else "Write it like 2024-01-31 or 2024-01-31T09:30:00Z, give --date-format (such "
+                f"as %d/%m/%y), or pass --tag {cells.name}.",
             )
         return text.replace_strict(distinct, times, default=None, return_dtype=_TIME)
 
@@ -69,20 +72,13 @@ class TimeColumn:
         self._assumed = set()
 
     def _stated(self, text: pl.Series) -> pl.Series:
-        pattern = self._reading.options.date_format
-        try:
-            times = text.str.to_datetime(pattern, time_unit="us", strict=False)
-        except (pl.exceptions.PolarsError, ValueError) as error:
-            raise UsageError(
-                f"--date-format {quoted(pattern)} can't be used: {quoted(error, 200)}.",
-                "Write it as for strptime, such as '%d/%m/%Y %H:%M'.",
-            ) from None
-        times = times.dt.replace_time_zone(None)
+        pattern = self._reading.options.date_format or ""
+        times = by_format(text, pattern)
         if times.has_nulls():
             # The format may be of the date alone, with a time of day after it.
             parts = lowered(text).str.extract_groups(_PARTS).struct.unnest()
-            dates = parts["date"].str.to_datetime(pattern, time_unit="us", strict=False)
-            times = times.fill_null(_with_clock(parts, dates.dt.replace_time_zone(None)))
+            dates = by_format(where(times.is_null(), parts["date"], None), pattern)
+            times = times.fill_null(_with_clock(parts, dates))
         return times
 
     def _written(self, cells: Cells, text: pl.Series, distinct: pl.Series) -> pl.Series:

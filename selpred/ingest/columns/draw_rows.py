@@ -189,8 +189,9 @@ class DrawRows:
         first, part = rows.row(0, named=True), "quantile" if "level" in rows else "draw"
         other = rows.filter(pl.col(name) != first[name]).row(0, named=True)
         return InputError(
-            f"{self._table.where(other['place'])}: {shown} differs from {self._table.place_unit} "
-            f"{first['place']}, which is also a {part} of item {quoted(first['item'])}"
+            f"{self._table.where(other['place'])}: {shown} differs from "
+            f"{self._table.also(first['place'])}, which is also a {part} of item "
+            f"{quoted(first['item'])}"
             + (f", but not from every other {part}." if ":" in name else "."),
             "These may be several forecasts, or repeated rows. Tell forecasts apart with --run-by "
             "COLUMN or --map item=A,B, or leave the column out with --drop.",

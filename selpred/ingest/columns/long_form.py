@@ -79,8 +79,9 @@ def _check_agreement(table: Table, rows: Rows, first: pl.Series) -> None:
         if differs.any():
             row = differs.arg_true()[0]
             raise InputError(
-                f"{table.where(places[row])}: {column.name} differs from {table.place_unit} "
-                f"{places[first[row]]}, which is also item {quoted(rows.fields['item'][row])}.",
+                f"{table.where(places[row])}: {column.name} differs from "
+                f"{table.also(places[first[row]])}, which is also item "
+                f"{quoted(rows.fields['item'][row])}.",
                 "The rows of one outcome may differ only in signal and value. Tell outcomes apart "
                 "with --run-by or --map repeat=COLUMN, or leave the column out with --drop.",
             )

@@ -26,6 +26,7 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)
 _MAX_PATTERN_COLUMNS = 200
 
 Blocks = Iterator[tuple[int, bytes]]
+_Layout = tuple[str, list[grid.Row], list[int], grid.Header]
 
 
 def delimited_table(source: Source, options: IngestOptions) -> Table:
@@ -66,18 +67,14 @@ def _chunks(table: Table, source: Source, options: IngestOptions) -> Iterator[Ch
             yield grid.as_chunk(batch, names)
 
 
-def _layout(
-    head: str, options: IngestOptions
-) -> tuple[str, list[grid.Row], list[int], grid.Header]:
+def _layout(head: str, options: IngestOptions) -> _Layout:
     """The separator, the first rows with the line that each ends on, and the header."""
     hint = _EXCEL_HINT.match(head.partition("\n")[0])
     stated = hint[1] if hint and hint[1].isascii() and hint[1] != '"' else None
     known = grid.known_names(options)
-    readings: list[tuple[str, list[grid.Row], list[int], grid.Header]] = []
+    readings: list[_Layout] = []
     for separator in options.separator or stated or _SEPARATORS:
-        # Spaces are in so much text that they are tried only where nothing else divides it.
-        divided = separator == " " and any(reading[3].width > 1 for reading in readings)
-        if readings and (separator not in head or divided):
+        if readings and separator not in head:
             continue
         reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
         rows, ends, line = list[grid.Row](), [], 1
@@ -89,15 +86,44 @@ def _layout(
                 line = reader.line_num + 1
                 if len(rows) == grid.HEAD_ROWS:
                     break
+        if separator == " ":
+            rows = _aligned(rows)
         header = grid.find_header(rows, known)
-        if separator != " " or not readings or header.known_names > 1:
+        # Spaces are in so much text that they must prove themselves.
+        if separator != " " or not readings or _divides(rows, header, readings):
             readings.append((separator, rows, ends, header))
     return max(readings, key=lambda reading: (reading[3].known_names, reading[3].width))
+
+
+def _aligned(rows: list[grid.Row]) -> list[grid.Row]:
+    """Rows without the padding at their ends, or the # that numpy.savetxt puts before a header."""
+    rows = [(line, cells[: len(cells) - (not cells[-1])]) for line, cells in rows]
+    return [(line, cells[cells[:1] == ["#"] and len(cells) > 1 :]) for line, cells in rows]
+
+
+def _divides(rows: list[grid.Row], header: grid.Header, others: list[_Layout]) -> bool:
+    """Whether spaces divide the rows into columns, where no other separator does."""
+    for _, theirs, _, other in others:
+        # A decimal comma divides the rows too, but not their header.
+        if other.width > 1 and (len(theirs[0][1]) > 1 or other.known_names):
+            return False
+    body = [cells for _, cells in rows[header.index + 1 :]]
+    if header.known_names > 1:
+        return True
+    if header.width < 2 or any(other.known_names for *_, other in others):
+        return False
+    even = {len(cells) for cells in body} in ({header.width}, {header.width + 1})
+    numeric = even and any(all(map(grid.is_number, cells)) for cells in zip(*body, strict=True))
+    return numeric and (header.index < 0 or not any(map(grid.is_number, rows[header.index][1])))
 
 
 def _has_row_names(head: str, separator: str, rows: list[grid.Row], header: grid.Header) -> bool:
     """Whether this is from R's write.table, whose header has no cell above the row numbers."""
     lines, width = head.split("\n", len(rows))[1 : len(rows)], len(rows[0][1])
+    if separator == " " and header.index == 0:
+        # So too from pandas' to_string, and from R without quotation marks.
+        labels = {cells[0] for _, cells in rows[1:] if len(cells) == width + 1}
+        return len(labels) == len(rows) - 1 > 0 and all(map(str.isdecimal, labels))
     # R quotes row numbers but no other number, so a file that quotes every cell is not its own.
     numbered = re.compile(rf'"\d+"{re.escape(separator)}')
     return (
@@ -118,7 +144,9 @@ def _is_remark(cells: list[str], is_hint: bool = False) -> bool:
 def _regular(block: bytes, separator: str, names: list[str]) -> pl.DataFrame | None:
     """The block's cells, if each of its lines is exactly one whole record."""
     lines, gaps = count_byte(block, "\n"), len(names) - 1
-    if not lines or not gaps or separator == " " or block.startswith(b"\xef\xbb\xbf"):
+    if not lines or not gaps or block.startswith(b"\xef\xbb\xbf"):
+        return None
+    if separator == " " and (block[:1] == b" " or any(s in block for s in (b"  ", b" \n", b"\n "))):
         return None
     if b'"' in block:
         gap = f"\\x{ord(separator):02x}"

@@ -21,6 +21,7 @@ HEAD_ROWS = 60
 Row = tuple[int, list[str]]
 
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?%?", re.IGNORECASE)
+_FRACTION = re.compile(r"[-+]?\d*\.\d+(e[-+]?\d+)?|[-+]?\de-\d+", re.IGNORECASE)
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|overall):?")
 
 
@@ -30,8 +31,12 @@ class Header:
 
     known_names: int
     width: int
-    # Its position among the rows; -1 for a bare column of values.
+    # Its position among the rows; -1 for bare values.
     index: int
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
 
 
 def known_names(options: IngestOptions) -> set[str]:
@@ -47,6 +52,9 @@ def find_header(rows: Sequence[Row], known: set[str]) -> Header:
     if not filled:
         return Header(0, 0, -1)
     usual = Counter(map(len, filled)).most_common(1)[0][0]
+    # As numpy.savetxt writes a matrix. Whole numbers may be the names that pandas gives columns.
+    if len(filled[0]) == usual > 1 and all(map(_FRACTION.fullmatch, filled[0])):
+        return Header(0, usual, -1)
     candidates = []
     for index, cells in enumerate(filled):
         hits = len(known.intersection(map(fields.folded, cells)))
@@ -70,7 +78,8 @@ def find_header(rows: Sequence[Row], known: set[str]) -> Header:
 def column_names(table: Table, rows: Sequence[Row], header: Header) -> list[str]:
     """The header's names. A nameless column is called as pandas calls it."""
     if header.index < 0:
-        return ["value"]
+        table.check_width(header.width)
+        return [f"column_{n}" for n in range(header.width)] if header.width > 1 else ["value"]
     place, cells = rows[header.index]
     table.check_width(len(cells))
     if header.index:

@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from selpred.errors import InputError, quoted
-from selpred.ingest.fields import literal_name
+from selpred.ingest import fields, limits
 from selpred.ingest.formats.table import Chunk, Table
 
 
@@ -53,7 +53,7 @@ def _paths(table: Table, records: Sequence[Any], prefix: str) -> Iterator[tuple[
     keys = dict.fromkeys(chain.from_iterable(records))
     table.check_width(len(keys))
     for key in keys:
-        name = literal_name(prefix + _encodable(key))
+        name = fields.literal_name(prefix + _encodable(key))
         values = [record.get(key, _ABSENT) for record in records]
         kinds = set(map(type, values))
         if dict in kinds:
@@ -73,6 +73,21 @@ def typed(values: list[Any]) -> pl.Series:
         except (pa.ArrowException, OverflowError, UnicodeError):
             pass
     return pl.Series([None if value is None else _text(value) for value in values], dtype=pl.String)
+
+
+def facts(rest: Any) -> dict[str, Any]:
+    """The short values beside the records, such as the model's name."""
+    members = rest.items() if isinstance(rest, dict) else ()
+    return {
+        key: value
+        for key, value in members
+        if isinstance(value, str | int | float)
+        and value == value
+        and value not in (float("inf"), float("-inf"))
+        and len(str(value)) <= limits.MAX_TAG_LENGTH
+        and (key + str(value)).isprintable()
+        and not fields.TEXT_NAME.search(fields.folded(key))
+    }
 
 
 def _text(value: Any) -> str | None:

@@ -1,32 +1,27 @@
-"""Records in JSON Lines, or in a JSON document, as columns named by path."""
+"""JSON Lines as columns named by path."""
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from io import BytesIO
-from itertools import chain
-from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.json
 
-from selpred.errors import InputError, listing, quoted
-from selpred.ingest import fields, limits
-from selpred.ingest.formats import grid, json_columns
+from selpred.errors import InputError
+from selpred.ingest import limits
+from selpred.ingest.formats import json_columns
 from selpred.ingest.formats.columnar import flattened
-from selpred.ingest.formats.json_stream import JsonWalk, json_lines
+from selpred.ingest.formats.json_stream import json_lines
 from selpred.ingest.formats.lines import count_byte, line_blocks
 from selpred.ingest.formats.sources import Source
 from selpred.ingest.formats.table import Chunk, Table, counting
-from selpred.ingest.options import IngestOptions
 from selpred.threads import bounded_map
 
-_DOCUMENT_BATCH_BYTES = 4 * limits.MIB
 _SAMPLE_BYTES = 1 << 17
 # Arrow parses a block on one thread, which is slower than all that is done with it afterwards.
 _BLOCKS_AT_ONCE = 2
@@ -135,136 +130,3 @@ def _may_be_wide(block: bytes) -> bool:
     """Whether keys are data, so that Arrow would make a column for nearly every row."""
     sample = pl.Series([block[: block.find(b"\n", _SAMPLE_BYTES)]]).cast(pl.String, strict=False)
     return sample.str.extract_all(r'"[^"]*":').list.n_unique().item() not in range(500)
-
-
-def json_document_table(source: Source, options: IngestOptions) -> Table:
-    def read(table: Table) -> Iterator[Chunk]:
-        with source.open_utf8() as stream:
-            yield from _document(table, _Metered(stream), options)
-
-    return Table(source.name, source.stem, "json", read, place_unit="record")
-
-
-class _Metered:
-    """A stream that counts what is read from it, so that batches can be bounded in bytes."""
-
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
-        self.count = 0
-
-    def read(self, size: int) -> bytes:
-        data = self._stream.read(size)
-        self.count += len(data)
-        return data
-
-
-def _document(table: Table, stream: Any, options: IngestOptions) -> Iterator[Chunk]:
-    walk = JsonWalk(stream, table.name)
-    chosen, done, records = options.records, 0, list[Any]()
-    arrays: dict[str, list[Any]] = {}
-    for element in walk:
-        path = ".".join(map(str, element.path))
-        # pandas describes its columns there, under orient="table".
-        if path == "schema.fields" and options.records is None:
-            continue
-        if chosen is None and (isinstance(element.value, dict) or not element.path):
-            chosen = path
-        if path == chosen:
-            records.append(element.value)
-            if len(records) == limits.BATCH_ROWS or stream.count > _DOCUMENT_BATCH_BYTES:
-                yield json_columns.as_chunk(
-                    table, records, range(done + 1, done + 1 + len(records))
-                )
-                done, records, stream.count = done + len(records), [], 0
-        elif chosen is None:
-            arrays.setdefault(path, []).append(element.value)
-        elif isinstance(element.value, dict):
-            if options.records is None:
-                raise several_arrays(table, [chosen, path])
-            arrays.setdefault(path, [])
-    if done or records:
-        table.manifest = _facts(walk.rest)
-    else:
-        records = _keyed_records(table, walk.rest, arrays, options)
-    yield json_columns.as_chunk(table, records, range(done + 1, done + 1 + len(records)))
-
-
-def several_arrays(table: Table, paths: list[str]) -> InputError:
-    return InputError(
-        f"{table.name} has records in several arrays, among them {listing(map(quoted, paths))}.",
-        "Name the one that holds the outcomes with --records PATH.",
-    )
-
-
-def _facts(rest: Any) -> dict[str, Any]:
-    """The short values beside the records, such as the model's name."""
-    members = rest.items() if isinstance(rest, dict) else ()
-    return {
-        key: value
-        for key, value in members
-        if isinstance(value, str | int | float)
-        and value == value
-        and value not in (float("inf"), float("-inf"))
-        and len(str(value)) <= limits.MAX_TAG_LENGTH
-        and (key + str(value)).isprintable()
-        and not fields.TEXT_NAME.search(fields.folded(key))
-    }
-
-
-def _keyed_records(
-    table: Table, rest: Any, arrays: dict[str, list[Any]], options: IngestOptions
-) -> list[Any]:
-    """The records of a document with no array of them: one of columns, or of records by id."""
-    for key in options.records.split(".") if options.records else ():
-        if not isinstance(rest, dict) or key not in rest:
-            raise InputError(
-                f"{table.name} has nothing at {quoted(options.records)}.",
-                f"Its arrays of records: {listing(arrays)}.",
-            )
-        rest = rest[key]
-    if not isinstance(rest, dict) or not rest:
-        return []
-    if {"columns", "data"} <= arrays.keys():
-        names, rows = list(map(str, arrays["columns"])), arrays["data"]
-        if all(isinstance(row, list) and len(row) == len(names) for row in rows):
-            records = [dict(zip(names, row, strict=True)) for row in rows]
-            return _indexed(arrays.get("index", []), records, options)
-    if not grid.known_names(options).intersection(map(fields.folded, rest)):
-        if any(isinstance(value, list) for value in rest.values()):
-            return []
-        records = [
-            value if isinstance(value, dict) else {"value": value} for value in rest.values()
-        ]
-        if _are_positions(rest) and _has_ids(records, options):
-            return records
-        return [{"item": key, **record} for key, record in zip(rest, records, strict=True)]
-    if all(isinstance(value, dict) for value in rest.values()):
-        index = dict.fromkeys(chain.from_iterable(rest.values()))
-        records = [{name: cells[i] for name, cells in rest.items() if i in cells} for i in index]
-        return _indexed(list(index), records, options)
-    if len({len(values) for values in arrays.values()}) > 1:
-        lengths = listing(f"{json.dumps(name)} {len(values)}" for name, values in arrays.items())
-        raise InputError(
-            f"{table.name}: its arrays differ in length ({lengths}).",
-            "Give each column one value per outcome.",
-        )
-    across = zip(*arrays.values(), strict=True)
-    return [dict(zip(arrays, row, strict=True)) for row in across] or [rest]
-
-
-def _indexed(index: list[Any], records: list[Any], options: IngestOptions) -> list[Any]:
-    """The records of a pandas frame, whose index is their id unless it numbers them."""
-    if len(index) != len(records) or _are_positions(index) or _has_ids(records, options):
-        return records
-    return [{"item": key, **record} for key, record in zip(index, records, strict=True)]
-
-
-def _are_positions(keys: Iterable[Any]) -> bool:
-    return all(str(key).isdecimal() for key in keys)
-
-
-def _has_ids(records: list[Any], options: IngestOptions) -> bool:
-    names = fields.names_of((fields.ITEM,))
-    # A --map that names the column "item" means the one made from the index.
-    stated = [name for name, cs in options.map.items() if "item" not in ",".join(cs).split(",")]
-    return any(fields.folded(name) in names for name in (*stated, *records[0]))

@@ -8,6 +8,7 @@ import io
 import os
 import re
 import sys
+import threading
 import zlib
 from collections.abc import Callable, Generator
 from contextlib import suppress
@@ -40,17 +41,19 @@ class Source:
         self.on_read: Callable[[int], None] = lambda count: None
         # Other files of the import that its reader takes with it.
         self.siblings: list[Source] = []
-        self._copy: Any = None
-        self._file = self.path or Path()
+        # The folder or pattern that stood for it, if the user did not name the file itself.
+        self.found_in: str | None = None
+        self._copy: BinaryIO | None = None
+        self._turn = threading.Lock()
         try:
             if self.path is None:
-                self._spool(sys.stdin.buffer)
+                self._spool(sys.stdin.buffer if sys.stdin else io.BytesIO())
             elif not self.path.is_file():
                 with self.path.open("rb") as pipe:
                     self._spool(pipe)
-            self.size = self._file.stat().st_size
-            with self._file.open("rb") as file:
+            with self._raw() as file:
                 magic = file.read(10)
+                self.size = file.seek(0, os.SEEK_END)
         except OSError as error:
             self.close()
             raise self._unreadable(error) from None
@@ -82,9 +85,16 @@ class Source:
         if self.gzipped:
             return _stream(self._blocks())
         try:
-            return self._file.open("rb")
+            return self._raw()
         except OSError as error:
             raise self._unreadable(error) from None
+
+    def open_seekable(self) -> BinaryIO:
+        """`open`, with a gzipped file unpacked into memory."""
+        if not self.gzipped:
+            return self.open()
+        with self.open() as stream:
+            return io.BytesIO(stream.read())
 
     def open_utf8(self) -> BinaryIO:
         """A fresh stream of the text as valid UTF-8, without a byte order mark. Not seekable."""
@@ -134,10 +144,21 @@ class Source:
                 "If the file is not damaged, name its encoding with --encoding.",
             ) from None
 
+    def check_expansion(self, size: int) -> None:
+        """Refuse an archive whose members add up to far more than real data would."""
+        if size > (allowed := limits.allowed_expansion(self.size)):
+            raise self._too_large(allowed)
+
+    def _raw(self) -> BinaryIO:
+        if self._copy is not None:
+            return io.BufferedReader(_Cursor(self._copy, self._turn))
+        assert self.path is not None
+        return self.path.open("rb")
+
     def _blocks(self) -> Generator[bytes]:
         allowed, total, position = limits.allowed_expansion(self.size), 0, 0
         try:
-            with self._file.open("rb") as file:
+            with self._raw() as file:
                 stream = gzip.GzipFile(fileobj=file) if self.gzipped else file
                 while block := stream.read(_BLOCK):
                     total += len(block)
@@ -157,8 +178,11 @@ class Source:
     def _spool(self, pipe: BinaryIO) -> None:
         import tempfile
 
-        self._copy = tempfile.NamedTemporaryFile(prefix="selpred-input-")  # noqa: SIM115
-        self._file = Path(self._copy.name)
+        try:
+            # It has no name, so it is gone with the process, however that ends.
+            self._copy = tempfile.TemporaryFile()  # noqa: SIM115
+        except OSError as error:
+            raise no_room(error) from None
         while block := pipe.read(_BLOCK):
             if self._copy.tell() > limits.MAX_DECOMPRESSED_BYTES:
                 raise self._too_large(limits.MAX_DECOMPRESSED_BYTES)
@@ -211,6 +235,33 @@ def _encoding_of(block: bytes) -> str | None:
     # Its default threshold is for prose: it rejects tables of Portuguese or Finnish labels.
     best = from_bytes(block, cp_isolation=_ENCODINGS, threshold=2).best()
     return codecs.lookup(best.encoding).name if best else "cp1252"
+
+
+class _Cursor(io.RawIOBase):
+    """One of several readers of an open file, each at a position of its own."""
+
+    def __init__(self, file: BinaryIO, turn: threading.Lock) -> None:
+        self._file, self._turn, self._position = file, turn, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with self._turn:
+            self._file.seek(self._position)
+            self._position = self._file.seek(offset, whence)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        with self._turn:
+            self._file.seek(self._position)
+            data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
 
 
 class _Blocks(io.RawIOBase):

@@ -4,12 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from typing import Any
 
 import polars as pl
 
 from selpred.errors import InputError, quoted
 from selpred.ingest import limits
+
+# Each file's name and unit of places. Among several, a place counts SHARD_PLACES for each before.
+Shards = tuple[tuple[str, str], ...]
+SHARD_PLACES = 1 << 40
+
+
+def located(shards: Shards, place: int) -> str:
+    """A place among one file or several.
+
+    >>> located((("a.csv", "line"), ("b.json", "record")), SHARD_PLACES + 3)
+    'b.json, record 3'
+    """
+    name, unit = shards[place // SHARD_PLACES]
+    return f"{name}, {unit} {place % SHARD_PLACES}"
 
 
 @dataclass(frozen=True)
@@ -21,6 +36,12 @@ class Chunk:
     places: pl.Series
     # For a column that some rows lack altogether: true on those rows.
     absent: Mapping[str, pl.Series] = field(default_factory=dict)
+    # Of a typed format: the same rows with their own types and nesting.
+    original: pl.DataFrame | None = None
+
+    def absence(self, name: str) -> pl.Series:
+        everywhere = pl.repeat(name not in self.frame, self.frame.height, eager=True)
+        return self.absent.get(name, everywhere)
 
     def filter(self, keep: pl.Series) -> Chunk:
         absent = {name: mask.filter(keep) for name, mask in self.absent.items()}
@@ -43,6 +64,35 @@ class Table:
     manifest: dict[str, Any] = field(default_factory=dict)
     # By topic, so that reading again repeats none.
     notes: dict[str, str] = field(default_factory=dict)
+    # How many it has, where the format says so.
+    rows: int | None = None
+    # Known with the first chunk: the columns that the file says are a data frame's index, and
+    # whether it says that its index is 0, 1, 2 and so on.
+    index: list[str] = field(default_factory=list)
+    numbered: bool = False
+    # A float32 counts as the decimal that it prints as. The first release took its exact value.
+    rounds_floats: bool = True
+    # The files of a table that is several.
+    shards: Shards = ()
+
+    def first(self) -> Chunk:
+        """The first rows. They are not parsed again for the next reading."""
+        read, chunks = self.read, self.chunks()
+        head = tuple(islice(chunks, 2))
+        if not head:
+            raise self.empty()
+        if len(head) == 1:
+            only = head[0]
+            self.read = lambda _: iter([only])
+        else:
+            started = [chain(iter(head), chunks)]
+            self.read = lambda table: started.pop() if started else read(table)
+        return head[0]
+
+    def change(self, step: Callable[[Chunk], Chunk]) -> None:
+        """From now on, pass each chunk through `step`."""
+        read = self.read
+        self.read = lambda table: (step(chunk) for chunk in read(table) if chunk.frame.height)
 
     def chunks(self) -> Iterator[Chunk]:
         return (chunk for chunk in self.read(self) if chunk.frame.height)
@@ -54,14 +104,21 @@ class Table:
             raise self.empty()
         frame = pl.concat([chunk.frame for chunk in chunks], how="diagonal_relaxed")
         absent = {
-            name: pl.concat([_absence(chunk, name) for chunk in chunks])
+            name: pl.concat([chunk.absence(name) for chunk in chunks])
             for name in frame.columns
             if any(name in chunk.absent or name not in chunk.frame for chunk in chunks)
         }
-        return Chunk(frame, pl.concat([chunk.places for chunk in chunks]), absent)
+        originals = [chunk.original for chunk in chunks if chunk.original is not None]
+        typed = len(originals) == len(chunks)
+        original = pl.concat(originals, how="diagonal_relaxed") if typed else None
+        return Chunk(frame, pl.concat([chunk.places for chunk in chunks]), absent, original)
 
     def where(self, place: int) -> str:
-        return f"{self.name}, {self.place_unit} {place}"
+        return located(self.shards or ((self.name, self.place_unit),), place)
+
+    def also(self, place: int) -> str:
+        """A second place in a message, which need not name a lone file again."""
+        return self.where(place) if self.shards else f"{self.place_unit} {place}"
 
     def empty(self) -> InputError:
         return InputError(f"{self.name} has no rows.", "Check that its export finished.")
@@ -112,8 +169,3 @@ def nulls(height: int, dtype: Any = pl.String) -> pl.Series:
 
 def counting(start: int, height: int) -> pl.Series:
     return pl.int_range(start, start + height, eager=True)
-
-
-def _absence(chunk: Chunk, name: str) -> pl.Series:
-    everywhere = pl.repeat(name not in chunk.frame, chunk.frame.height, eager=True)
-    return chunk.absent.get(name, everywhere)

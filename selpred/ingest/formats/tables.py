@@ -6,28 +6,32 @@ import json
 import re
 
 from selpred.errors import InputError
-from selpred.ingest.formats import columnar
+from selpred.ingest.formats import arrays, columnar
 from selpred.ingest.formats.sources import Source
 from selpred.ingest.formats.table import Table
 from selpred.ingest.options import IngestOptions
 
 _HEAD_BYTES = 1 << 16
+# Enough for the name of a zip archive's first member.
+_MAGIC_BYTES = 512
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _JSON_START = re.compile(rb'\{\s*["}]|\[\s*([-\d"{\[\]]|true|false|null|NaN)')
 
 
 def table_of(source: Source, options: IngestOptions) -> Table:
     with source.open() as stream:
-        magic = stream.read(8)
+        magic = stream.read(_MAGIC_BYTES)
     if magic.startswith(b"PAR1"):
         return columnar.parquet_table(source)
     if magic.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
         return columnar.arrow_table(source)
     if magic.startswith(b"\x93NUMPY"):
-        return columnar.npy_table(source)
+        return arrays.npy_table(source)
     if re.match(rb"\x80[\x02-\x05]", magic):
-        raise columnar.pickled(source.name)
+        raise arrays.pickled(source.name)
     if magic.startswith(b"PK\x03\x04"):
+        if magic[30 : 30 + int.from_bytes(magic[26:28], "little")].endswith(b".npy"):
+            return arrays.npz_table(source)
         from selpred.ingest.formats.workbook import workbook_table
 
         return workbook_table(source, options)
@@ -44,11 +48,11 @@ def table_of(source: Source, options: IngestOptions) -> Table:
         from selpred.ingest.formats.delimited import delimited_table
 
         return delimited_table(source, options)
-    from selpred.ingest.formats import json_records
+    from selpred.ingest.formats import json_documents, json_records
 
     if options.records is None and _is_json_lines(head, source.suffix):
         return json_records.json_lines_table(source)
-    return json_records.json_document_table(source, options)
+    return json_documents.json_document_table(source, options)
 
 
 def _is_json_lines(head: bytes, suffix: str) -> bool:

@@ -10,6 +10,7 @@ import polars as pl
 
 from selpred.errors import InputError, UsageError, listing, quoted
 from selpred.ingest import fields
+from selpred.ingest.cells.computed import add_columns
 from selpred.ingest.cells.context import Reading
 from selpred.ingest.cells.text import as_tag, as_text
 from selpred.ingest.cells.values import Values
@@ -42,7 +43,8 @@ class LabelFile:
 def read_labels(sources: Sequence[object], options: IngestOptions) -> list[LabelFile]:
     with ExitStack() as stack:
         given = inputs.opened(sources, options, stack)
-        return [_read(inputs.as_table(entry, options), options) for entry in given]
+        tables = (add_columns(inputs.as_table(entry, options), options) for entry in given)
+        return [_read(table, options) for table in tables]
 
 
 def _read(table: Table, options: IngestOptions) -> LabelFile:

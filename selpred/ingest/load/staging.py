@@ -11,6 +11,7 @@ import polars as pl
 
 from selpred.errors import InputError, quoted
 from selpred.ingest import limits
+from selpred.ingest.formats.table import located
 from selpred.ingest.records import FIELDS, Batch, RunInfo
 from selpred.ingest.spool import Spool
 
@@ -131,7 +132,7 @@ class StagedRun:
         return self._spool.frames((self._key, table, name))
 
     def where(self, place: int) -> str:
-        return f"{self.info.source}, {self.info.place_unit} {place}"
+        return located(self.info.shards or ((self.info.source, self.info.place_unit),), place)
 
     def check_keys(self) -> None:
         """Refuse a second row for an item and repeat, in memory that does not grow with the run."""
@@ -158,8 +159,10 @@ class StagedRun:
             for place, item, repeat in again.head(1).rows():
                 first = suspects.filter(item=item, repeat=repeat)["place"][0]
                 which = f"item {quoted(item)}" + (f", repeat {repeat}," if self.has_repeats else "")
+                earlier = f"on {self.info.place_unit} {first}"
+                earlier = f"in {self.where(first)}" if self.info.shards else earlier
                 raise InputError(
-                    f"{self.where(place)}: {which} is already on {self.info.place_unit} {first}.",
+                    f"{self.where(place)}: {which} is already {earlier}.",
                     "Remove one, or tell them apart: --run-by COLUMN for several systems, "
                     "--map repeat=COLUMN for repeats, --map item=A,B for a key of several columns.",
                 )

@@ -11,6 +11,7 @@ import polars as pl
 
 from selpred.errors import InputError, UsageError, counted, listing, quoted, suggestion
 from selpred.ingest import fields, limits
+from selpred.ingest.cells.computed import add_columns
 from selpred.ingest.cells.context import Reading
 from selpred.ingest.cells.text import as_key, as_tag
 from selpred.ingest.columns.identities import identities
@@ -43,7 +44,8 @@ class TagFile:
 def read_tags(sources: Sequence[object], options: IngestOptions) -> list[TagFile]:
     with ExitStack() as stack:
         given = inputs.opened(sources, options, stack)
-        return [_read(inputs.as_table(entry, options), options) for entry in given]
+        tables = (add_columns(inputs.as_table(entry, options), options) for entry in given)
+        return [_read(table, options) for table in tables]
 
 
 def _read(table: Table, options: IngestOptions) -> TagFile:

@@ -163,7 +163,7 @@ def test_spaces_separate_cells_where_nothing_else_does():
 @pytest.mark.parametrize(
     ("content", "note"),
     [
-        (",confidence,correct\nq1,0.5,1\n", "--map 'item=Unnamed: 0'"),
+        (",confidence,correct\nq1,0.5,1\n", "--drop 'Unnamed: 0'"),
         ("id,prediction,sd,outcome\na,1.5,1,2\n", "--map mean=prediction --map sd=sd"),
         ("id,pred,label,prob_0,prob_1\na,1,1,0.2,0.8\n", "--map probabilities"),
         ("id,pred,label,error\na,x,x,\nb,,x,timeout\n", "sets no status"),
