@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import io
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
@@ -146,13 +148,27 @@ def arrow_table(source: Source) -> Table:
     return typed_table(source.name, source.stem, "arrow", parts)
 
 
+@contextmanager
+def _without_pandas_intervals() -> Iterator[None]:
+    """Once pandas has registered this type, Arrow can't open a file with a `pd.cut` column."""
+    types = sys.modules.get("pandas.core.arrays.arrow.extension_types")
+    if types:
+        pa.unregister_extension_type("pandas.interval")
+    try:
+        yield
+    finally:
+        if types:
+            pa.register_extension_type(types.ArrowIntervalType(pa.int64(), "left"))
+
+
 def _batches(source: Source) -> Iterator[pa.RecordBatch]:
     with source.open_seekable() as stream:
         is_file = stream.read(6) == b"ARROW1"
         end = stream.seek(0, io.SEEK_END)
         stream.seek(0)
         if is_file:
-            file = pa.ipc.open_file(stream)
+            with _without_pandas_intervals():
+                file = pa.ipc.open_file(stream)
             yield from map(file.get_batch, range(file.num_record_batches))
             return
         # A program that appends to a file starts another stream each time.

@@ -238,7 +238,7 @@ def test_a_policy_takes_float32_as_its_decimal_and_apply_keeps_types_and_index(s
     import selpred.policy
 
     run = pl.DataFrame({"id": range(800), "confidence": [0.7, 0.3] * 400, "correct": [1, 0] * 400})
-    store.threshold(run, max_risk=0.1, output="policy.json", loss="zero_one")
+    store.threshold(run, max_risk=0.1, policy="policy.json")
     policy = selpred.policy.load("policy.json")
     assert policy.decide({"confidence": np.float32(0.7)}).accepted
     frame = pd.DataFrame(
