@@ -16,6 +16,7 @@ from selpred.stats.forecast_scores import ensemble_scores
 ENSEMBLES = 200_000
 DRAWS = 100
 MEMORY_MB = 600
+LARGE_ENSEMBLES, LARGE_DRAWS = 40_000, 1_500
 
 
 def _scoring(draws: np.ndarray, outcome: np.ndarray) -> Figure:
@@ -44,7 +45,7 @@ def _scoring(draws: np.ndarray, outcome: np.ndarray) -> Figure:
 
 
 def _files(folder: Path, draws: np.ndarray, outcome: np.ndarray) -> Iterator[tuple[str, Path]]:
-    ids = pl.int_range(ENSEMBLES, eager=True).cast(pl.String)
+    ids = pl.int_range(len(draws), eager=True).cast(pl.String)
     lists = pl.DataFrame({"id": ids, "draws": pl.Series(draws).arr.to_list(), "outcome": outcome})
     lists.write_parquet(path := folder / "lists.parquet")
     yield "Parquet lists", path
@@ -56,11 +57,18 @@ def _files(folder: Path, draws: np.ndarray, outcome: np.ndarray) -> Iterator[tup
     yield "a Parquet row per draw, shuffled", path
 
 
+def _memory(what: str, path: Path) -> Figure:
+    peak = cost(selpred("ingest", path, "--db", path.with_suffix(".duckdb"))).megabytes
+    return Figure(f"ingest of {what}, against {MEMORY_MB} MB", peak, MEMORY_MB, "MB", at_most=1)
+
+
 def run(folder: Path) -> Iterator[Figure]:
     random = np.random.default_rng(1)
     draws, outcome = random.normal(size=(ENSEMBLES, DRAWS)), random.normal(size=ENSEMBLES)
     yield _scoring(draws, outcome)
     for shape, path in _files(folder, draws, outcome):
-        peak = cost(selpred("ingest", path, "--db", path.with_suffix(".duckdb"))).megabytes
-        work = f"ingest of those as {shape}, against {MEMORY_MB} MB"
-        yield Figure(work, peak, MEMORY_MB, "MB", at_most=1)
+        yield _memory(f"those as {shape}", path)
+    (large := folder / "large").mkdir()
+    draws = random.normal(size=(LARGE_ENSEMBLES, LARGE_DRAWS))
+    shape, path = next(_files(large, draws, outcome[:LARGE_ENSEMBLES]))
+    yield _memory(f"{LARGE_ENSEMBLES:,} ensembles of {LARGE_DRAWS:,} draws as {shape}", path)

@@ -84,6 +84,9 @@ def load_runs(
                 loaded.conclusions += _add_metadata(connection, stored[run.name], run, given)
     if judged := [run for run in runs if run.answers]:
         _settle_labels(connection, judged, datasets, mode, loaded)
+    if connection.path and not mode.dry_run and any(r.info.details == "forecasts" for r in written):
+        # For the commit, which compresses a whole row group of draws; the connection ends with it.
+        connection.execute(f"SET memory_limit = '{_MEMORY_LIMIT}'; SET threads = 2")
     return loaded
 
 

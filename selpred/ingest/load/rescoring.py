@@ -12,7 +12,7 @@ from selpred.ingest import fields
 from selpred.ingest.formats.table import Table
 from selpred.ingest.load.truth_files import as_outcomes
 from selpred.ingest.options import IngestOptions
-from selpred.model import FORECAST_LOSS, Run
+from selpred.model import FORECAST_LOSSES, QUANTILE_LOSS, Run
 from selpred.notes import Note
 from selpred.store import resources, truths
 from selpred.store.connection import Connection
@@ -42,7 +42,7 @@ class Rescoring:
     def of(self, rows: pl.DataFrame) -> Rescored:
         """`rows` has stored outcomes, and what the file gives each as given_*."""
         rows = rows.with_columns(pl.col(truths.SCORES).name.prefix("old_"))
-        if self._run.default_loss in (FORECAST_LOSS, "wis"):
+        if self._run.default_loss in FORECAST_LOSSES:
             rows = self._forecasts(rows)
         else:
             stated = rows["given_loss"].is_not_null() & (self._loss == "loss")
@@ -197,7 +197,7 @@ class Rescoring:
         frame = rows.select(
             "place", item="row_index", truth="given_truth", status=pl.when(~_IS_OPEN).then("status")
         )
-        if self._loss == "wis":
+        if self._loss == QUANTILE_LOSS:
             frame = frame.with_columns(
                 quantile_level=rows["quantile_levels"], quantile=rows["quantiles"]
             )
