@@ -167,8 +167,8 @@ def _is_lighteval_details(source: Source) -> bool:
 
 
 def _is_promptfoo_table(head: bytes) -> bool:
-    telling = any(word in head for word in (b"Named Scores", b"[PASS]", b"[FAIL]", b"[ERROR]"))
-    return telling and bool(_module("promptfoo.table").separator_of(head.decode(errors="replace")))
+    telling = re.search(rb"(?i:named scores)|\[(?:PASS|FAIL|ERROR)\]", head)
+    return bool(telling and _module("promptfoo.table").layout_of(head))
 
 
 def _holds_replies(head: bytes) -> bool:

@@ -224,7 +224,8 @@ def csv_of(path, rows, delimiter=",", encoding="utf-8"):
 @pytest.mark.parametrize("layout", TABLES)
 @pytest.mark.parametrize("saved", [(",", "utf-8"), (";", "utf-8-sig"), ("\t", "utf-16")])
 def test_either_csv_gives_the_outcomes_and_items_of_the_json(tmp_path, layout, saved):
-    path = csv_of(tmp_path / "r.csv", TABLES[layout], *saved)
+    above = [["Nightly run"], []] if saved[0] == ";" else []
+    path = csv_of(tmp_path / "r.csv", above + TABLES[layout], *saved)
     (run,) = read_runs(path)
     assert run.info.part == "a:1"
     assert run.fields["status", "prediction", "correct"].rows() == [
@@ -248,3 +249,8 @@ def test_a_damaged_csv_gives_our_error_and_no_other(tmp_path, layout):
     for seed in range(60):
         path.write_bytes(garbled(whole, seed))
         is_refused(path)
+
+
+def test_a_table_with_log_lines_in_a_column_is_no_export(store, tmp_path):
+    rows = [["id", "correct", "note"], [1, 1, "[INFO] fine"], [2, 0, "[ERROR] timeout"]]
+    assert store.ingest(csv_of(tmp_path / "r.csv", rows)).frame["run", "rows"].row(0) == ("r", 2)

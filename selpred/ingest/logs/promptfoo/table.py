@@ -6,12 +6,14 @@ and then the columns Status, Score and Named Scores.
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from itertools import islice, takewhile
+from typing import Any, NamedTuple
 
 from selpred.errors import InputError, counted, quoted
 from selpred.ingest import limits
@@ -22,27 +24,49 @@ from selpred.ingest.logs.values import digest
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch
 
-_PROMPT = re.compile(r"\[(.+?)\] (.*)", re.DOTALL)
-_OWN_COLUMN = re.compile(r"Status|Score|Named Scores|Metric: .*|Grader Reason|Comment", re.DOTALL)
+# A title or a "sep=" line may have been put above the header.
+_HEAD_ROWS = 12
+_PROMPT = re.compile(r"\[(.+?)\]\s(.*)", re.DOTALL)
+_VERDICT_COLUMNS = ["status", "score", "named scores"]
+_OWN_COLUMN = re.compile(r"status|score|named scores|metric: .*|grader reason|comment")
 _CELL = re.compile(
-    r"\[(PASS|FAIL|ERROR)\](?: \((-?[\d.]+|undefined|NaN)((?:, .+?: [-\w.]+?)*)\))?(?:\s|\Z)"
+    r"\[(PASS|FAIL|ERROR)\](?:\s\((-?[\d.]+|undefined|NaN)(,\s.*?: [-\w.]+)?\))?(?:\s|\Z)"
 )
-_NAMED = re.compile(r", (.+?): (-?[\d.]+)")
+_NAMED = re.compile(r",\s(.+?): (-?[\d.]+)")
+_FORMULA_GUARD = re.compile(r"\A'(?=\s*[-+=@])")
 _REASON = re.compile(r"(?:^|\n)\s*(?:Pass|Fail) Reason: ")
 _BEFORE_OUTPUT = re.compile(r"\s---\s")
 _FAILURES = {"PASS": 0, "FAIL": FAILED_ASSERTION, "ERROR": PROVIDER_ERROR}
 
 
-def separator_of(head: str) -> str | None:
-    """The separator with which this text is the start of an export, or None if it is not one."""
+class Layout(NamedTuple):
+    separator: str
+    # How many rows come before the first test's.
+    skipped: int
+    header: list[str]
+    # The columns that hold an output, each with the further columns that are about it.
+    outputs: dict[int, dict[str, int]]
+
+    @property
+    def inputs(self) -> list[int]:
+        """The vars. Those after the outputs are metadata, unless the columns have been moved."""
+        taken = {*self.outputs, *(n for own in self.outputs.values() for n in own.values())}
+        others = [n for n, name in enumerate(self.header) if name and n not in taken]
+        inputs = [n for n in others if n < min(self.outputs)] or others
+        return [n for n in inputs if (n, self.header[n]) != (0, "Description")]
+
+
+def layout_of(head: bytes) -> Layout | None:
+    """None if this is not the start of an export."""
     for separator in ",;\t":
-        try:
-            rows = filter(None, csv.reader(io.StringIO(head), delimiter=separator))
-            header, first = next(rows, []), next(rows, [])
-        except csv.Error:
-            continue
-        if _prompt_columns(header, first):
-            return separator
+        reader = csv.reader(io.StringIO(head.decode(errors="replace"), ""), delimiter=separator)
+        rows: list[list[str]] = []
+        with contextlib.suppress(csv.Error):
+            rows.extend(islice(reader, _HEAD_ROWS))
+        for n, cells in enumerate(rows):
+            header = [name.strip() for name in cells]
+            if outputs := _outputs(header, next(filter(any, rows[n + 1 :]), []), is_top=not n):
+                return Layout(separator, n + 1, header, outputs)
     return None
 
 
@@ -50,65 +74,55 @@ def read(source: Source, options: IngestOptions) -> Iterator[Batch]:
     return log.read_results(source, options, _results(source), {}, "line")
 
 
-def _prompt_columns(header: list[str], first: list[str]) -> list[int]:
-    """Those that hold an output."""
-    names = [name.strip() for name in header]
-    new = [
-        n for n in range(len(names)) if names[n + 1 : n + 4] == ["Status", "Score", "Named Scores"]
-    ]
-    labelled = [n for n, name in enumerate(names) if _PROMPT.match(name)]
-    graded = [n for n in labelled if n < len(first) and _CELL.match(first[n].lstrip())]
-    return new or (labelled if graded else [])
+def _outputs(header: list[str], first: list[str], *, is_top: bool) -> dict[int, dict[str, int]]:
+    names = [" ".join(name.lower().split()) for name in header]
+    columns = [n for n in range(len(names)) if names[n + 1 : n + 4] == _VERDICT_COLUMNS]
+    labelled = [n for n, name in enumerate(header) if _PROMPT.match(name) and not _CELL.match(name)]
+    cells = (_CELL.match(first[n].lstrip()) for n in labelled if n < len(first))
+    # Lower down, only a score tells a verdict from a table's own text, such as "[ERROR] timeout".
+    if not columns and any(cell and (is_top or cell[2]) for cell in cells):
+        columns = labelled
+    following = {n: range(n + 1, len(names)) for n in columns}
+    return {
+        column: {names[n]: n for n in takewhile(lambda n: _OWN_COLUMN.fullmatch(names[n]), after)}
+        for column, after in following.items()
+    }
 
 
 def _results(source: Source) -> Iterator[tuple[int, Any]]:
+    layout = layout_of(source.head(limits.MIB))
+    if layout is None:
+        raise _damaged(source.name, "its header can't be read")
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_BYTES))
-    separator = separator_of(source.head(limits.MIB).decode(errors="replace")) or ","
     with io.TextIOWrapper(source.open_utf8(), "utf-8", newline="") as text:
-        reader = csv.reader(text, delimiter=separator, strict=True)
-        header: list[str] = []
-        outputs: list[int] = []
-        end = position = 0
+        reader = csv.reader(text, delimiter=layout.separator, strict=True)
+        line, position = 1, 0
         try:
-            for cells in reader:
-                line, end = end + 1, reader.line_num
-                if not header:
-                    header = [name.strip() for name in cells]
-                elif any(cell.strip() for cell in cells):
-                    outputs = outputs or _prompt_columns(header, cells)
-                    place = f"{source.name}, line {line:,}"
-                    for result in _in_row(header, outputs, cells, place):
+            for number, cells in enumerate(reader):
+                if number >= layout.skipped and any(cell.strip() for cell in cells):
+                    for result in _in_row(layout, cells, f"{source.name}, line {line:,}"):
                         yield line, result | {"testIdx": position}
                     position += 1
+                line = reader.line_num + 1
         except csv.Error as error:
-            raise _damaged(
-                f"{source.name}, line {end + 1:,}", f"the CSV breaks off ({error})"
-            ) from None
+            raise _damaged(f"{source.name}, line {line:,}", f"this is not CSV ({error})") from None
 
 
-def _in_row(
-    header: list[str], outputs: list[int], cells: list[str], place: str
-) -> Iterator[dict[str, Any]]:
-    if len(cells) < len(header) or any(cells[len(header) :]) or not outputs:
+def _in_row(layout: Layout, cells: list[str], place: str) -> Iterator[dict[str, Any]]:
+    header = layout.header
+    if len(cells) < len(header) or any(cells[len(header) :]):
         raise _damaged(place, f"the row has {counted(len(cells), 'cell')}, not {len(header):,}")
-    cells = [re.sub(r"\A'(?=\s*[-+=@])", "", cell.replace("\r\n", "\n")) for cell in cells]
-    inputs = {name: cell for name, cell in zip(header[: outputs[0]], cells, strict=False) if cell}
-    description = inputs.pop("Description", None) if header[0] == "Description" else None
-    for index, column in enumerate(outputs):
-        own = {}
-        for name, cell in zip(header[column + 1 :], cells[column + 1 :], strict=False):
-            if not _OWN_COLUMN.fullmatch(name):
-                break
-            own[name] = cell
-        if not (cells[column].strip() or own.get("Status")):
+    cells = [_FORMULA_GUARD.sub("", cell.replace("\r\n", "\n")) for cell in cells]
+    inputs = {header[n]: cells[n] for n in layout.inputs if cells[n]}
+    for index, (column, further) in enumerate(layout.outputs.items()):
+        cell, own = cells[column], {name: cells[n] for name, n in further.items()}
+        if not (cell.strip() or own.get("status")):
             continue
-        verdict = (
-            _from_columns(cells[column], own) if "Status" in own else _from_cell(cells[column])
-        )
+        verdict = _from_columns(cell, own) if "named scores" in own else _from_cell(cell)
         status, score, named, output, reason = verdict
         if status not in _FAILURES:
             raise _damaged(place, f"{quoted(header[column])} has no PASS, FAIL or ERROR")
-        reason = own.get("Grader Reason") or reason
+        reason = own.get("grader reason") or reason
         prompt = _PROMPT.match(header[column])
         yield {
             "promptIdx": index,
@@ -116,7 +130,7 @@ def _in_row(
             "provider": {"id": prompt and prompt[1]},
             "testCase": {
                 "vars": inputs,
-                "description": description,
+                "description": cells[0] if header[0] == "Description" else None,
                 "assert": [] if reason.strip() == "No assertions" else [{}],
             },
             "response": {"output": output},
@@ -133,11 +147,11 @@ _Verdict = tuple[str | None, str | None, Any, str | None, str]
 
 
 def _from_columns(output: str, own: dict[str, str]) -> _Verdict:
-    try:
-        named = json.loads(own["Named Scores"] or "{}")
-    except (ValueError, RecursionError):
-        named = {name.removeprefix("Metric: "): v for name, v in own.items() if ": " in name}
-    return own["Status"].strip(), own["Score"], named, output, ""
+    named = None
+    with contextlib.suppress(ValueError, RecursionError):
+        named = json.loads(own["named scores"])
+    # A spreadsheet may have saved the score with a decimal comma.
+    return own["status"].strip(), own["score"].replace(",", "."), named, output, ""
 
 
 def _from_cell(cell: str) -> _Verdict:
