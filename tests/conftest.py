@@ -1,8 +1,11 @@
-import subprocess
-import sys
+import gc
+import os
+import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -16,6 +19,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).resolve().parent.parent
+
+# As the command line does. Each core has a worker already, and idle BLAS threads spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(200_000)
+
+
+def pytest_collection_finish():
+    """Spare later collections the objects of the imported libraries."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -33,12 +45,35 @@ def cases():
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    """A folder in which `selpred demo` has run. Copy what you change."""
-    folder = tmp_path_factory.mktemp("demo")
-    command = [sys.executable, "-m", "selpred", "demo"]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return folder
+def demo_run(tmp_path_factory, worker_id):
+    """A folder in which `selpred demo` has run, and what it printed. Copy what you change.
+
+    The first worker to ask runs the demo, and each takes a copy.
+    """
+    from click.testing import CliRunner
+
+    from selpred.cli.main import cli as command
+
+    own = tmp_path_factory.getbasetemp()
+    common = own if worker_id == "master" else own.parent
+    original, printed = common / "demo-original", common / "demo.txt"
+    with FileLock(common / "demo.lock"):
+        if not printed.exists():
+            original.mkdir(exist_ok=True)
+            environment = {"SELPRED_DB": os.fspath(original / "mine.duckdb"), "COLUMNS": "80"}
+            with chdir(original):
+                done = CliRunner().invoke(
+                    command, ["demo"], env=environment, catch_exceptions=False
+                )
+            assert done.exit_code == 0, done.output
+            printed.write_bytes(done.stdout_bytes)
+    return shutil.copytree(original, own / "demo"), printed.read_text(encoding="utf-8")
+
+
+@pytest.fixture(scope="session")
+def demo(demo_run):
+    """The demo's folder."""
+    return demo_run[0]
 
 
 @pytest.fixture(autouse=True)

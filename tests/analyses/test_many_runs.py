@@ -41,28 +41,25 @@ def one_by_one(store, **options):
     return pl.concat([store.evaluate(name, resamples=0, **options).frame for name in names])
 
 
-@pytest.mark.parametrize("limits", [{}, {"_MOST_STRETCHES": 0, "MOST_SIGNALS": 1}])
 @pytest.mark.parametrize(
     "options",
     [{}, {"signal": ["noise", "confidence"], "by": "topic"}, {"where": "noise < 0.6"}],
     ids=["plain", "cohorts", "filtered"],
 )
-def test_each_run_gets_the_rows_that_it_gets_alone(crowded, monkeypatch, options, limits):
-    for name, value in limits.items():
-        monkeypatch.setattr(batched, name, value)
-    together = crowded.evaluate("*", resamples=0, **options).frame
-    assert together.rows() == one_by_one(crowded, **options).rows()
+def test_each_run_gets_the_rows_that_it_gets_alone(crowded, monkeypatch, options):
+    alone = one_by_one(crowded, **options).rows()
+    assert crowded.evaluate("*", resamples=0, **options).frame.rows() == alone
+    monkeypatch.setattr(batched, "_MOST_STRETCHES", 0)
+    monkeypatch.setattr(batched, "MOST_SIGNALS", 1)
+    assert crowded.evaluate("*", resamples=0, **options).frame.rows() == alone
 
 
-@pytest.mark.parametrize("limit", [{"MOST_RUNS": 4}, {"MOST_ROWS": 400}, {"MOST_ROWS": 1}])
 @pytest.mark.parametrize("verb", ["evaluate", "curve", "compare"])
-def test_runs_are_resampled_in_lots_with_the_store_released(crowded, monkeypatch, limit, verb):
+def test_runs_are_resampled_in_lots_with_the_store_released(crowded, monkeypatch, verb):
     def rows():
         return getattr(crowded, verb)(*"abczfg", resamples=20).frame
 
     expected = rows()
-    for name, value in limit.items():
-        monkeypatch.setattr(batched, name, value)
     resample = bootstrap.resample
 
     def with_a_writer(*arguments, **keywords):
@@ -70,7 +67,10 @@ def test_runs_are_resampled_in_lots_with_the_store_released(crowded, monkeypatch
         return resample(*arguments, **keywords)
 
     monkeypatch.setattr(bootstrap, "resample", with_a_writer)
-    assert rows().equals(expected)
+    for limit in (("MOST_RUNS", 4), ("MOST_ROWS", 400), ("MOST_ROWS", 1)):
+        with monkeypatch.context() as patch:
+            patch.setattr(batched, *limit)
+            assert rows().equals(expected), limit
 
 
 def test_the_listing_counts_each_runs_own_groups(crowded):

@@ -1,6 +1,7 @@
 """Figures that other programs, or papers, give for the same inputs."""
 
 import json
+from collections import defaultdict
 
 import polars as pl
 import pytest
@@ -15,20 +16,27 @@ def load(shared, name):
     return json.loads((shared / "oracle" / name).read_text())
 
 
-def assert_matches(store, run, signal, expected):
+def wanted_of(expected):
     wanted = {name: expected[name] for name in SAME_NAME}
     wanted |= {f"{area}@0.5": expected[f"{area}_at_c"]["value"] for area in ("aurc", "augrc")}
     wanted |= {f"risk@{at}": p and p["value"] for at, p in expected["mae_at_coverage"].items()}
-    if not expected["n_working_points"]:
-        wanted = dict.fromkeys(wanted)
-    flags = {"signal": signal, "loss": expected["loss"], "resamples": 0}
-    found = estimates(store.evaluate(run, metric=["coverage", *wanted], **flags))
-    assert (found.pop("coverage") or 0) == pytest.approx(expected["cmax"], abs=1e-9)
-    assert found == pytest.approx(wanted, abs=1e-9)
-    points = store.curve(run, **flags).frame
-    assert points.height == expected["n_working_points"]
-    for name, values in (expected.get("curve") or {}).items():
-        assert points[name].to_list() == pytest.approx(values, abs=1e-9)
+    return wanted if expected["n_working_points"] else dict.fromkeys(wanted)
+
+
+def assert_matches(store, run, by_signal):
+    """The expected figures of several signals, which share a loss and a list of metrics."""
+    first = next(iter(by_signal.values()))
+    flags = {"signal": list(by_signal), "loss": first["loss"], "resamples": 0}
+    result = store.evaluate(run, metric=["coverage", *wanted_of(first)], **flags)
+    curves = store.curve(run, **flags).frame
+    for signal, expected in by_signal.items():
+        found = estimates(result, signal=signal)
+        assert (found.pop("coverage") or 0) == pytest.approx(expected["cmax"], abs=1e-9), signal
+        assert found == pytest.approx(wanted_of(expected), abs=1e-9), signal
+        points = curves.filter(signal=signal)
+        assert points.height == expected["n_working_points"], signal
+        for name, values in (expected.get("curve") or {}).items():
+            assert points[name].to_list() == pytest.approx(values, abs=1e-9), signal
 
 
 @pytest.mark.parametrize("name", ["a", "b_old", "c1", "d_nan"])
@@ -37,8 +45,12 @@ def test_phq8_runs_match_their_own_evaluator(store, shared, name):
     store.ingest(shared / "oracle" / expected["run"], run="run")
     uncalibrated = [case for case in expected["rows"] if case["calibrator"] is None]
     assert uncalibrated
+    together = defaultdict(dict)
     for case in uncalibrated:
-        assert_matches(store, f"run/{case['mode']}", case["variant"], case)
+        together[case["mode"], case["loss"]][case["variant"]] = case
+    assert sum(map(len, together.values())) == len(uncalibrated)
+    for (mode, _), by_signal in together.items():
+        assert_matches(store, f"run/{mode}", by_signal)
     for case in expected["must_fail"]:
         if case["calibrator"] is None:
             with pytest.raises(selpred.SelpredError, match=case["missing_key"]):
@@ -54,7 +66,7 @@ def test_the_evaluators_edge_cases_match(store, shared):
             items, {"pred": pl.Int64, "gt": pl.Int64, "confidence": pl.Float64, "part": pl.String}
         )
         store.ingest(table, run=f"case{number}", map="truth=gt", dataset=f"case{number}")
-        assert_matches(Only(store, "part = 'case'"), f"case{number}", "confidence", case)
+        assert_matches(Only(store, "part = 'case'"), f"case{number}", {"confidence": case})
 
 
 class Only:

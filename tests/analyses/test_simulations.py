@@ -76,6 +76,7 @@ def population_augrc(wrong, signals):
     return (ranked.cumsum() - ranked / 2).sum() / len(ranked) ** 2
 
 
+@pytest.mark.simulation
 def test_intervals_of_a_paired_augrc_difference_cover_with_correlated_groups():
     random = np.random.default_rng(2024)
     _, huge = paired_runs(random, 400_000)
@@ -90,6 +91,7 @@ def test_intervals_of_a_paired_augrc_difference_cover_with_correlated_groups():
     assert 0.92 <= covered / 600 <= 0.97
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize(("groups", "per_group"), [(41, 8), (300, 1)])
 def test_ablate_on_13_noise_signals_rarely_names_a_winner(groups, per_group):
     random = np.random.default_rng(13)

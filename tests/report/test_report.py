@@ -75,6 +75,7 @@ def test_runs_that_differ_by_chance_get_no_winner(store):
     assert store.report("a", "c", resamples=0).conclusions[0].startswith("No winner can be named")
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("runs", [2, 5, 30])
 def test_the_best_of_near_equals_is_ruled_out_in_at_most_5_percent_of_trials(runs):
     """The rule of the ranking, on normal estimates: the leader against each other, then Holm."""

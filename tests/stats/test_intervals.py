@@ -110,6 +110,7 @@ def correlated_arms(rng, n_groups, size=8):
     return tasks
 
 
+@pytest.mark.simulation
 def test_intervals_of_a_paired_augrc_difference_cover_with_correlated_groups(native):
     rng = np.random.default_rng(0)
     baseline, candidate = observe(correlated_arms(rng, 200_000), 200_000)
@@ -121,6 +122,7 @@ def test_intervals_of_a_paired_augrc_difference_cover_with_correlated_groups(nat
     assert 0.92 <= covered / 1500 <= 0.97
 
 
+@pytest.mark.simulation
 def test_thirteen_noise_signals_seldom_yield_a_winner(native):
     rng, winners = np.random.default_rng(0), 0
     for trial in range(600):

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import duckdb
 import polars as pl
@@ -13,14 +14,16 @@ from selpred.store import exporting, migrations, surface
 ODD_NAME = "007/a=b 'c'"
 
 
-@pytest.fixture
-def full(store, tmp_path):
-    """A store with something of everything."""
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """The folder of a store with something of everything."""
+    folder = tmp_path_factory.mktemp("full")
+    store = selpred.open(folder / "selpred.duckdb")
     table = answers(1, abstain=0.2).with_columns(prompt=pl.lit("A long prompt. " * 30))
     store.ingest(table, run="a", keep_text=True)
     store.ingest(answers(2).with_columns(loss=pl.col("noise") * 2), run=ODD_NAME)
-    write_artifact(tmp_path / "phq.json", participants=4, failed=[301])
-    store.ingest("phq.json")
+    write_artifact(folder / "phq.json", participants=4, failed=[301])
+    store.ingest(folder / "phq.json")
     forecasts = {"id": ["x", "y"], "draws": [[1.0, 2.0, 4.0], [0.0, 3.0]], "outcome": [2.5, 9.0]}
     store.ingest(pl.DataFrame(forecasts), run="weather", dataset="weather")
     store.ingest(
@@ -32,6 +35,12 @@ def full(store, tmp_path):
     store.split("a")
     store.evaluate("a", resamples=20, save=True)
     store.curve("a", resamples=0)
+    return folder
+
+
+@pytest.fixture
+def full(original, store, tmp_path):
+    shutil.copytree(original, tmp_path, dirs_exist_ok=True)
     return store
 
 
@@ -45,11 +54,13 @@ def labels(item, label):
 
 
 def views(store):
-    found = {}
-    for view in surface.public_views():
-        where = "WHERE verb NOT IN ('sql', 'export')" if view == "reads" else ""
-        found[view] = store.sql(f"FROM {view} {where} ORDER BY ALL").frame.rows()
-    return found
+    """The rows of each public view, as text, fetched in one call."""
+    logged = {"reads": "WHERE verb NOT IN ('sql', 'export')"}
+    columns = (
+        f"(SELECT list(r::VARCHAR ORDER BY r::VARCHAR) FROM {view} r {logged.get(view, '')}) {view}"
+        for view in surface.public_views()
+    )
+    return store.sql(f"SELECT {', '.join(columns)}").frame.row(0, named=True)
 
 
 def test_an_export_comes_back_without_loss_and_only_once(full, other, cli):

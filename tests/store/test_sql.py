@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import duckdb
 import polars as pl
@@ -11,10 +12,17 @@ import selpred
 PUBLIC = "NOT internal AND schema_name = 'main'"
 
 
-@pytest.fixture
-def runs(store):
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    store = selpred.open(tmp_path_factory.mktemp("runs") / "selpred.duckdb")
     store.ingest(answers(1, abstain=0.2), run="a")
     store.ingest(answers(2, abstain=0.1, decimals=1), run="b")
+    return store.path
+
+
+@pytest.fixture
+def runs(original, store):
+    shutil.copy(original, store.path)
     return store
 
 

@@ -1,14 +1,19 @@
 """The store under real processes that are killed, starved of disk, interrupted and run at once."""
 
+import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+import uuid
+from pathlib import Path
 
 import pytest
 from samples import answers
 
+import selpred
 from selpred.store import access
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -35,12 +40,17 @@ def counted(self, sql, parameters=None):
 Connection.execute = counted
 main()
 """
-ANNOUNCED = """
-import duckdb, polars, pyarrow
-from selpred.cli.main import main
-print(flush=True)
-main()
+PLAIN = "import runpy; runpy.run_module('selpred', run_name='__main__')"
+LIMITED = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({0}, {0}))\n" + PLAIN
+ANNOUNCED = "open('started', 'w').close()\n" + PLAIN
+PRELUDE = """
+import os, sys
+sys.argv = argv
+os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+os.dup2(os.open(errors, os.O_WRONLY | os.O_CREAT), 2)
 """
+# Importing takes longer than these commands do, so they are forked from a process that has.
+PRELOADED = ["duckdb", "polars", "pyarrow", "selpred.cli.main", "selpred.ingest.pipeline"]
 NOTEBOOK = """
 import duckdb, sys
 connection = duckdb.connect("selpred.duckdb", read_only={})
@@ -49,20 +59,24 @@ sys.stdin.read()
 """
 
 
-def start(*arguments, script=None, **keywords):
-    program = ["-c", script] if script else ["-m", "selpred"]
-    command = [sys.executable, *program, *map(str, arguments)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, text=True, **pipes, **keywords)
+def start(*arguments, script=PLAIN):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(PRELOADED)
+    errors = f"{uuid.uuid4()}.stderr"
+    names = {"argv": ["selpred", *map(str, arguments)], "errors": errors}
+    process = context.Process(target=exec, args=(PRELUDE + script, names), name=errors)
+    process.start()
+    return process
 
 
 def finish(process):
-    try:
-        _, errors = process.communicate(timeout=120)
-    finally:
-        process.kill()
+    process.join(timeout=120)
+    ended = not process.is_alive()
+    process.kill()
+    assert ended
+    errors = Path(process.name).read_text()
     assert "Traceback" not in errors
-    return process.returncode, errors
+    return process.exitcode, errors
 
 
 def sizes(store):
@@ -77,10 +91,17 @@ def sizes(store):
     return {run: rows for run, rows, *_ in counts}
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("filled")
+    selpred.open(folder / "selpred.duckdb").ingest(answers(), run="old", dataset="small")
+    answers(groups=ROWS // 3).write_csv(folder / "new.csv")
+    return folder
+
+
 @pytest.fixture
-def filled(store):
-    store.ingest(answers(), run="old", dataset="small")
-    answers(groups=ROWS // 3).write_csv("new.csv")
+def filled(original, store, tmp_path):
+    shutil.copytree(original, tmp_path, dirs_exist_ok=True)
     return store
 
 
@@ -110,7 +131,7 @@ def test_a_kill_during_the_commit_leaves_the_run_whole_or_absent(filled):
     journal = filled.path.with_name("selpred.duckdb.wal")
     for delay in (0, 0.002, 0.02):
         process = start("ingest", "new.csv")
-        while process.poll() is None and not journal.exists():
+        while process.is_alive() and not journal.exists():
             time.sleep(0.0005)
         time.sleep(delay)
         process.kill()
@@ -137,22 +158,18 @@ def test_ctrl_c_during_an_import_ends_cleanly_and_changes_nothing(filled):
 def test_ctrl_c_stops_long_work(filled, command):
     filled.ingest("new.csv")
     process = start(*command, script=ANNOUNCED)
-    process.stdout.readline()
+    while process.is_alive() and not Path("started").exists():
+        time.sleep(0.01)
     time.sleep(1.5)
-    process.send_signal(signal.SIGINT)
+    os.kill(process.pid, signal.SIGINT)
     assert finish(process) == (130, "interrupted\n")
 
 
 @pytest.mark.parametrize(("groups", "full"), [(ROWS // 3, "disk is full"), (ROWS, "scratch space")])
 def test_a_full_disk_gives_a_clear_error_and_loses_nothing(filled, groups, full):
-    import resource
-
-    def limit_file_size():
-        size = filled.path.stat().st_size + 1000
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-
+    limited = LIMITED.format(filled.path.stat().st_size + 1000)
     answers(groups=groups, decimals=12).write_csv("new.csv")
-    code, errors = finish(start("ingest", "new.csv", preexec_fn=limit_file_size))
+    code, errors = finish(start("ingest", "new.csv", script=limited))
     assert (code, full in errors) == (1, True), errors
     assert sizes(filled) == {"old": 120}
 
@@ -167,14 +184,15 @@ def test_six_concurrent_imports_into_a_new_store_all_land(store):
 
 @pytest.mark.parametrize("read_only", [True, False])
 def test_a_held_store_gets_a_wait_and_then_the_holders_pid(filled, cli, monkeypatch, read_only):
-    notebook = start(script=NOTEBOOK.format(read_only), stdin=subprocess.PIPE)
-    notebook.stdout.readline()
-    with monkeypatch.context() as patch:
-        patch.setattr(access, "WAIT_SECONDS", 0.3)
-        assert f"(PID {notebook.pid})" in cli("delete", "old", code=1).stderr
-        cli("runs", code=0 if read_only else 1)
-    waiting = start("delete", "old")
-    time.sleep(1)
-    finish(notebook)
+    command = [sys.executable, "-c", NOTEBOOK.format(read_only)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as notebook:
+        notebook.stdout.readline()
+        with monkeypatch.context() as patch:
+            patch.setattr(access, "WAIT_SECONDS", 0.3)
+            assert f"(PID {notebook.pid})" in cli("delete", "old", code=1).stderr
+            cli("runs", code=0 if read_only else 1)
+        waiting = start("delete", "old")
+        time.sleep(1)
+    assert notebook.returncode == 0
     assert finish(waiting)[0] == 0
     assert sizes(filled) == {}

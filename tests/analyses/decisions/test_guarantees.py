@@ -46,6 +46,7 @@ def thresholds(claim, groups, trials=TRIALS, **kind):
     return np.array([np.nan if one.threshold is None else one.threshold for one in found])
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize(
     ("test", "groups", "kind"),
     [
@@ -66,11 +67,13 @@ def test_a_finite_sample_guarantee_breaks_in_at_most_delta_of_trials(test, group
     assert np.isfinite(found).mean() > 0.3
 
 
+@pytest.mark.simulation
 def test_taking_correlated_rows_as_independent_would_break_it():
     found = thresholds(Claim(0.2, 0.1, risk_control.BINOMIAL), 600, size=8, shared=0.95)
     assert np.mean(true_risk(found) > 0.2) > 0.15
 
 
+@pytest.mark.simulation
 def test_the_approximate_test_is_near_its_level_and_more_powerful():
     kind = {"size": 8, "shared": 0.95}
     rough, exact = (
@@ -81,6 +84,7 @@ def test_the_approximate_test_is_near_its_level_and_more_powerful():
     assert np.isfinite(rough).mean() > np.isfinite(exact).mean() + 0.2
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("kind", [{}, {"size": 8, "shared": 0.9, "ties": True, "abstain": 0.2}])
 def test_the_expected_generalized_risk_is_within_alpha_and_near_it(kind):
     random, risks = np.random.default_rng(2), []
@@ -162,6 +166,7 @@ def test_the_fewest_groups_pass_without_an_error_and_one_fewer_do_not(test):
     assert certified(fewest) and not certified(fewest - 1)
 
 
+@pytest.mark.simulation
 def test_the_groups_said_to_be_needed_usually_do():
     random, claim, outcomes = np.random.default_rng(5), Claim(0.15, 0.1, risk_control.BINOMIAL), []
     for _ in range(300):

@@ -32,6 +32,7 @@ def certified(confidence, loss, ids, seed, max_risk):
     return certify(rows, goal, 1.0, 0.1, binary=True).threshold
 
 
+@pytest.mark.simulation
 def test_six_thousand_rows_reach_a_mean_coverage_of_042_and_keep_the_guarantee():
     random, ids, coverage = np.random.default_rng(0), pl.Series(range(6000)).cast(pl.String), []
     for seed in range(300):
@@ -42,6 +43,7 @@ def test_six_thousand_rows_reach_a_mean_coverage_of_042_and_keep_the_guarantee()
     assert np.mean(np.array(coverage) > 6 / 11) <= 0.1
 
 
+@pytest.mark.simulation
 def test_llama_is_certified_on_sciq_for_95_percent_of_seeds_and_never_on_lsat(shared, store):
     path = shared / "data/llm-confidence/llm-confidence-correct.csv.gz"
     llama = pl.read_csv(path, infer_schema=False).filter(llm="Meta-Llama-3.1-70B-Instruct")
@@ -57,6 +59,7 @@ def test_llama_is_certified_on_sciq_for_95_percent_of_seeds_and_never_on_lsat(sh
     assert set(found["lsat_ar_test"]) == {None}
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("search", ["arms", "cohorts"])
 def test_a_search_among_useless_candidates_certifies_one_in_at_most_delta(store, search):
     """Every candidate's risk is just above the limit, so any certificate is false."""

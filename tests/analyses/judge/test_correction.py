@@ -112,6 +112,7 @@ def test_degenerate_judges_give_no_false_numbers():
     assert np.isnan(kappa(np.zeros(3, int), np.zeros(3, int), Design.plain(3), 0.95).value)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize(
     ("n_groups", "size", "chances"),
     [(150, 1, (1, 1)), (80, 6, (1, 1)), (900, 1, (0.7, 0.2)), (200, 6, (0.7, 0.2))],

@@ -49,6 +49,7 @@ def test_overwhelming_evidence_does_not_overflow():
     assert np.isfinite(evidence).all()
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize(
     ("low", "high", "bias"), [(0.5, 1, 0), (0.9, 0.9, 0), (0.5, 0.5, 0), (0, 1, 0), (0.5, 1, 0.05)]
 )
@@ -59,6 +60,7 @@ def test_calibrated_streams_checked_after_every_claim_rarely_alarm(low, high, bi
     assert np.isfinite(alarms).mean() <= 0.05
 
 
+@pytest.mark.simulation
 def test_correlated_claims_of_one_step_raise_no_false_alarms():
     random, steps = np.random.default_rng(2), np.repeat(np.arange(200), 10)
     largest = [
@@ -113,6 +115,7 @@ def test_the_variance_of_a_mean_matches_statsmodels():
     assert found.variance[0] == pytest.approx(fit.bse[0] ** 2)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("n_groups", [6, 40])
 @pytest.mark.parametrize("shape", [(0.8, 0.2), (8, 2)])
 def test_bounds_cover_where_groups_repeat(n_groups, shape):
@@ -142,6 +145,7 @@ def confirmed(tags, loss, groups):
     return [found for found, p in zip(finds, adjusted, strict=True) if p <= 0.05]
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize(
     ("per_group", "risk", "kind"),
     [(1, 0.2, "binary"), (1, 0.03, "graded"), (1, 0.9, "graded"), (8, 0.2, "binary")],
