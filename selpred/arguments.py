@@ -16,14 +16,9 @@ Names = str | Iterable[str] | None
 Verdicts = str | int | Iterable[str | int] | None
 
 
-def as_tuple(names: Names) -> tuple[str, ...]:
+def as_tuple(names: Verdicts) -> tuple[str, ...]:
     """The distinct names, in order."""
-    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
-
-
-def as_verdicts(values: Verdicts) -> tuple[str, ...]:
-    several = [values] if isinstance(values, str | int) else values or ()
-    return as_tuple(map(str, several))
+    return tuple(dict.fromkeys(map(str, [names] if isinstance(names, str | int) else names or ())))
 
 
 def paths_among(arguments: Iterable[object]) -> list[Path]:

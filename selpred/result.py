@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from selpred._version import __version__
+from selpred.display import Footnotes, Page, Panel, Table
 from selpred.notes import is_warning, kind_of
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+@dataclass(frozen=True)
+class View:
+    """How a verb's results are shown. Without `tables` or `document`, the frame is shown as is."""
+
+    # Rounded and regrouped, for a screen.
+    tables: Callable[[Findings, Footnotes], list[Table]] | None = None
+    # One table with every row, for Markdown.
+    document: Callable[[Findings], Table] | None = None
+    panels: Callable[[Findings], list[Panel]] | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,6 +44,11 @@ class Findings:
     failures: list[str] = field(default_factory=list)
     # Rows that only plots need, by kind. They are private, and in no export.
     _details: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    _view: View = field(default_factory=View)
+    # A report's page.
+    _page: Page | None = None
+    # Its failures raise even without `--check`.
+    _is_gate: bool = False
 
     @property
     def verb(self) -> str:

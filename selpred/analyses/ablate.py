@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from selpred.analyses.analysis import Analysis, Request
 from selpred.errors import SelpredError, counted, listing, quoted
 from selpred.inference import differences, multiplicity
 from selpred.inference.builder import ResultBuilder, cohort_name, directions, resampling_note
@@ -16,6 +17,7 @@ from selpred.inference.differences import BETTER, Difference
 from selpred.inference.estimation import Job, estimate
 from selpred.inference.resampling import Resampling
 from selpred.metrics.registry import MetricChoice
+from selpred.render.estimates import DIFFERENCES_VIEW
 from selpred.result import Findings
 from selpred.samples import signals
 from selpred.samples.reader import Sample, SampleReader, signal_column
@@ -30,14 +32,14 @@ DECIDING_METRIC = "augrc"
 Row = dict[str, Any]
 
 
-def ablate(
-    reader: SampleReader,
-    arm: Arm,
-    selection: Selection,
-    choice: MetricChoice,
-    resampling: Resampling,
-    baseline: str | None = None,
-) -> Findings:
+@dataclass(frozen=True)
+class Options:
+    baseline: str | None
+
+
+def ablate(request: Request[Options]) -> Findings:
+    reader, arm, selection = request.reader, request.only_arm("ablate"), request.selection
+    choice, resampling, baseline = request.choice, request.resampling, request.options.baseline
     columns = reader.columns(arm.run)
     baseline = baseline or arm.signal or ("llm" if "llm" in columns.signals else CONSTANT)
     # In the run's own spelling, so that no signal is set against itself.
@@ -169,3 +171,6 @@ def _conclusions(rows: Sequence[Row], baseline: str) -> list[str]:
         if row["verdict"] == BETTER and row["signal"] not in {w["signal"] for w in winners}
     ]
     return sentences + ([f"Better in a cohort only: {listing(local, 8)}."] if local else [])
+
+
+ANALYSIS = Analysis(Options, ablate, DIFFERENCES_VIEW)

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import polars as pl
 
+from selpred.analyses.analysis import Analysis, NoOptions, Request
 from selpred.analyses.common import details
+from selpred.display import Column, Footnotes, Panel, Table
 from selpred.errors import SelpredError, quoted
 from selpred.inference.builder import ResultBuilder, resampling_note
 from selpred.inference.estimation import draw
 from selpred.inference.resampling import Resampling
 from selpred.progress import progress_bar
-from selpred.result import Findings
-from selpred.samples.reader import SampleReader
+from selpred.render.tables import (
+    arm_label,
+    cell,
+    cohort_label,
+    decimals_for,
+    number,
+    with_interval,
+)
+from selpred.result import Findings, View
 from selpred.samples.rows import Population, Ranker, Rows, count_groups
-from selpred.samples.selection import Arm, Selection
 from selpred.stats.cells import Floats, Integers
 from selpred.stats.curve import Curve, risk_coverage
 from selpred.stats.intervals import Interval, percentile_interval, wilson
@@ -30,11 +37,12 @@ POINTS = pl.Schema(
 )
 # A longer curve gets intervals at this many even steps of coverage.
 MOST_INTERVALS = 100
+_CURVE_LINES = 20
 
 
-def curve(
-    reader: SampleReader, arms: Sequence[Arm], selection: Selection, resampling: Resampling
-) -> Findings:
+def curve(request: Request[NoOptions]) -> Findings:
+    reader, arms = request.reader, request.arms
+    selection, resampling = request.selection, request.resampling
     builder = ResultBuilder()
     frames = [POINTS.to_frame()]
     read = partial(reader.read, selection=selection)
@@ -65,7 +73,7 @@ def curve(
             f"An interval is for the selective risk at its own threshold, at up to {MOST_INTERVALS}"
             " points of a curve. A threshold picked from a curve carries no guarantee."
         )
-    parameters = {"runs": list(map(str, arms)), **selection.parameters(), **resampling.parameters()}
+    parameters = request.parameters(selection, resampling)
     return builder.findings("curve", pl.concat(frames), parameters, seed=resampling.seed)
 
 
@@ -120,3 +128,41 @@ def _resampled(
     with np.errstate(invalid="ignore"):
         risks = totals[:, 0::2].cumsum(axis=1) / totals[:, 1::2].cumsum(axis=1)
     return [percentile_interval(column, resampling.level) for column in risks.T]
+
+
+def _tables(findings: Findings, footnotes: Footnotes) -> list[Table]:
+    """Each curve, thinned to the points nearest to even steps of coverage."""
+    tables = []
+    keys = ["run", "signal", "cohort_key", "cohort_value"]
+    for points in findings.frame.partition_by(keys, maintain_order=True):
+        first = points.row(0, named=True)
+        title = arm_label(first["run"], first["signal"])
+        if first["cohort_key"] is not None:
+            title += f", {cohort_label(first)}"
+        if points.height > _CURVE_LINES:
+            total, coverage = points.height, points["coverage"]
+            steps = coverage[-1] * (np.arange(1, _CURVE_LINES + 1) / _CURVE_LINES)
+            points = points[coverage.search_sorted(steps).unique(maintain_order=True)]
+            title += f": {points.height} of {total:,} points; -o FILE writes them all"
+        rows = points.to_dicts()
+        decimals = decimals_for(points["selective_risk"].to_list())
+        risks = [with_interval(row, decimals, key="selective_risk") for row in rows]
+        generalized = [number(row["generalized_risk"], decimals) for row in rows]
+        columns = [
+            Column("threshold", [cell(row["threshold"]) for row in rows], label=True),
+            Column("n", [f"{row['n']:,}" for row in rows], numeric=True),
+            Column("coverage", [number(row["coverage"]) for row in rows], numeric=True),
+            Column("selective risk", risks),
+            Column("generalized", generalized, numeric=True),
+        ]
+        tables.append(Table(columns, title))
+    return tables
+
+
+def _panels(findings: Findings) -> list[Panel]:
+    from selpred.render.plots import curves
+
+    return curves.of_curve(findings)
+
+
+ANALYSIS = Analysis(NoOptions, curve, View(_tables, panels=_panels))

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from selpred.api.result import Result
-from selpred.arguments import FilePath
+from selpred.arguments import FilePath, paths_among
 from selpred.errors import CheckError
 from selpred.model import DEFAULT_STORE, STORE_VARIABLE
 from selpred.result import Findings
 
-if TYPE_CHECKING:
-    from selpred.api.references import Opened
+_POSITIONAL = ("self", "runs", "arms", "arm", "source")
 
 
 class StoreBase:
@@ -29,6 +27,14 @@ class StoreBase:
     def __repr__(self) -> str:
         return f"selpred.open({str(self.path)!r})"
 
+    def _analyse(self, verb: str, runs: Sequence[object], arguments: Mapping[str, Any]) -> Result:
+        """Run an analysis. `arguments` is the `locals()` of its method."""
+        from selpred.api import runner
+
+        keywords = {name: value for name, value in arguments.items() if name not in _POSITIONAL}
+        findings, delivery, inputs = runner.run(self.path, type(self), verb, runs, keywords)
+        return self._finish(findings, inputs=inputs, **vars(delivery))
+
     def _finish(
         self,
         findings: Findings,
@@ -38,15 +44,9 @@ class StoreBase:
         save: bool = False,
         check: bool = False,
         inputs: Iterable[object] = (),
-        runs: Opened | None = None,
     ) -> Result:
-        """Save, write and gate a result as asked, sparing the files of `inputs` and of `runs`."""
-        if runs is not None:
-            inputs = [*inputs, *runs.files]
-            notes = list(dict.fromkeys([*findings.assumptions, *runs.notes]))
-            findings = replace(findings, assumptions=notes)
-        files = [Path(name) for name in inputs if isinstance(name, str | os.PathLike)]
-        result = Result(**vars(findings), _protected=(self.path, *files))
+        """Save, write and gate a result as asked, sparing the files of `inputs`."""
+        result = Result(**vars(findings), _protected=(self.path, *paths_among(inputs)))
         if save:
             from selpred.store import access, saved
 
@@ -56,7 +56,7 @@ class StoreBase:
             result.write(output)
         if plot is not None:
             result.plot(plot)
-        if check and result.failures:
+        if (check or result._is_gate) and result.failures:
             failure = CheckError("\n".join(result.failures))
             failure.result = result
             raise failure

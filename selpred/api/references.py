@@ -6,15 +6,14 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from selpred.errors import SelpredError, UsageError, listing, quoted, suggestion
-from selpred.model import Run
+from selpred.samples.patterns import matching
 from selpred.samples.reader import SampleReader
 from selpred.samples.selection import Arm, Selection
-from selpred.store import access, catalog, copying, reads
+from selpred.store import access, catalog, reads
 from selpred.store.connection import Connection
 
 
@@ -28,41 +27,14 @@ class Opened:
     # What reading the files had to say, and the files themselves.
     notes: list[str]
     files: list[object]
-
-    @property
-    def arms(self) -> list[Arm]:
-        """The distinct arms, in order."""
-        return list(dict.fromkeys(arm for match in self.matches for arm in match))
-
-    def one(self, position: int, role: str) -> Arm:
-        """The arm of a reference that must stand for a single run."""
-        if len(self.matches[position]) != 1:
-            found = listing(self.matches[position])
-            raise UsageError(f"{role} must be one run, but is several: {found}.", "Name one.")
-        return self.matches[position][0]
+    # Each verb that read on the call's behalf, with the runs whose test rows it saw.
+    looks: list[tuple[str, Selection, Collection[str]]]
 
 
 @dataclass(frozen=True)
 class _File:
     source: object
     signal: str | None = None
-
-
-def stored_runs(connection: Connection, patterns: Sequence[str]) -> list[Run]:
-    """The stored runs that names or globs match, by name. Each must match at least one."""
-    stored = {run.name: run for run in catalog.all_runs(connection)}
-    chosen: set[str] = set()
-    for pattern in patterns:
-        if not (names := _matching(pattern, stored)):
-            hint = suggestion(pattern, stored, "Runs")
-            raise SelpredError(f"there is no run {quoted(pattern)}.", hint)
-        chosen.update(names)
-    return [run for name, run in stored.items() if name in chosen]
-
-
-def _matching(pattern: str, names: Collection[str]) -> list[str]:
-    """The run of that name, else those that the glob matches."""
-    return [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
 
 
 @contextmanager
@@ -74,12 +46,10 @@ def opened(
     reading: Mapping[str, Any],
 ) -> Iterator[Opened]:
     """Resolve the references, reading any files into a throwaway store, and log test reads."""
-    if not references:
-        raise UsageError(f"{verb} needs a run or a file.", "`selpred runs` lists the stored runs.")
     with ExitStack() as stack:
         reader = SampleReader(lambda: access.reading(path))
         stack.callback(reader.release)
-        known = catalog.all_runs(reader.connection) if path.exists() else []
+        known = reader.runs() if path.exists() else []
         names = {run.name: run.run_id for run in known}
         found = [_resolve(reference, names, path) for reference in references]
         stored = {arm.run for match in found if isinstance(match, list) for arm in match}
@@ -88,19 +58,21 @@ def opened(
         if files:
             scratch = stack.enter_context(access.throwaway())
             if path.exists():
-                runs = [run for run in known if run.name in stored]
-                copying.copy_runs(reader.connection, scratch, runs)
+                reader.copy_runs([run for run in known if run.name in stored], scratch)
                 reader.release()
             found = list(_read_files(scratch, found, reading, notes))
             reader = SampleReader(lambda: nullcontext(scratch))
-        elif reading:
+        elif reading and references:
             _refuse_reading_options(reading)
-        yield Opened(reader, [match for match in found if isinstance(match, list)], notes, files)
-    if logged := [name for name in reader.test_runs if name in stored]:
-        with access.reading(path) as connection:
-            filters = {key: value for key, value in selection.parameters().items() if value}
-            filters.pop("nulls")
-            reads.record(connection, verb, logged, filters)
+        matches = [match for match in found if isinstance(match, list)]
+        result = Opened(reader, matches, notes, files, [(verb, selection, reader.test_runs)])
+        yield result
+    for name, chosen, seen in result.looks:
+        if logged := [run for run in seen if run in stored]:
+            with access.reading(path) as connection:
+                filters = {key: value for key, value in chosen.parameters().items() if value}
+                filters.pop("nulls")
+                reads.record(connection, name, logged, filters)
 
 
 def _resolve(reference: object, names: Mapping[str, int], store: Path) -> list[Arm] | _File:
@@ -117,7 +89,7 @@ def _resolve(reference: object, names: Mapping[str, int], store: Path) -> list[A
         parts = sorted((n for n in names if n.startswith(f"{text}/")), key=names.__getitem__)
         if not parts and (text == "-" or os.path.exists(text)):  # noqa: PTH110 (never raises)
             return _File(text, signal_name)
-        if runs := parts or _matching(text, names):
+        if runs := parts or matching(text, names):
             return [Arm(run, signal_name) for run in runs]
     if not names:
         place = f"{store} has no runs" if store.exists() else f"there is no store at {store}"

@@ -24,21 +24,21 @@ class Result(Findings):
     _protected: tuple[Path, ...] = ()
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Write a .parquet, .csv, .json or .md file, whole or not at all."""
+        """Write a .parquet, .csv, .json or .md file, or a report's .html, whole or not at all."""
         from selpred.render import files
 
         files.write(self, Path(path), self._protected)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """The result as a matplotlib figure, also written to a .svg, .png or .pdf `path`."""
-        from selpred.render.plots import verbs
+        from selpred.render.plots import pictures
 
         if path is None:
-            return verbs.figure_of(self)
-        return verbs.write(self, Path(path), self._protected)
+            return pictures.figure_of(self)
+        return pictures.write(self, Path(path), self._protected)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--format json` prints: rows, counts, assumptions and provenance."""
+        """What `--format json` prints: rows, counts, assumptions, provenance and warnings."""
         from selpred.render import documents
 
         return documents.as_dict(self)
@@ -49,6 +49,6 @@ class Result(Findings):
         return terminal.as_text(self)
 
     def _repr_html_(self) -> str:
-        from selpred.render import notebook
+        from selpred.render import html
 
-        return notebook.as_html(self)
+        return html.for_notebook(self)

@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
-from selpred.api.artifacts import Artifacts
-from selpred.api.decisions import Decisions
-from selpred.api.ingestion import Ingestion
-from selpred.api.judging import Judging
-from selpred.api.monitoring import Monitoring
-from selpred.api.reports import Reports
-from selpred.api.selective import SelectivePrediction
-from selpred.api.transfer import Transfer
-from selpred.api.upkeep import Upkeep
+from selpred.api.verbs.artifact import Artifacts
+from selpred.api.verbs.decisions import Decisions
+from selpred.api.verbs.ingest import Ingestion
+from selpred.api.verbs.judging import Judging
+from selpred.api.verbs.manage import Managing
+from selpred.api.verbs.monitoring import Monitoring
+from selpred.api.verbs.reports import Reports
+from selpred.api.verbs.selective import SelectivePrediction
 
 
 class Store(
-    Ingestion,
-    SelectivePrediction,
-    Decisions,
-    Judging,
-    Monitoring,
-    Reports,
-    Upkeep,
-    Transfer,
-    Artifacts,
+    Ingestion, SelectivePrediction, Decisions, Judging, Monitoring, Reports, Managing, Artifacts
 ):
     """A selpred store. Each command is the method of its name, and each flag a keyword.
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
+from selpred.cli import verbs
 
 
-@click.command()
+@verbs.verb("apply")
 @click.argument("policy", type=click.Path())
 @click.argument("source", metavar="FILE", type=click.Path(allow_dash=True))
 @click.option(
@@ -27,7 +27,6 @@ from selpred.cli import options
 @click.option("--encoding", metavar="NAME", help="The text encoding. Default: detected.")
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
 @click.option("--records", metavar="PATH", help="Where a JSON document has its records.")
-@options.format_option
 @click.option(
     "-o",
     "--output",
@@ -35,7 +34,6 @@ from selpred.cli import options
     metavar="FILE",
     help="Write the rows to a .csv, .tsv, .jsonl, .json, .parquet or .md file.",
 )
-@options.store_option
 def command(policy: str, source: str, **keywords: Any) -> None:
     """Refuse the predictions that a policy does not accept.
 
@@ -46,4 +44,4 @@ def command(policy: str, source: str, **keywords: Any) -> None:
     Example:
       selpred apply policy.json answers.csv -o decided.csv
     """
-    options.run_verb("apply", policy, source, **keywords)
+    verbs.run("apply", policy, source, **keywords)

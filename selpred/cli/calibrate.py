@@ -4,12 +4,11 @@ from typing import Any
 
 import click
 
-from selpred.api.decisions import DEFAULT_FOLDS
-from selpred.cli import options
-from selpred.cli.reading_options import reading_options, take_reading
+from selpred.api.verbs.decisions import DEFAULT_FOLDS
+from selpred.cli import verbs
 
 
-@click.command()
+@verbs.verb("calibrate")
 @click.argument("name")
 @click.argument("source", metavar="[RUN]", required=False)
 @click.option(
@@ -42,9 +41,7 @@ from selpred.cli.reading_options import reading_options, take_reading
 @click.option(
     "--folds", default=DEFAULT_FOLDS, metavar="N", show_default=True, help="Folds of whole groups."
 )
-@options.loss_option
 @click.option("--max-loss", type=float, metavar="X", help="The largest loss possible.")
-@options.where_option
 @click.option(
     "--from-file",
     "--from",
@@ -53,15 +50,9 @@ from selpred.cli.reading_options import reading_options, take_reading
     help="Import a calibrator file, selpred's or the PHQ-8 tool's, in place of fitting.",
 )
 @click.option("--replace", is_flag=True, help="Change a signal that is already defined.")
-@options.resampling_options
-@options.format_option
 @click.option(
     "-o", "--output", type=click.Path(), metavar="FILE", help="Write the calibrator as JSON."
 )
-@options.plot_option
-@options.save_option
-@options.store_option
-@reading_options
 def command(name: str, source: str | None, **keywords: Any) -> None:
     """Fit a signal that is the chance of being right.
 
@@ -73,4 +64,4 @@ def command(name: str, source: str | None, **keywords: Any) -> None:
       selpred calibrate chance candidate --feature confidence --feature topic -o chance.json
       selpred calibrate chance --from-file chance.json
     """
-    options.run_verb("calibrate", name, source, **take_reading(keywords), **keywords)
+    verbs.run("calibrate", name, source, **keywords)

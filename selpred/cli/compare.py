@@ -4,21 +4,13 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
-from selpred.cli.evaluate import interval_option
-from selpred.cli.judge import pass_option
-from selpred.cli.reading_options import reading_options, take_reading
+from selpred.cli import options, verbs
 
 
-@click.command()
+@verbs.verb("compare")
 @click.argument(
     "runs", metavar="BASE CANDIDATE...", nargs=-1, required=True, shell_complete=options.run_names
 )
-@options.signal_option
-@options.metric_options
-@interval_option
-@pass_option
-@options.selection_options
 @click.option(
     "--intersection", is_flag=True, help="Leave out rows that one run lacks or failed on."
 )
@@ -28,12 +20,7 @@ from selpred.cli.reading_options import reading_options, take_reading
     metavar="D",
     help="Say how many independent pairs would show this difference in accuracy or judge_rate.",
 )
-@options.resampling_options
-@options.scheduler_option
 @click.option("--check", is_flag=True, help="Exit 3 if a candidate is significantly worse.")
-@options.plot_option
-@options.result_options
-@reading_options
 def command(runs: tuple[str, ...], **keywords: Any) -> None:
     """Each candidate minus the baseline, on paired rows, with a verdict.
 
@@ -45,4 +32,4 @@ def command(runs: tuple[str, ...], **keywords: Any) -> None:
       selpred compare baseline candidate --signal confidence --by topic
       selpred compare candidate@confidence candidate@agreement --metric augrc
     """
-    options.run_verb("compare", *runs, **take_reading(keywords), **keywords)
+    verbs.run("compare", *runs, **keywords)

@@ -4,14 +4,12 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
+from selpred.cli import options, verbs
 
 
-@click.command()
+@verbs.verb("delete")
 @click.argument("runs", metavar="[RUN]...", nargs=-1, shell_complete=options.run_names)
 @click.option("--signal", multiple=True, metavar="NAME", help="Remove a signal that you defined.")
-@options.format_option
-@options.store_option
 def command(runs: tuple[str, ...], **keywords: Any) -> None:
     """Remove runs, by name or glob, or signals that you defined.
 
@@ -22,4 +20,4 @@ def command(runs: tuple[str, ...], **keywords: Any) -> None:
       selpred delete 'scratch-*'
       selpred delete --signal blend
     """
-    options.run_verb("delete", *runs, **keywords)
+    verbs.run("delete", *runs, **keywords)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from selpred.cli import options
+from selpred.cli import verbs
 from selpred.errors import SelpredError
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def command() -> None:
     click.echo(f"Synthetic runs are in {STORE}. Which knows better when it is wrong?\n")
     click.echo("$ selpred compare baseline candidate --metric aurc --metric augrc --by topic\n")
     comparison = store.compare("baseline", "candidate", metric=["aurc", "augrc"], by="topic")
-    options.show(comparison, "table")
+    verbs.show(comparison, "table")
     page = _free_page()
     store.report(*runs, max_risk=_MAX_RISK, title=_TITLE, output=page)
     click.echo(_NEXT.format(store=STORE, page=page))

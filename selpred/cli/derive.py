@@ -4,18 +4,17 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
+from selpred.cli import verbs
 
 
 # An expression may start with a minus sign.
-@click.command(
+@verbs.verb(
+    "derive",
     context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]},
 )
 @click.argument("name")
 @click.argument("expression")
 @click.option("--replace", is_flag=True, help="Change a signal that is already defined.")
-@options.format_option
-@options.store_option
 def command(name: str, expression: str, **keywords: Any) -> None:
     """Define a signal from others, for stored and later runs.
 
@@ -26,4 +25,4 @@ def command(name: str, expression: str, **keywords: Any) -> None:
     Example:
       selpred derive blend "0.7 * confidence + 0.3 * agreement"
     """
-    options.run_verb("derive", name, expression, **keywords)
+    verbs.run("derive", name, expression, **keywords)

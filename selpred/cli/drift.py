@@ -4,11 +4,10 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
-from selpred.cli.reading_options import reading_options, take_reading
+from selpred.cli import options, verbs
 
 
-@click.command()
+@verbs.verb("drift")
 @click.argument("arm", metavar="RUN", shell_complete=options.run_names)
 @click.option("--reference", metavar="RUN", help="The claims on which confidence was calibrated.")
 @click.option(
@@ -59,14 +58,7 @@ from selpred.cli.reading_options import reading_options, take_reading
 )
 @click.option("--as-of", metavar="TIME", help="Judge at this time. Default: the latest claim's.")
 @click.option("--timeline", is_flag=True, help="Give a row per window, and not per class.")
-@options.where_option
-@options.split_option
-@options.level_option
-@options.seed_option
 @click.option("--check", is_flag=True, help="Exit 3 unless calibration holds for every class.")
-@options.plot_option
-@options.result_options
-@reading_options
 def command(arm: str, **keywords: Any) -> None:
     """Whether stated confidence still holds, for each claim class.
 
@@ -78,4 +70,4 @@ def command(arm: str, **keywords: Any) -> None:
       selpred drift live --reference january --by topic --check
       selpred drift claims.csv --reference-until 2024-01-31 --window 7d --timeline
     """
-    options.run_verb("drift", arm, **take_reading(keywords), **keywords)
+    verbs.run("drift", arm, **keywords)

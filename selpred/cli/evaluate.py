@@ -4,26 +4,11 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
-from selpred.cli.reading_options import reading_options, take_reading
-
-interval_option = click.option(
-    "--interval",
-    default=0.9,
-    metavar="P",
-    show_default=True,
-    help="The central interval of forecasts, for interval_coverage and sharpness.",
-)
+from selpred.cli import options, verbs
 
 
-@click.command()
+@verbs.verb("evaluate")
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, shell_complete=options.run_names)
-@options.signal_option
-@options.metric_options
-@interval_option
-@options.selection_options
-@options.resampling_options
-@options.scheduler_option
 @click.option(
     "--require",
     multiple=True,
@@ -32,9 +17,6 @@ interval_option = click.option(
     '"accuracy.ci_low>=0.9". Repeatable.',
 )
 @click.option("--check", is_flag=True, help="Act as a gate on the bounds of --require.")
-@options.plot_option
-@options.result_options
-@reading_options
 def command(runs: tuple[str, ...], **keywords: Any) -> None:
     """Metrics with intervals, for each run, signal and cohort.
 
@@ -46,4 +28,4 @@ def command(runs: tuple[str, ...], **keywords: Any) -> None:
       selpred evaluate 'gpt-*' --signal confidence --metric augrc --by topic
       selpred evaluate forecasts.csv --interval 0.5 --by region
     """
-    options.run_verb("evaluate", *runs, **take_reading(keywords), **keywords)
+    verbs.run("evaluate", *runs, **keywords)

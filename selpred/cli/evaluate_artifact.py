@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from selpred import model
-from selpred.api.artifacts import DEFAULT_GRID
+from selpred.api.verbs.artifact import DEFAULT_GRID
 from selpred.cli import options
+from selpred.model import DEFAULT_SEED
 from selpred.render.escaping import for_terminal
 from selpred.render.tables import with_interval
 
@@ -45,7 +46,7 @@ _SHOWN = ("cmax", "aurc_full", "augrc_full")
 )
 @click.option("--area-coverage", default=0.5, show_default=True, help="Where the cut areas stop.")
 @click.option("--bootstrap-resamples", default=model.DEFAULT_RESAMPLES, show_default=True)
-@options.seed_option
+@click.option("--seed", default=DEFAULT_SEED, metavar="N", show_default=True, help="Random seed.")
 @click.option("--intersection-only", is_flag=True, help="Compare the participants in both inputs.")
 @click.option(
     "-o",

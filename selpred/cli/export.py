@@ -4,15 +4,13 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
+from selpred.cli import options, verbs
 
 
-@click.command()
+@verbs.verb("export")
 @click.argument("directory", metavar="DIR", type=click.Path())
 @click.argument("runs", metavar="[RUN]...", nargs=-1, shell_complete=options.run_names)
 @click.option("--replace", is_flag=True, help="Overwrite an earlier export in DIR.")
-@options.format_option
-@options.store_option
 def command(directory: str, runs: tuple[str, ...], **keywords: Any) -> None:
     """Write the store, or some runs, as a folder of Parquet files.
 
@@ -24,4 +22,4 @@ def command(directory: str, runs: tuple[str, ...], **keywords: Any) -> None:
       selpred export backup
       selpred export for-review 'gpt-*'
     """
-    options.run_verb("export", directory, *runs, **keywords)
+    verbs.run("export", directory, *runs, **keywords)

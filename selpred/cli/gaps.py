@@ -4,11 +4,10 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
-from selpred.cli.reading_options import reading_options, take_reading
+from selpred.cli import options, verbs
 
 
-@click.command()
+@verbs.verb("gaps")
 @click.argument("arm", metavar="RUN", shell_complete=options.run_names)
 @click.option(
     "--by",
@@ -45,13 +44,7 @@ from selpred.cli.reading_options import reading_options, take_reading
     show_default=True,
     help="The drop under stress that flags a cohort.",
 )
-@options.where_option
-@options.split_option
-@options.resampling_options
 @click.option("--check", is_flag=True, help="Exit 3 if a cohort needs detector work.")
-@options.plot_option
-@options.result_options
-@reading_options
 def command(arm: str, **keywords: Any) -> None:
     """The cohorts that need more cases or a better model, worst first.
 
@@ -62,4 +55,4 @@ def command(arm: str, **keywords: Any) -> None:
       selpred gaps candidate --by topic --target 0.8 --baseline baseline
       selpred gaps results.csv --stress grid.csv --ontology ontology.csv
     """
-    options.run_verb("gaps", arm, **take_reading(keywords), **keywords)
+    verbs.run("gaps", arm, **keywords)

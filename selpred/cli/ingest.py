@@ -6,15 +6,13 @@ from typing import Any
 
 import click
 
-from selpred.cli.options import output_options, run_verb, store_option
-from selpred.cli.reading_options import reading_options, take_reading
+from selpred.cli import verbs
 
 
-@click.command()
+@verbs.verb("ingest")
 @click.argument(
     "files", nargs=-1, required=True, metavar="FILE...", type=click.Path(readable=False)
 )
-@reading_options
 @click.option(
     "--kind",
     type=click.Choice(["outcomes", "labels", "tags"]),
@@ -25,8 +23,6 @@ from selpred.cli.reading_options import reading_options, take_reading
 @click.option("--dry-run", is_flag=True, help="Make every check, and write nothing.")
 @click.option("--replace", is_flag=True, help="Overwrite a run of that name with other content.")
 @click.option("--append", is_flag=True, help="Add the new rows to a run of that name.")
-@output_options
-@store_option
 def command(files: tuple[str, ...], **keywords: Any) -> None:
     """Import runs from tables, harness logs and PHQ-8 artifacts.
 
@@ -44,5 +40,4 @@ def command(files: tuple[str, ...], **keywords: Any) -> None:
       selpred ingest today.csv --run live --append
       selpred ingest cohorts.json --kind tags
     """
-    reading = take_reading(keywords)
-    run_verb("ingest", *files, **keywords, **reading)
+    verbs.run("ingest", *files, **keywords)

@@ -4,39 +4,22 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
-from selpred.cli.reading_options import reading_options, take_reading
-
-pass_option = click.option(
-    "--pass",
-    "pass_",
-    multiple=True,
-    metavar="VALUE",
-    help="The judge's verdict, and the label, that counts as a pass. Repeatable. Default: PASS.",
-)
+from selpred.cli import options, verbs
 
 
-@click.command()
+@verbs.verb("judge")
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, shell_complete=options.run_names)
-@pass_option
 @click.option(
     "--metric",
     multiple=True,
     metavar="NAME",
     help="Such as kappa or ppi_tuned. Repeatable. Default: all.",
 )
-@options.by_option
-@options.where_option
 @click.option(
     "--representatives",
     is_flag=True,
     help="Use one row per group: its first item by id, at repeat 0.",
 )
-@options.level_option
-@options.seed_option
-@options.plot_option
-@options.result_options
-@reading_options
 def command(runs: tuple[str, ...], **keywords: Any) -> None:
     """An LLM judge's pass rate, corrected by human labels.
 
@@ -48,4 +31,4 @@ def command(runs: tuple[str, ...], **keywords: Any) -> None:
       selpred judge graded --by topic
       selpred judge 'judge-*' --pass 4 --pass 5 --representatives
     """
-    options.run_verb("judge", *runs, **take_reading(keywords), **keywords)
+    verbs.run("judge", *runs, **keywords)

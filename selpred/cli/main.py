@@ -12,18 +12,23 @@ from typing import Any
 import click
 
 from selpred._version import __version__
-from selpred.cli.options import SLOW_KERNEL
+from selpred.analyses.catalog import CATALOG
+from selpred.cli.verbs import SLOW_KERNEL
 from selpred.errors import CheckError, SelpredError, UsageError, suggestion
 from selpred.render.escaping import for_terminal
 
-# Each verb is the `command` of the module of its name, which is imported only when needed.
-SECTIONS = {
+_OTHERS = {
     "Start": ("demo", "ingest", "runs"),
-    "Analyse": ("evaluate", "curve", "compare", "ablate", "judge", "report", "sql"),
-    "Decide": ("calibrate", "threshold", "apply"),
-    "Watch": ("gaps", "slices", "drift"),
+    "Analyse": ("sql",),
+    "Decide": ("apply",),
+    "Watch": (),
     "Manage": ("derive", "tag", "split", "delete", "export", "migrate"),
     "PHQ-8": ("evaluate-artifact",),
+}
+# Each verb is the `command` of the module of its name, which is imported only when needed.
+SECTIONS = {
+    section: (*(verb for verb, entry in CATALOG.items() if entry.section == section), *others)
+    for section, others in _OTHERS.items()
 }
 
 EXIT_ERROR, EXIT_USAGE, EXIT_CHECK_FAILED, EXIT_INTERRUPTED = 1, 2, 3, 130

@@ -2,14 +2,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import click
-
-from selpred.cli import options
+from selpred.cli import verbs
 
 
-@click.command()
-@options.format_option
-@options.store_option
+@verbs.verb("migrate")
 def command(**keywords: Any) -> None:
     """Bring the store up to this release, after a backup.
 
@@ -19,4 +15,4 @@ def command(**keywords: Any) -> None:
     Example:
       selpred migrate --db team.duckdb
     """
-    options.run_verb("migrate", **keywords)
+    verbs.run("migrate", **keywords)

@@ -4,11 +4,10 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
-from selpred.cli.reading_options import reading_options, take_reading
+from selpred.cli import options, verbs
 
 
-@click.command()
+@verbs.verb("report")
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, shell_complete=options.run_names)
 @click.option(
     "-o",
@@ -35,23 +34,8 @@ from selpred.cli.reading_options import reading_options, take_reading
     metavar="R",
     help="The risk to certify a threshold for. Default: 0.05, for answers that are right or wrong.",
 )
-@click.option(
-    "--pass",
-    "pass_",
-    multiple=True,
-    metavar="VALUE",
-    help="For judges, the verdict that is a pass. Repeatable. Default: PASS.",
-)
 @click.option("--title", metavar="TEXT", help="The page's heading.")
-@options.loss_option
-@options.where_option
-@options.split_option
-@options.resampling_options
-@options.format_option
-@options.save_option
-@options.store_option
-@reading_options
-def command(runs: tuple[str, ...], db: str | None, format: str, **keywords: Any) -> None:
+def command(runs: tuple[str, ...], **keywords: Any) -> None:
     """One page: which run to prefer, where it fails, and the evidence.
 
     The page is a single HTML file that works offline. It holds every analysis that the data
@@ -62,11 +46,8 @@ def command(runs: tuple[str, ...], db: str | None, format: str, **keywords: Any)
       selpred report baseline candidate -o report.html
       selpred report '*' --max-risk 0.1 -o report.html
     """
-    from selpred.api.reports import in_words
-    from selpred.api.store import Store
     from selpred.render import terminal
 
-    result = Store(db).report(*runs, **take_reading(keywords), **keywords)
-    options.show(in_words(result) if format == "table" else result, format, keywords["output"])
+    verbs.run("report", *runs, **keywords)
     if keywords["output"] is None:
         terminal.show_notes(["-o report.html writes the page, with its pictures and tables."])

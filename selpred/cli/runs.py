@@ -4,13 +4,11 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
+from selpred.cli import options, verbs
 
 
-@click.command()
+@verbs.verb("runs")
 @click.argument("run", required=False, shell_complete=options.run_names)
-@options.output_options
-@options.store_option
 def command(run: str | None, **keywords: Any) -> None:
     """List the stored runs, or show one in full.
 
@@ -19,4 +17,4 @@ def command(run: str | None, **keywords: Any) -> None:
       selpred runs
       selpred runs baseline
     """
-    options.run_verb("runs", run, **keywords)
+    verbs.run("runs", run, **keywords)

@@ -4,11 +4,10 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
-from selpred.cli.reading_options import reading_options, take_reading
+from selpred.cli import options, verbs
 
 
-@click.command()
+@verbs.verb("slices")
 @click.argument("arm", metavar="RUN", shell_complete=options.run_names)
 @click.option(
     "--by",
@@ -24,14 +23,7 @@ from selpred.cli.reading_options import reading_options, take_reading
     show_default=True,
     help="Answers that a slice needs in the half that is searched.",
 )
-@options.loss_option
-@options.where_option
-@options.split_option
-@options.resampling_options
 @click.option("--check", is_flag=True, help="Exit 3 if a failing slice is confirmed.")
-@options.plot_option
-@options.result_options
-@reading_options
 def command(arm: str, **keywords: Any) -> None:
     """Find failing cohorts, and confirm them on held-out groups.
 
@@ -42,4 +34,4 @@ def command(arm: str, **keywords: Any) -> None:
       selpred slices candidate
       selpred slices predictions.csv --by topic --by language --by truth
     """
-    options.run_verb("slices", arm, **take_reading(keywords), **keywords)
+    verbs.run("slices", arm, **keywords)

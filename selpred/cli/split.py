@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from selpred import model
-from selpred.cli import options
+from selpred.cli import options, verbs
 
 
-@click.command()
+@verbs.verb("split")
 @click.argument("run", shell_complete=options.run_names)
 @click.option(
     "--shares",
@@ -18,11 +18,7 @@ from selpred.cli import options
     metavar="A,B,C",
     help="The sizes of train, dev and test.",
 )
-@options.seed_option
 @click.option("--to", type=click.Choice(model.SPLITS), help="Put the groups in this split instead.")
-@options.where_option
-@options.format_option
-@options.store_option
 def command(run: str, **keywords: Any) -> None:
     """Divide a run's groups among train, dev and test, for good.
 
@@ -33,4 +29,4 @@ def command(run: str, **keywords: Any) -> None:
     Example:
       selpred split baseline --shares 20,40,40
     """
-    options.run_verb("split", run, **keywords)
+    verbs.run("split", run, **keywords)

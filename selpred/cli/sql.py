@@ -5,12 +5,11 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
+from selpred.cli import verbs
 
 
-@click.command(context_settings={"ignore_unknown_options": True})
+@verbs.verb("sql", context_settings={"ignore_unknown_options": True})
 @click.argument("query")
-@options.result_options
 def command(query: str, **keywords: Any) -> None:
     """Run a read-only DuckDB query over all stored runs.
 
@@ -21,4 +20,4 @@ def command(query: str, **keywords: Any) -> None:
       selpred sql "SELECT run, avg(correct) FROM outcomes GROUP BY run"
       selpred sql "FROM risk_coverage('baseline', 'confidence')" -o curve.parquet
     """
-    options.run_verb("sql", sys.stdin.read() if query == "-" else query, **keywords)
+    verbs.run("sql", sys.stdin.read() if query == "-" else query, **keywords)

@@ -4,16 +4,13 @@ from typing import Any
 
 import click
 
-from selpred.cli import options
+from selpred.cli import options, verbs
 
 
-@click.command()
+@verbs.verb("tag")
 @click.argument("run", shell_complete=options.run_names)
 @click.argument("tags", metavar="[KEY=VALUE]...", nargs=-1)
-@options.where_option
 @click.option("--remove", multiple=True, metavar="KEY", help="Remove a tag that was set this way.")
-@options.format_option
-@options.store_option
 def command(run: str, tags: tuple[str, ...], **keywords: Any) -> None:
     """Tag a run's items, in every run of its dataset.
 
@@ -24,4 +21,4 @@ def command(run: str, tags: tuple[str, ...], **keywords: Any) -> None:
     Example:
       selpred tag baseline area=humanities --where "topic IN ('history', 'law')"
     """
-    options.run_verb("tag", run, tags, **keywords)
+    verbs.run("tag", run, tags, **keywords)

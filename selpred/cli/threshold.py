@@ -5,16 +5,15 @@ from typing import Any
 
 import click
 
-from selpred.api.decisions import DEFAULT_DELTA
-from selpred.cli import options
-from selpred.cli.reading_options import reading_options, take_reading
+from selpred.api.verbs.decisions import DEFAULT_DELTA
+from selpred.cli import options, verbs
 
 
 def _run_for(flag: str, text: str) -> Callable[[options.Command], options.Command]:
     return click.option(flag, multiple=True, metavar="RUN", help=f"The run that {text}.")
 
 
-@click.command()
+@verbs.verb("threshold")
 @click.argument("arms", metavar="ARM...", nargs=-1, shell_complete=options.run_names)
 @click.option(
     "--max-risk", type=float, required=True, metavar="X", help="The risk to stay within, as 0.05."
@@ -33,13 +32,8 @@ def _run_for(flag: str, text: str) -> Callable[[options.Command], options.Comman
     help="Bound the risk among accepted answers (the default), or the expected generalized risk.",
 )
 @click.option("--approximate", is_flag=True, help="Use a t test: more power, no exact guarantee.")
-@options.signal_option
-@options.loss_option
 @click.option("--max-loss", type=float, metavar="X", help="The largest loss possible.")
-@options.by_option
 @click.option("--per-cohort", is_flag=True, help="Certify a threshold for each cohort of --by.")
-@options.where_option
-@options.nulls_option
 @_run_for("--fit-on", "lays out the thresholds to try, in place of the train split")
 @_run_for("--certify-on", "certifies one, in place of the dev split")
 @_run_for("--test-on", "checks it, in place of the test split")
@@ -49,11 +43,7 @@ def _run_for(flag: str, text: str) -> Callable[[options.Command], options.Comman
     metavar="FILE",
     help="Write the recommended policy as JSON. Exit 3 if there is none.",
 )
-@options.resampling_options
 @click.option("--check", is_flag=True, help="Exit 3 if nothing is certified, or a cohort fails.")
-@options.plot_option
-@options.result_options
-@reading_options
 def command(arms: tuple[str, ...], **keywords: Any) -> None:
     """Certify a refusal threshold, and say which arm to ship.
 
@@ -64,4 +54,4 @@ def command(arms: tuple[str, ...], **keywords: Any) -> None:
     Example:
       selpred threshold baseline candidate --max-risk 0.2 --by topic --policy policy.json
     """
-    options.run_verb("threshold", *arms, **take_reading(keywords), **keywords)
+    verbs.run("threshold", *arms, **keywords)

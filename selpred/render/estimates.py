@@ -6,13 +6,12 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from selpred.display import Column, Footnotes, Panel, Table
 from selpred.model import WIDTH_SIGNAL
+from selpred.render.plots import calibration, forests, panels
 from selpred.render.tables import (
     MISSING,
-    Column,
-    Footnotes,
     Row,
-    Table,
     arm_label,
     cohort_label,
     decimals_for,
@@ -21,7 +20,7 @@ from selpred.render.tables import (
     p_value,
     with_interval,
 )
-from selpred.result import Findings
+from selpred.result import Findings, View
 
 _LABELS: dict[str, Callable[[Row], str]] = {
     "run": lambda row: str(row["run"]),
@@ -180,3 +179,17 @@ def flat(findings: Findings) -> Table:
     if any(row["note"] for row in rows):
         columns.append(Column("note", [row["note"] or "" for row in rows]))
     return Table(columns)
+
+
+def _estimate_panels(findings: Findings) -> list[Panel]:
+    diagrams = [*calibration.reliability(findings), *calibration.pit(findings)]
+    metrics = panels.first_of(forests.of_estimates(findings), "metrics")
+    return metrics + panels.first_of(diagrams, "diagrams")
+
+
+def _difference_panels(findings: Findings) -> list[Panel]:
+    return panels.first_of(forests.of_differences(findings), "metrics")
+
+
+ESTIMATES_VIEW = View(metrics, flat, _estimate_panels)
+DIFFERENCES_VIEW = View(differences, flat, _difference_panels)

@@ -13,6 +13,7 @@ from selpred.result import Findings
 
 _TEXT_FORMATS = {".csv": "csv", ".json": "json", ".md": "markdown"}
 EXTENSIONS = (".parquet", *_TEXT_FORMATS)
+PAGES = (".html", ".htm")
 PICTURES = (".svg", ".png", ".pdf")
 # The key of a Parquet file's metadata that holds the counts, assumptions and provenance.
 METADATA_KEY = "selpred"
@@ -62,10 +63,14 @@ def _is_database(path: Path) -> bool:
 def write(findings: Findings, path: Path, protected: Iterable[Path] = ()) -> None:
     from selpred.render import documents
 
-    check_target(path)
+    check_target(path, (*PAGES, *EXTENSIONS) if findings._page else EXTENSIONS)
     extension = path.suffix.lower()
     with replacing(path, protected) as partial:
-        if extension == ".parquet":
+        if findings._page and extension in PAGES:
+            from selpred.render import html
+
+            partial.write_bytes(html.as_page(findings._page).encode(errors="backslashreplace"))
+        elif extension == ".parquet":
             import pyarrow.parquet as parquet
 
             metadata = {METADATA_KEY: json.dumps(documents.about(findings))}

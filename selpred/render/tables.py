@@ -3,54 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from selpred.result import Findings
+from selpred.display import Column
 
 Row = Mapping[str, Any]
 
 MISSING = "-"
-
-
-@dataclass(frozen=True)
-class Column:
-    heading: str
-    cells: list[str]
-    numeric: bool = False
-    # It names the row, so it is repeated when a wide table is cut into several.
-    label: bool = False
-    # It may be left out where space is short.
-    optional: bool = False
-
-
-@dataclass(frozen=True)
-class Table:
-    columns: list[Column]
-    title: str = ""
-
-
-@dataclass
-class Footnotes:
-    """Numbers each distinct note, so that a table need only show the number."""
-
-    numbers: dict[str, int] = field(default_factory=dict)
-
-    def marks(self, note: str | None) -> str:
-        """The marks for a row's note, whose parts are separated by semicolons."""
-        parts = note.split("; ") if note else []
-        numbers = [self.numbers.setdefault(part, len(self.numbers) + 1) for part in parts]
-        return f"({','.join(map(str, sorted(numbers)))})" if numbers else ""
-
-    def lines(self) -> list[str]:
-        return [f"({number}) {note}" for note, number in self.numbers.items()]
-
-
-Layout = Callable[[Findings, Footnotes], list[Table]]
-# One table with every row, for Markdown.
-Document = Callable[[Findings], Table]
 
 
 def decimals_for(values: Sequence[float | None]) -> int:
@@ -134,3 +95,32 @@ def grouped(rows: Sequence[Row], *keys: str) -> dict[tuple[Any, ...], list[Row]]
     for row in rows:
         groups.setdefault(tuple(row[key] for key in keys), []).append(row)
     return groups
+
+
+def share_columns(
+    heading: str, rows: Sequence[Row], key: str, signed: bool = False, **kind: bool
+) -> list[Column]:
+    """A column of numbers, or none if all are null."""
+    cells = [number(row[key], 3, signed=signed) for row in rows]
+    return unless_empty(Column(heading, cells, numeric=True, **kind))
+
+
+def text_columns(heading: str, rows: Sequence[Row], key: str, **kind: bool) -> list[Column]:
+    cells = [MISSING if row[key] is None else str(row[key]) for row in rows]
+    return unless_empty(Column(heading, cells, **kind))
+
+
+def count_column(heading: str, rows: Sequence[Row], key: str, **kind: bool) -> Column:
+    return Column(heading, [f"{row[key]:,}" for row in rows], numeric=True, **kind)
+
+
+def unless_empty(column: Column) -> list[Column]:
+    return [column] if set(column.cells) - {MISSING} else []
+
+
+def cohort_column(rows: Sequence[Row]) -> Column:
+    """Values alone, where one key can head them all."""
+    key, *others = dict.fromkeys(row["cohort_key"] for row in rows)
+    if others or key is None:
+        return Column("cohort", list(map(cohort_label, rows)), label=True)
+    return Column(key, [cohort_label(row).removeprefix(f"{key}=") for row in rows], label=True)

@@ -9,10 +9,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from selpred.display import Column, Footnotes, Table
 from selpred.notes import is_warning, warnings_first
 from selpred.render import layouts
 from selpred.render.escaping import for_terminal
-from selpred.render.tables import Column, Footnotes, Table
 from selpred.result import Findings
 
 if TYPE_CHECKING:
@@ -134,6 +134,6 @@ def _drawn(columns: Sequence[Column]) -> RenderableType:
             overflow="fold",
             no_wrap=not (column.label or is_long),
         )
-    for cells in zip(*(column.cells for column in columns), strict=True):
+    for cells in Table(list(columns)).rows:
         drawn.add_row(*(Text(for_terminal(c), _COLOURS.get(c.split(" ")[0], "")) for c in cells))
     return drawn

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from selpred.api.base import StoreBase
+from selpred.analyses.analysis import Verbs
+from selpred.display import Part
 from selpred.errors import SelpredError, StoreError
 from selpred.inference.builder import resampling_note
 from selpred.inference.resampling import Resampling
-from selpred.render.page.content import Part
+from selpred.notes import kind_of
 from selpred.result import Findings
 from selpred.samples.selection import Arm
 
@@ -56,7 +56,7 @@ def _word(value: object) -> str:
 class Calls:
     """The verbs of one part of a report."""
 
-    store: StoreBase
+    verbs: Verbs
     # The store as a command names it, or None where that is the default.
     db: str | None
     # The report's keywords that every verb gets, as far as it has them.
@@ -65,11 +65,10 @@ class Calls:
     results: list[Findings] = field(default_factory=list)
 
     def __call__(
-        self, what: str, verb: str, *runs: object, shown: bool = True, **own: Any
+        self, what: str, verb: str, *runs: Arm | str, shown: bool = True, **own: Any
     ) -> Findings | None:
         """The result; or None, with the reason among what the part leaves out."""
-        method = getattr(self.store, verb)
-        accepted = inspect.signature(method).parameters
+        accepted = self.verbs.defaults(verb)
         if lacking := [name for name in _FILTERS if self.shared[name] and name not in accepted]:
             self.part.left_out[what] = f"{verb} takes no --{lacking[0]}."
             return None
@@ -79,10 +78,12 @@ class Calls:
             for name, value in (
                 own | {k: v for k, v in self.shared.items() if k not in own}
             ).items()
-            if name in accepted and value not in ((), [], accepted[name].default)
+            if name in accepted and value not in ((), [], accepted[name])
         }
         try:
-            result: Findings = method(*map(str, names), **keywords)
+            result = self.verbs.run(
+                verb, [Arm(n) if isinstance(n, str) else n for n in names], keywords
+            )
         except StoreError:
             raise
         except SelpredError as error:
@@ -98,14 +99,16 @@ class Calls:
     def _worth_repeating(self, result: Findings) -> Iterator[str]:
         """Its assumptions, without what the page says once for all, or gives in a table."""
         general = resampling_note(Resampling(self.shared["level"], self.shared["resamples"]))
-        for note in result.assumptions[1:]:
-            if note != general and " are compared on the " not in note:
+        for note in result.assumptions:
+            if kind_of(note) not in ("rows_read", "shared_rows", "resampling"):
+                yield note
+            elif kind_of(note) == "resampling" and note != general:
                 yield note.replace(f"{general[:-1]};", "Intervals:")
 
 
 def _with_signal_once(
-    runs: Sequence[object], own: dict[str, Any]
-) -> tuple[Sequence[object], dict[str, Any]]:
+    runs: Sequence[Arm | str], own: dict[str, Any]
+) -> tuple[Sequence[Arm | str], dict[str, Any]]:
     """The same call with a shorter command, where many arms have one signal."""
     arms = [run for run in runs if isinstance(run, Arm)]
     if len(arms) < 3 or len({arm.signal for arm in arms}) > 1:

@@ -20,8 +20,8 @@ from selpred.metrics.registry import MetricChoice
 from selpred.model import FORECAST_LOSS
 from selpred.render.tables import Row
 from selpred.report.calls import Calls
+from selpred.report.overview import ANSWERS, VERDICTS, Profile
 from selpred.result import Findings
-from selpred.samples.overview import ANSWERS, VERDICTS, Profile
 from selpred.samples.selection import Arm
 
 BEST, CONTENDER, BEHIND = "best", "may be best", "behind"

@@ -9,24 +9,17 @@ from typing import Any
 
 import polars as pl
 
+from selpred.analyses.drift.plot import timelines
+from selpred.display import Column, Section, Table
 from selpred.errors import listing
 from selpred.inference.differences import BETTER, WORSE
-from selpred.render.page.content import Section
-from selpred.render.plots import forests, timelines, verbs
-from selpred.render.tables import (
-    MISSING,
-    Column,
-    Row,
-    Table,
-    cohort_label,
-    decimals_for,
-    grouped,
-    number,
-)
+from selpred.render.plots import forests
+from selpred.render.plots.pictures import panels_of
+from selpred.render.tables import MISSING, Row, cohort_label, decimals_for, grouped, number
 from selpred.report import summary
+from selpred.report.overview import FORECASTS
 from selpred.report.sections import Family, narrowed
 from selpred.result import Findings
-from selpred.samples.overview import FORECASTS
 from selpred.samples.selection import Arm
 
 WHERE = "Where it fails"
@@ -75,7 +68,7 @@ def cohorts(family: Family) -> None:
             f"Tags and pairs of tags where {leader.run} does worse than on the rest. They were "
             "found on half of the groups, and are measured and tested on the other half."
         )
-        family.add("Failing slices", guide, forests.of_slices(slices), slices)
+        family.add("Failing slices", guide, panels_of(slices), slices)
     elif slices is not None and WHERE not in part.findings:
         part.say(
             WHERE,
@@ -218,7 +211,7 @@ def threshold(family: Family, max_risk: float | None) -> None:
         "The loosest threshold whose risk is certified, chosen and certified on some groups and "
         "shown here on the others."
     )
-    family.add(_THRESHOLD, guide, verbs.panels_of(result), best)
+    family.add(_THRESHOLD, guide, panels_of(result), best)
 
 
 def drift(family: Family) -> None:
@@ -253,4 +246,4 @@ def drift(family: Family) -> None:
         f"Stated confidence and accuracy of {family.leader.run} over time. The first third of the "
         "answers is the reference, and a sequential test watches the rest."
     )
-    family.add(what, guide, timelines.of_drift(result), None)
+    family.add(what, guide, timelines(result), None)

@@ -9,18 +9,19 @@ from typing import Any
 
 import polars as pl
 
+from selpred.display import Column, Footnotes, Panel, Part, Section, Table
 from selpred.inference.builder import directions
 from selpred.metrics.registry import MetricChoice
+from selpred.notes import kind_of
 from selpred.render import layouts
-from selpred.render.page.content import Part, Section
 from selpred.render.plots import calibration, curves, forests
-from selpred.render.plots.panels import Panel
-from selpred.render.tables import MISSING, Column, Footnotes, Table
+from selpred.render.plots.pictures import panels_of
+from selpred.render.tables import MISSING
 from selpred.report import summary
 from selpred.report.calls import Calls
+from selpred.report.overview import ANSWERS, FORECASTS, VERDICTS, Profile
 from selpred.report.preference import Ranking
 from selpred.result import Findings
-from selpred.samples.overview import ANSWERS, FORECASTS, VERDICTS, Profile
 from selpred.samples.selection import Arm
 
 _MOST_CURVES = 5
@@ -237,7 +238,7 @@ def reliability(family: Family, board: Findings) -> None:
 
 def _findings_of(result: Findings) -> list[str]:
     """Its conclusions, without the one that says which way is better."""
-    return [line for line in result.conclusions if " is better for " not in line]
+    return [line for line in result.conclusions if kind_of(line) != "directions"]
 
 
 def judges(calls: Calls, runs: Sequence[str], pass_: Sequence[str]) -> None:
@@ -249,7 +250,7 @@ def judges(calls: Calls, runs: Sequence[str], pass_: Sequence[str]) -> None:
         "judge_rate is what a judge passes, mistakes and all. rogan_gladen, ppi and ppi_tuned "
         "correct it with the labels, and estimate what people would pass."
     )
-    panels = forests.of_judges(narrowed(result, pl.col("run").is_in(runs[:2])))
+    panels = panels_of(narrowed(result, pl.col("run").is_in(runs[:2])))
     calls.part.sections.append(section("Pass rates and agreement", guide, panels, result))
 
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from selpred.errors import counted
 from selpred.inference.differences import BETTER
+from selpred.notes import kind_of
 from selpred.render.tables import Row, cohort_label, grouped, slice_label
 from selpred.report.preference import Ranking
 from selpred.result import Findings
@@ -134,7 +135,7 @@ def evidence(ranking: Ranking, level: float) -> list[str]:
         )
     # Too few resamples can be why nothing is clear.
     notes = ranking.comparison.assumptions if ranking.comparison and open_ else []
-    return sentences + [note for note in notes if "Pass --resamples" in note]
+    return sentences + [note for note in notes if kind_of(note) == "few_resamples"]
 
 
 def gain_from_refusing(curve: pl.DataFrame, is_share: bool) -> list[str]:

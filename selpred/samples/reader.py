@@ -13,14 +13,16 @@ import polars as pl
 from selpred.errors import SelpredError, quoted, suggestion
 from selpred.model import FORECAST_LOSS, SPLITS, STATUSES, Run
 from selpred.notes import Note, kind_of
+from selpred.policy.calibrator import Calibrator
 from selpred.samples import batched, filters, imbalance, signals
 from selpred.samples.ordering import ID_FIELDS, Identities, Ids
 from selpred.samples.selected import Chosen
 from selpred.samples.selection import LOSSES, Arm, Selection
 from selpred.stats.cells import Integers
-from selpred.store import catalog
+from selpred.store import catalog, copying, derived, resources
 from selpred.store.columns import RunColumns
 from selpred.store.connection import Connection
+from selpred.store.expressions import Expression
 
 IS_ANSWERED = pl.col("status") == "answered"
 # The rows that a metric may rest on.
@@ -99,22 +101,19 @@ class SampleReader:
     def __init__(self, connect: Callable[[], AbstractContextManager[Connection]]) -> None:
         self._connect = connect
         self._open = ExitStack()
-        self._connection: Connection | None = None
         self._columns: dict[str, RunColumns] = {}
         self._identities = Identities()
         self._ahead = batched.ReadAhead()
         self._judged: dict[int, str] | None = None
         self.test_runs: dict[str, None] = {}
 
-    @property
-    def connection(self) -> Connection:
-        if self._connection is None:
-            self._connection = self._open.enter_context(self._connect())
-        return self._connection
+    @cached_property
+    def _connection(self) -> Connection:
+        return self._open.enter_context(self._connect())
 
     def release(self) -> None:
         """Let writers in. Call it before long work; the next read connects again."""
-        self._connection = None
+        vars(self).pop("_connection", None)
         self._columns, self._identities, self._judged = {}, Identities(), None
         self._ahead = batched.ReadAhead()
         self._open.close()
@@ -148,26 +147,53 @@ class SampleReader:
         """The arms' runs. Finding many together is quicker than one at a time."""
         names = dict.fromkeys(arm.run for arm in arms)
         if lacking := names.keys() - self._columns.keys():
-            runs = [run for run in catalog.all_runs(self.connection) if run.name in lacking]
-            self._columns |= {c.run.name: c for c in RunColumns.of_all(self.connection, runs)}
+            runs = [run for run in catalog.all_runs(self._connection) if run.name in lacking]
+            self._columns |= {c.run.name: c for c in RunColumns.of_all(self._connection, runs)}
         return [self._columns[name].run for name in names if name in self._columns]
 
     def columns(self, name: str) -> RunColumns:
         if name in self._columns:
             return self._columns[name]
-        run = catalog.find_run(self.connection, name)
+        run = catalog.find_run(self._connection, name)
         if run is None:
-            known = catalog.run_names(self.connection)
+            known = catalog.run_names(self._connection)
             raise SelpredError(f"there is no run {quoted(name)}.", suggestion(name, known, "Runs"))
-        return self._columns.setdefault(name, RunColumns.of(self.connection, run))
+        return self._columns.setdefault(name, RunColumns.of(self._connection, run))
 
     def answers(self, run: Run) -> str | None:
         """The name of the answers that a run judges, or None if it is no judge's."""
         if self._judged is None:
             self._judged = dict(
-                self.connection.rows("SELECT run_id, answers FROM _selpred.judged_runs")
+                self._connection.rows("SELECT run_id, answers FROM _selpred.judged_runs")
             )
         return self._judged.get(run.run_id)
+
+    def runs(self) -> list[Run]:
+        return catalog.all_runs(self._connection)
+
+    def copy_runs(self, runs: Sequence[Run], target: Connection) -> None:
+        copying.copy_runs(self._connection, target, runs)
+
+    def query(self, name: str, **parameters: object) -> pl.DataFrame:
+        """The rows of `sql/queries/NAME.sql`. Outcomes come from `read`, which logs test reads."""
+        return self._connection.frame(resources.query(name), parameters)
+
+    def aligned(self, sample: Sample, name: str, **parameters: object) -> pl.DataFrame:
+        """A query with a row per outcome of the run $run, in the order of a sample as read."""
+        assert sample.stored_at is not None
+        return self.query(name, run=sample.run.run_id, **parameters)[sample.stored_at]
+
+    def signal(self, run: str, name: str, n_rows: int) -> signals.SignalValues:
+        """A signal on all of a run's rows, in stored order."""
+        return signals.read(self._connection, self.columns(run), name, n_rows)
+
+    def cohorts(self, run: str, key: str, n_rows: int) -> pl.Series:
+        """A tag on all of a run's rows, in stored order."""
+        return filters.cohort_values(self._connection, self.columns(run), key, n_rows)
+
+    def recipe(self, name: str) -> Calibrator | Expression | None:
+        """How a derived signal is computed."""
+        return derived.recipe(self._connection, name)
 
     def read(
         self,
@@ -192,16 +218,16 @@ class SampleReader:
         scale = self._score_range(run, notes) if loss == "abs_norm" else None
         divisor = f"CAST('{scale!r}' AS DOUBLE)" if scale else "NULL"
         loss_sql = f"CASE WHEN status = 'answered' THEN {LOSSES[loss].format(range=divisor)} END"
-        ids = self._identities.of(self.connection, run)
+        ids = self._identities.of(self._connection, run)
         n_rows, stored_at = ids.frame.height, ids.stored_at
         self._ahead.turn_to(run, n_rows, lambda other: self._are_alike(run, other, scale))
         frame = self._outcomes(ids, loss_sql, fields)
         for key in selection.by:
-            cohorts = filters.cohort_values(self.connection, columns, key, n_rows)
+            cohorts = filters.cohort_values(self._connection, columns, key, n_rows)
             frame = frame.with_columns(cohorts.gather(stored_at).alias(tag_column(key)))
         if selection.where is not None:
             kept = filters.matching_rows(
-                self.connection, columns, selection.where, loss_sql, n_rows
+                self._connection, columns, selection.where, loss_sql, n_rows
             )
             frame = frame.filter(kept[stored_at])
         if selection.split:
@@ -215,14 +241,14 @@ class SampleReader:
             stored_at = frame["row_index"].to_numpy()
         chosen = Chosen(columns, frame, stored_at, notes)
         chosen.check_loss(loss)
-        fetch = partial(signals.read, self.connection, columns, n_rows=n_rows, ahead=self._ahead)
-        values = chosen.signal_values(self.connection, selection, fetch) if with_signals else {}
+        fetch = partial(signals.read, self._connection, columns, n_rows=n_rows, ahead=self._ahead)
+        values = chosen.signal_values(self._connection, selection, fetch) if with_signals else {}
         if (answers := self.answers(run)) is not None:
             notes.append(
                 "A judge's verdict is correct where it equals the resolved human label, and "
                 "unscored where either is unknown."
             )
-        if uneven := imbalance.find(self.connection, run, answers, frame):
+        if uneven := imbalance.find(self._connection, run, answers, frame):
             notes.append(Note("uneven_scoring", uneven.warning))
         if frame["split"].count() and (frame["split"] == "test").any():
             self.test_runs[run.name] = None
@@ -246,7 +272,7 @@ class SampleReader:
 
     def _are_alike(self, run: Run, other: Run, scale: float | None) -> bool:
         same_loss = other.default_loss == run.default_loss and scale in (None, other.score_range)
-        return same_loss and self._identities.are_alike(self.connection, run, other)
+        return same_loss and self._identities.are_alike(self._connection, run, other)
 
     def _outcomes(self, ids: Ids, loss_sql: str, fields: Sequence[str]) -> pl.DataFrame:
         """All of the current run's rows, in the order of `ids` and with its columns first."""
@@ -254,7 +280,7 @@ class SampleReader:
         scores = dict.fromkeys(name for name in ("correct", *fields) if name not in known)
         # From the table: the view's joins would double the time of this query.
         fetched = self._ahead.rows(
-            self.connection,
+            self._connection,
             f"SELECT run_id, row_index, enum_code(status) AS code, {', '.join(scores)}, "
             f"{loss_sql} AS loss FROM (SELECT * RENAME (loss AS stated_loss) "
             "FROM _selpred.outcomes)",
@@ -266,7 +292,7 @@ class SampleReader:
     def _score_range(self, run: Run, notes: list[str]) -> float | None:
         if run.score_range is not None:
             return run.score_range
-        span: float | None = self.connection.value(
+        span: float | None = self._connection.value(
             "SELECT nullif(max(truth_value) - min(truth_value), 0) FROM _selpred.outcomes "
             f"WHERE run_id = {run.run_id}"
         )

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from selpred.errors import SelpredError, counted, listing, quoted
+from selpred.notes import Note
 from selpred.samples import signals
 from selpred.samples.selection import Selection
 from selpred.stats.cells import Integers
@@ -90,8 +91,7 @@ class Chosen:
                     item=frame["item"][int(faulty.argmax())],
                 )
             values[null] = -np.inf
-            self._notes.append(
-                f"In {quoted(columns.run.name)}, {name} is null on "
-                f"{counted(int(null.sum()), 'answered row')}, ranked last."
-            )
+            count = counted(int(null.sum()), "answered row")
+            text = f"In {quoted(columns.run.name)}, {name} is null on {count}, ranked last."
+            self._notes.append(Note("nulls_last", text))
         return pl.Series(values, nan_to_null=True)

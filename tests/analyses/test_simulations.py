@@ -5,8 +5,9 @@ import polars as pl
 import pytest
 from samples import row
 
-from selpred.analyses.ablate import ablate
-from selpred.analyses.compare.compute import compare
+from selpred.analyses import ablate
+from selpred.analyses.analysis import Request
+from selpred.analyses.compare import compute as compare
 from selpred.inference.resampling import Resampling
 from selpred.metrics.registry import MetricChoice
 from selpred.model import Run
@@ -85,8 +86,9 @@ def test_intervals_of_a_paired_augrc_difference_cover_with_correlated_groups():
     for trial in range(600):
         group, runs = paired_runs(random, 100)
         resampling = Resampling(resamples=1000, seed=trial, threads=1)
-        arms = [Arm("old"), Arm("new")]
-        found = row(compare(Simulated(group, **runs), arms, Selection(), AUGRC, resampling))
+        arms, options = [[Arm("old")], [Arm("new")]], compare.Options(False, None, ())
+        request = Request(Simulated(group, **runs), arms, options, Selection(), AUGRC, resampling)
+        found = row(compare.compare(request))
         covered += found["ci_low"] <= truth <= found["ci_high"]
     assert 0.92 <= covered / 600 <= 0.97
 
@@ -101,8 +103,9 @@ def test_ablate_on_13_noise_signals_rarely_names_a_winner(groups, per_group):
         wrong = random.random(len(group)) < random.beta(2, 4, groups)[group]
         noise = {f"noise{number}": random.random(len(group)) for number in range(13)}
         resampling = Resampling(resamples=500, seed=trial, threads=1)
-        found = ablate(
-            Simulated(group, run=(wrong, noise)), Arm("run"), Selection(), AUGRC, resampling
+        reader, options = Simulated(group, run=(wrong, noise)), ablate.Options(None)
+        found = ablate.ablate(
+            Request(reader, [[Arm("run")]], options, Selection(), AUGRC, resampling)
         )
         winners += "better" in found.frame["verdict"]
     assert winners / 300 <= 0.05

@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 
 from selpred.analyses.calibrate import training
-from selpred.analyses.calibrate.quality import quality_rows
+from selpred.analyses.calibrate.quality import attach_reliability, quality_rows
 from selpred.analyses.common import parts
 from selpred.analyses.common.losses import loss_bound
-from selpred.analyses.threshold.details import attach_reliability
 from selpred.arguments import check_choice, check_count
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted
 from selpred.inference.builder import ESTIMATES, ResultBuilder, resampling_note
 from selpred.inference.resampling import Resampling
+from selpred.notes import kind_of
 from selpred.policy import arrays
 from selpred.policy.calibrator import Calibrator, Folds
 from selpred.policy.models import Isotonic, Temperature
@@ -84,7 +84,9 @@ def calibrate(
     sample = reader.read(Arm(arm.run), wanted, ["abs_error"])
     reader.release()
     builder = ResultBuilder()
-    builder.read(replace(sample, notes=tuple(n for n in sample.notes if "ranked last" not in n)))
+    builder.read(
+        replace(sample, notes=tuple(n for n in sample.notes if kind_of(n) != "nulls_last"))
+    )
     share = recipe.share or (1.0 if splits else parts.SHARES[parts.FIT])
     population = _training_rows(sample, share, resampling.seed, builder.notes)
     builder.used(population)
@@ -176,17 +178,14 @@ def _tags(columns: RunColumns, name: str, recipe: Recipe) -> tuple[str, ...]:
 
 def _default_split(reader: SampleReader, columns: RunColumns) -> tuple[str, ...]:
     """Train, else dev, else the rows with no split."""
-    present = reader.connection.value(
-        "SELECT list(DISTINCT split) FROM _selpred.outcome_rows WHERE run_id = ?",
-        [columns.run.run_id],
-    )
+    present = reader.query("run_splits", run=columns.run.run_id)["split"].to_list()
     if present == ["test"]:
         raise SelpredError(
             f"{signals.described(columns.run)} has only test rows, and a calibrator is never "
             "fitted on those.",
             "Fit it on a run of train or dev rows; this run then gets the signal too.",
         )
-    return tuple(split for split in ("train", "dev") if split in (present or ()))[:1]
+    return tuple(split for split in ("train", "dev") if split in present)[:1]
 
 
 def _training_rows(sample: Sample, share: float, seed: int, notes: list[str]) -> Population:

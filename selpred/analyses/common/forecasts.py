@@ -20,20 +20,9 @@ from selpred.samples.rows import Population, Rows
 from selpred.stats import forecast_scores, pit
 from selpred.stats.cells import Floats
 from selpred.stats.splitting import unit_hash
-from selpred.store.connection import Connection
 
 COVERAGE = "interval_coverage"
 
-_SCORES = """
-SELECT row_index, crps, crps_fair, nll, pit, n_draws, dropped_draws, n_below, n_equal, mean, sd,
-    low, high, truth_value AS outcome
-FROM _selpred.forecasts JOIN _selpred.outcomes USING (run_id, row_index)
-WHERE run_id = ? ORDER BY row_index
-"""
-_DRAWS = """
-SELECT draws FROM _selpred.forecasts
-WHERE run_id = ? AND row_index >= ? AND row_index < ? ORDER BY row_index
-"""
 _DRAWS_AT_ONCE = 2_000_000
 _HISTOGRAM_BINS = 10
 # An ensemble's own shortfall in coverage is worth a note from this size.
@@ -44,16 +33,16 @@ Row = dict[str, Any]
 
 def with_scores(reader: SampleReader, sample: Sample, interval: float) -> Sample:
     """A sample of forecasts, as it was read, with the columns that their metrics need."""
-    scores = reader.connection.frame(_SCORES, [sample.run.run_id])
+    scores = reader.query("forecast_scores", run=sample.run.run_id)
     if interval != forecast_scores.STORED_LEVEL:
-        low, high = _central_interval(reader.connection, sample.run.run_id, scores, interval)
+        low, high = _central_interval(reader, sample.run.run_id, scores, interval)
         scores = scores.with_columns(
             low=pl.Series(low, nan_to_null=True), high=pl.Series(high, nan_to_null=True)
         )
     scores = scores.with_columns(
         width=pl.col("high") - pl.col("low"),
         covered=pl.col("outcome").is_between("low", "high").cast(pl.Float64),
-    ).drop("row_index", "mean", "sd", "low", "high", "outcome")
+    ).drop("mean", "sd", "low", "high", "outcome")
     assert sample.stored_at is not None
     sample = replace(sample, frame=sample.frame.hstack(scores[sample.stored_at]))
     counts = _counts(sample)
@@ -62,7 +51,7 @@ def with_scores(reader: SampleReader, sample: Sample, interval: float) -> Sample
 
 
 def _central_interval(
-    connection: Connection, run_id: int, scores: pl.DataFrame, level: float
+    reader: SampleReader, run_id: int, scores: pl.DataFrame, level: float
 ) -> tuple[Floats, Floats]:
     mean, sd = scores["mean"].to_numpy(), scores["sd"].to_numpy()
     low, high = forecast_scores.gaussian_central_interval(mean, sd, level)
@@ -70,8 +59,8 @@ def _central_interval(
     step = max(_DRAWS_AT_ONCE // max(int(sizes.max()), 1), 1)
     for first in range(0, len(sizes) if sizes.any() else 0, step):
         rows = slice(first, first + step)
-        lists = connection.table(_DRAWS, [run_id, first, first + step])["draws"]
-        draws = lists.combine_chunks().flatten().to_numpy()
+        lists = reader.query("forecast_draws", run=run_id, first=first, stop=first + step)["draws"]
+        draws = lists.to_arrow().flatten().to_numpy()
         ends = forecast_scores.ensemble_central_interval(draws, sizes[rows], level)
         low[rows], high[rows] = np.where(sizes[rows] > 0, ends, (low[rows], high[rows]))
     return low, high

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from selpred.analyses.analysis import Analysis, Request
 from selpred.analyses.common import forecasts, kinds
 from selpred.analyses.compare import verdicts
 from selpred.analyses.judge import comparing, passing
@@ -21,6 +22,7 @@ from selpred.inference.resampling import Resampling
 from selpred.metrics.metric import Metric
 from selpred.metrics.registry import AREAS, JUDGE_RATE, MetricChoice, common_area
 from selpred.notes import Note
+from selpred.render.estimates import DIFFERENCES_VIEW
 from selpred.result import Findings
 from selpred.samples import filters, pairing
 from selpred.samples.pairing import BASELINE, CANDIDATE
@@ -31,28 +33,32 @@ from selpred.samples.selection import Arm, Selection
 Row = dict[str, Any]
 
 
-def compare(
-    reader: SampleReader,
-    arms: Sequence[Arm],
-    selection: Selection,
-    choice: MetricChoice,
-    resampling: Resampling,
-    *,
-    intersection: bool = False,
-    target_effect: float | None = None,
-    pass_: Sequence[str] = (),
-) -> Findings:
+@dataclass(frozen=True)
+class Options:
+    intersection: bool
+    target_effect: float | None
+    pass_: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if self.target_effect is not None:
+            check_share("--target-effect", self.target_effect, example=0.02)
+
+
+def compare(request: Request[Options]) -> Findings:
+    reader, arms, selection = request.reader, request.arms, request.selection
+    choice, resampling, options = request.choice, request.resampling, request.options
+    # A glob leaves the baseline out of the candidates, but a run may be set against itself.
+    if len(arms) == 1 < len(request.matches):
+        arms *= 2
     if len(arms) < 2:
         raise UsageError(
             "compare needs a baseline and at least one other run or signal.",
             "For example: selpred compare OLD NEW, or selpred compare RUN@llm RUN@verbalized.",
         )
-    if target_effect is not None:
-        check_share("--target-effect", target_effect, example=0.02)
     reader.look_up(arms)
     selective = kinds.is_selective(arms, selection)
-    judges = comparing.plan(reader, arms, choice, pass_, selective=selective)
-    comparison = _Comparison(selection, choice, resampling, intersection, selective, judges)
+    judges = comparing.plan(reader, arms, choice, options.pass_, selective=selective)
+    comparison = _Comparison(selection, choice, resampling, options.intersection, selective, judges)
     baseline = comparison.read(reader, arms[0], arms[1:])
     read = partial(comparison.read, reader, others=arms[:1])
     for candidate in reader.each(arms[1:], read, releasing=True):
@@ -61,17 +67,14 @@ def compare(
     rows, builder = comparison.rows, comparison.builder
     counts: dict[str, Any] = {"comparisons": comparison.counts}
     conclusions = verdicts.of_comparison(rows) + directions(comparison.metrics.values())
-    if target_effect is not None:
-        conclusions += planning.plan(comparison.counts, target_effect, resampling.level)
+    if options.target_effect is not None:
+        conclusions += planning.plan(comparison.counts, options.target_effect, resampling.level)
     elif judges is not None:
         builder.notes += planning.withheld(comparison.counts)
     parameters = {
+        **request.parameters(selection, choice, resampling),
         "runs": list(map(str, arms)),
-        **selection.parameters(),
-        **choice.parameters(),
-        **resampling.parameters(),
-        "intersection": intersection,
-        "target_effect": target_effect,
+        **vars(options),
         "pass_": judges.passes if judges else [],
     }
     return builder.findings(
@@ -270,3 +273,6 @@ def _note_coverage(row: Row, before: Rows, after: Rows) -> None:
         row["note"].append("both areas stop at the smaller coverage")
     elif row["metric"] in AREAS and coverages[0] != coverages[1]:
         row["note"].append("coverages differ, and abstaining lowers an area: go by @common")
+
+
+ANALYSIS = Analysis(Options, compare, DIFFERENCES_VIEW)

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from selpred.analyses.analysis import Analysis, Request
 from selpred.analyses.drift import schemas, summary, timeline
 from selpred.analyses.drift.claims import read
 from selpred.analyses.drift.classes import ClaimClass, Watch
 from selpred.analyses.drift.settings import MICROSECONDS, Settings
+from selpred.analyses.drift.view import VIEW
+from selpred.errors import UsageError
 from selpred.guard.values import moment, stamp
 from selpred.guard.verdicts import LEAST_SAMPLES
 from selpred.inference.builder import ResultBuilder, known
 from selpred.result import Findings
-from selpred.samples.reader import SampleReader
 from selpred.samples.rows import Population
-from selpred.samples.selection import Arm, Selection
 from selpred.stats.sequential import alarm_level
 
 Row = dict[str, Any]
@@ -27,9 +28,15 @@ Row = dict[str, Any]
 _MOST_PICTURED = 6
 
 
-def drift(
-    reader: SampleReader, arm: Arm, reference: Arm | None, selection: Selection, settings: Settings
-) -> Findings:
+def drift(request: Request[Settings]) -> Findings:
+    reader, selection, settings = request.reader, request.selection, request.options
+    reference, arm = request.only_named("reference"), request.only_arm("drift")
+    given = sum(choice is not None for choice in (reference, settings.reference_until))
+    if given == 2 or not (given or settings.timeline or not settings.policy.require_live_tracking):
+        raise UsageError(
+            "drift needs one reference: the claims on which confidence was calibrated.",
+            "Pass either --reference RUN or --reference-until TIME.",
+        )
     builder = ResultBuilder()
     claims = read(reader, arm, reference, selection, settings, builder)
     reader.release()
@@ -117,3 +124,6 @@ def _mark_shared_shift(rows: Sequence[Row]) -> None:
     if len(tested) > 1 and len({row["alarm"] for row in tested}) == 1:
         for row in tested:
             row["shared_shift"] = row["alarm"] is not None
+
+
+ANALYSIS = Analysis(Settings.parse, drift, VIEW, run_options=("reference",))

@@ -11,7 +11,7 @@ from typing import Any
 from selpred.arguments import check_choice, check_count, check_share
 from selpred.errors import UsageError, quoted
 from selpred.guard.state import RULES, Policy
-from selpred.guard.values import DURATION, in_words, seconds_of, stamp
+from selpred.guard.values import DURATION, Duration, Time, epoch_of, in_words, seconds_of, stamp
 
 MICROSECONDS = 1_000_000
 # Thousands of years, and still far within 64 bits of microseconds.
@@ -72,11 +72,32 @@ class Settings:
     level: float
     seed: int
 
-    def __post_init__(self) -> None:
-        check_choice("--rule", self.rule, list(RULES))
-        check_share("--delta", self.delta, example=0.05)
-        check_share("--level", self.level, example=0.95)
-        check_count("--seed", self.seed, least=0)
+    @classmethod
+    def parse(
+        cls,
+        tolerance: float,
+        require_live_tracking: bool,
+        no_require_live_tracking: bool,
+        rule: str,
+        delta: float,
+        max_age: Duration,
+        window: int | str | timedelta,
+        regime: tuple[str, ...],
+        reference_until: Time | None,
+        as_of: Time | None,
+        timeline: bool,
+        level: float,
+        seed: int,
+    ) -> Settings:
+        check_choice("--rule", rule, list(RULES))
+        check_share("--delta", delta, example=0.05)
+        check_share("--level", level, example=0.95)
+        check_count("--seed", seed, least=0)
+        policy = Policy(tolerance, require_live_tracking and not no_require_live_tracking)
+        age, size = seconds_of(max_age, "--max-age"), Window.parse(window)
+        until = None if reference_until is None else epoch_of(reference_until, "--reference-until")
+        now = None if as_of is None else epoch_of(as_of, "--as-of")
+        return cls(policy, rule, delta, age, size, regime, until, now, timeline, level, seed)
 
     def parameters(self) -> dict[str, Any]:
         return {

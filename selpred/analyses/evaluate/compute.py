@@ -8,8 +8,10 @@ from typing import Any
 
 import polars as pl
 
+from selpred.analyses.analysis import Analysis, Request
 from selpred.analyses.common import details, forecasts, kinds
 from selpred.analyses.evaluate.bounds import Bound
+from selpred.errors import UsageError
 from selpred.inference import intervals
 from selpred.inference.builder import (
     ESTIMATES,
@@ -22,22 +24,25 @@ from selpred.inference.resampling import Resampling
 from selpred.metrics.metric import Metric
 from selpred.metrics.registry import MetricChoice
 from selpred.progress import progress_bar
+from selpred.render.estimates import ESTIMATES_VIEW
 from selpred.result import Findings
-from selpred.samples.reader import Sample, SampleReader
+from selpred.samples.reader import Sample
 from selpred.samples.rows import Population, Ranker, Rows
-from selpred.samples.selection import Arm, Selection
+from selpred.samples.selection import Arm
 from selpred.stats.bootstrap import usable_cores
 from selpred.threads import bounded_map
 
 
-def evaluate(
-    reader: SampleReader,
-    arms: Sequence[Arm],
-    selection: Selection,
-    choice: MetricChoice,
-    resampling: Resampling,
-    require: Sequence[str] = (),
-) -> Findings:
+@dataclass(frozen=True)
+class Options:
+    require: tuple[str, ...]
+
+
+def evaluate(request: Request[Options]) -> Findings:
+    reader, arms, selection = request.reader, request.arms, request.selection
+    choice, resampling, require = request.choice, request.resampling, request.options.require
+    if request.delivery.check and not require:
+        raise UsageError("--check has no bound to check.", 'Add --require "augrc<=0.05".')
     bounds = [Bound.parse(text) for text in require]
     bounded = replace(choice, metric=tuple(bound.metric for bound in bounds))
     choices = [choice, *([bounded] if bounds else [])]
@@ -71,14 +76,8 @@ def evaluate(
     has_wilson = any(row["method"] == intervals.WILSON for row in rows)
     exact = "Wilson's for proportions of independent rows" if has_wilson else ""
     builder.notes.append(resampling_note(resampling, exact=exact))
-    parameters = {
-        "runs": list(map(str, arms)),
-        **selection.parameters(),
-        **choice.parameters(),
-        **resampling.parameters(),
-        "require": list(require),
-    }
-    return builder.findings(
+    parameters = request.parameters(selection, choice, resampling) | {"require": list(require)}
+    findings = builder.findings(
         "evaluate",
         pl.DataFrame(rows, ESTIMATES),
         parameters,
@@ -87,6 +86,7 @@ def evaluate(
         conclusions=conclusions,
         failures=[breach for bound in bounds for breach in bound.breaches(rows)],
     )
+    return replace(findings, _is_gate=bool(bounds))
 
 
 def _runs_at_once(resampling: Resampling) -> int:
@@ -166,3 +166,6 @@ def _rows(
         for found in estimates:
             row = intervals.row_of(found, resampling, run=sample.run.name, **cohort.labels)
             yield row, job.rows
+
+
+ANALYSIS = Analysis(Options, evaluate, ESTIMATES_VIEW)

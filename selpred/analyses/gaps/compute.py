@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
-from selpred.analyses.gaps import contrasts
+from selpred.analyses.analysis import Analysis, Request
+from selpred.analyses.gaps import contrasts, reading
 from selpred.analyses.gaps.contrasts import mean_by
+from selpred.analyses.gaps.ontology import read_ontology
 from selpred.analyses.gaps.rules import (
     BUCKETS,
     KIND_TARGETS,
@@ -18,9 +20,11 @@ from selpred.analyses.gaps.rules import (
     NEEDS_WORK,
     OK,
     Rules,
+    Targets,
     is_tested,
     worst_first,
 )
+from selpred.analyses.gaps.view import VIEW
 from selpred.errors import UsageError, counted, listing
 from selpred.inference import multiplicity
 from selpred.inference.builder import ResultBuilder, cohort_name, known
@@ -28,7 +32,6 @@ from selpred.inference.resampling import Resampling
 from selpred.result import Findings
 from selpred.samples.reader import IS_ANSWERED, Sample, tag_column
 from selpred.samples.rows import Population
-from selpred.samples.selection import Selection
 from selpred.stats import segments
 
 Row = dict[str, Any]
@@ -50,15 +53,39 @@ GAPS = pl.Schema(
 _MOST_SENTENCES = 10
 
 
-def gaps(
-    main: Sample,
-    baseline: Sample | None,
-    stress: Sample | None,
-    ontology: pl.DataFrame | None,
-    selection: Selection,
-    rules: Rules,
-    resampling: Resampling,
-) -> Findings:
+@dataclass(frozen=True)
+class Options:
+    rules: Rules
+    ontology: pl.DataFrame | None
+
+    @classmethod
+    def parse(
+        cls,
+        target: object,
+        min_support: int,
+        baseline_margin: float,
+        stress_drop_max: float,
+        absent: bool,
+        no_absent: bool,
+        ontology: object,
+    ) -> Options:
+        limits = (min_support, baseline_margin, stress_drop_max)
+        rules = Rules(Targets.parse(target), *limits, absent=absent and not no_absent)
+        return cls(rules, None if ontology is None else read_ontology(ontology))
+
+
+def gaps(request: Request[Options]) -> Findings:
+    reader, arm, resampling = request.reader, request.only_arm("gaps"), request.resampling
+    rules, ontology = request.options.rules, request.options.ontology
+    selection = replace(
+        request.selection, by=reading.cohort_keys(reader, arm, request.selection.by)
+    )
+    main, baseline, stress = reading.run(reader, arm, selection), None, None
+    if other := request.only_named("baseline"):
+        baseline = reading.baseline(reader, other, selection, main)
+    if other := request.only_named("stress"):
+        stress = reading.stress(reader, other, selection, main)
+    reader.release()
     if ontology is not None and len(selection.by) > 1:
         raise UsageError("an ontology lists the cohorts of one tag.", "Give --by once.")
     if ontology is None and rules.targets.by_kind:
@@ -265,3 +292,6 @@ def _failures(rows: Sequence[Row]) -> list[str]:
             "--baseline or --stress."
         ]
     return [f"{NEEDS_WORK}: {_sentence(row)}" for row in rows if row["bucket"] == NEEDS_WORK]
+
+
+ANALYSIS = Analysis(Options.parse, gaps, VIEW, run_options=_TESTS, file_options=("ontology",))

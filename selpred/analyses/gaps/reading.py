@@ -45,7 +45,7 @@ def run(reader: SampleReader, arm: Arm, selection: Selection) -> Sample:
     headline = pl.lit(None, pl.Float64)
     if columns.signal(_HEADLINE):
         n_rows = frame.height + sample.filtered_out
-        scores = signals.read(reader.connection, columns, _HEADLINE, n_rows).values
+        scores = reader.signal(arm.run, _HEADLINE, n_rows).values
         headline = pl.lit(pl.Series(scores[frame["position"].to_numpy()], nan_to_null=True))
     if tag_column(_FORMEX_PREDICTION) in frame:
         frame = frame.with_columns(prediction=tag_column(_FORMEX_PREDICTION))
@@ -69,9 +69,7 @@ def stress(reader: SampleReader, arm: Arm, selection: Selection, main: Sample) -
     sample = _read(reader, arm, Selection(), (*selection.by, "dimension", "applicable"))
     frame, by_row = sample.frame, sample.run.items_are_rows or main.run.items_are_rows
     if "case_id" in reader.columns(arm.run).tags:
-        cases = filters.cohort_values(
-            reader.connection, reader.columns(arm.run), "case_id", frame.height
-        )
+        cases = reader.cohorts(arm.run, "case_id", frame.height)
         frame = frame.with_columns(item=cases.gather(frame["position"]).fill_null(frame["item"]))
         by_row = main.run.items_are_rows
     if by_row and sample.run.dataset != main.run.dataset:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
+from selpred.analyses.analysis import Analysis, Request
 from selpred.analyses.judge import passing, rates, reading, summary
 from selpred.analyses.judge.reading import HAS_LABEL, HAS_VERDICT, Judged
-from selpred.arguments import check_choice, check_count, check_share
+from selpred.analyses.judge.view import VIEW
+from selpred.arguments import check_choice
 from selpred.inference.builder import ESTIMATES, ResultBuilder
 from selpred.model import SPLITS
 from selpred.result import Findings
-from selpred.samples.reader import SampleReader
 from selpred.samples.rows import Cohort, Population
-from selpred.samples.selection import Arm, Selection
 
 Row = dict[str, Any]
 
@@ -33,27 +34,27 @@ _DENOMINATORS = {
 }
 
 
-def judge(
-    reader: SampleReader,
-    arms: Sequence[Arm],
-    selection: Selection,
-    *,
-    metric: Sequence[str],
-    pass_: Sequence[str],
-    representatives: bool,
-    level: float,
-    seed: int,
-) -> Findings:
-    check_share("--level", level, example=0.95)
-    check_count("--seed", seed, least=0)
-    for name in metric:
-        check_choice("--metric", name, [*rates.NAMES, rates.ANNOTATOR_KAPPA, "all"])
+@dataclass(frozen=True)
+class Options:
+    metric: tuple[str, ...]
+    pass_: tuple[str, ...]
+    representatives: bool
+
+    def __post_init__(self) -> None:
+        for name in self.metric:
+            check_choice("--metric", name, [*rates.NAMES, rates.ANNOTATOR_KAPPA, "all"])
+
+
+def judge(request: Request[Options]) -> Findings:
+    reader, arms, selection = request.reader, request.arms, request.selection
+    metric, representatives = request.options.metric, request.options.representatives
+    level, seed = request.resampling.level, request.resampling.seed
     runs = [
         reading.read(reader, arm, selection, representatives=representatives, seed=seed)
         for arm in arms
     ]
     known = passing.categories(reader, [judged.sample.run for judged in runs])
-    passes = passing.passing(known, pass_)
+    passes = passing.passing(known, request.options.pass_)
     reader.release()
 
     builder = ResultBuilder()
@@ -138,3 +139,6 @@ def _denominators(judged: Judged, cohort: Cohort) -> list[Row]:
 
 def _label_counts(judged: Judged) -> dict[str, int]:
     return dict(sorted(judged.frame["label"].drop_nulls().value_counts().iter_rows()))
+
+
+ANALYSIS = Analysis(Options, judge, VIEW)

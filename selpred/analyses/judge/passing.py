@@ -13,20 +13,13 @@ from selpred.samples.reader import Sample, SampleReader
 
 PASS, FAIL = "PASS", "FAIL"
 
-_CATEGORIES = """
-SELECT prediction FROM _selpred.outcomes WHERE run_id = $run AND prediction IS NOT NULL
-UNION
-SELECT label FROM _selpred.labels
-WHERE dataset_id = $dataset AND answers = $answers AND label <> 'UNKNOWN'
-"""
-
 
 def categories(reader: SampleReader, runs: Sequence[Run]) -> list[str]:
     """Every verdict and label of the runs, whatever rows a call goes on to choose."""
     found: set[str] = set()
     for run in runs:
         key = {"run": run.run_id, "dataset": run.dataset_id, "answers": reader.answers(run)}
-        found.update(value for (value,) in reader.connection.rows(_CATEGORIES, key))
+        found.update(reader.query("judged_categories", **key)["prediction"])
     return sorted(found)
 
 

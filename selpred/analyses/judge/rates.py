@@ -26,6 +26,7 @@ NAMES = (RAW, *BOUNDS, "sensitivity", "specificity", "agreement", "kappa", *CORR
 NO_PASS = "needs --pass"
 
 _FEW_ERRORS = 5
+_NO_ERRORS = "no interval: too few dev labels to show any of the judge's errors"
 _NO_PAIRS = "no row has both a verdict and a resolved label"
 
 
@@ -105,7 +106,7 @@ class CohortRates:
                 )
             elif rate.interval and not errors and designs[0].n_groups < intervals.FEW_GROUPS:
                 rate = Rate(rate.value)
-                notes.append("no interval: too few dev labels to show any of the judge's errors")
+                notes.append(_NO_ERRORS)
             elif rate.interval and errors < _FEW_ERRORS:
                 notes.append(f"fewer than {_FEW_ERRORS} errors on dev: the interval runs narrow")
             if name == "rogan_gladen" and rate.value in (0, 1):
@@ -177,7 +178,7 @@ def _row(
     if rate.interval is not None:
         if fewest < intervals.FEW_GROUPS and method != intervals.WILSON:
             notes.append(intervals.RUNS_NARROW)
-    elif not (math.isnan(rate.value) or any(note.startswith("no interval") for note in notes)):
+    elif not (math.isnan(rate.value) or _NO_ERRORS in notes):
         notes.append(intervals.ONE_GROUP if fewest < 2 else "no interval: the rows do not vary")
     if not is_plain:
         method = f"{'t' if method == 'normal' else method}, groups and weights"

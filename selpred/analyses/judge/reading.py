@@ -16,21 +16,6 @@ DEV, TEST = "dev", "test"
 HAS_VERDICT = pl.col("verdict").is_not_null()
 HAS_LABEL = pl.col("label").is_not_null()
 
-_ANSWERS = "(SELECT * FROM _selpred.judged_answers WHERE run_id = $run)"
-_OWN = "WHERE dataset_id = $dataset AND answers = $answers"
-_LABELS = f"""
-SELECT row_index, is_unknown, label, resolution, inclusion_prob
-FROM {_ANSWERS}
-JOIN _selpred.verdicts USING (run_id, row_index)
-LEFT JOIN (FROM _selpred.label_resolutions {_OWN}) USING (item, repeat)
-ORDER BY row_index
-"""
-_VOTES = f"""
-SELECT row_index, annotator, label
-FROM {_ANSWERS} JOIN (FROM _selpred.latest_labels {_OWN}) USING (item, repeat)
-ORDER BY row_index, annotator
-"""
-
 
 @dataclass(frozen=True)
 class Judged:
@@ -64,15 +49,11 @@ def read(
             "Ingest them from a column named judge, or name theirs with --map judge=COL.",
         )
     sample = reader.read(arm, selection, ["prediction AS verdict"], with_signals=False)
-    key = {"run": run.run_id, "dataset": run.dataset_id, "answers": answers}
-    assert sample.stored_at is not None
-    frame = sample.frame.hstack(reader.connection.frame(_LABELS, key)[sample.stored_at])
+    key = {"dataset": run.dataset_id, "answers": answers}
+    frame = sample.frame.hstack(reader.aligned(sample, "judged_labels", **key))
     notes: list[str] = []
     # The whole run decides, so that --where can't turn a real split into a drawn one.
-    is_divided_here = not reader.connection.value(
-        "SELECT 1 FROM _selpred.outcome_rows WHERE run_id = ? AND split IN ('dev', 'test') LIMIT 1",
-        [run.run_id],
-    )
+    is_divided_here = {DEV, TEST}.isdisjoint(reader.query("run_splits", run=run.run_id)["split"])
     frame = frame.with_columns(part=_halves(frame, seed) if is_divided_here else pl.col("split"))
     if representatives:
         frame = _representatives(frame, notes)
@@ -84,7 +65,7 @@ def read(
             "If they were sampled too, the weights are wrong."
         )
     frame = frame.with_columns(weight=1 / pl.col("inclusion_prob").fill_null(1.0))
-    votes = reader.connection.frame(_VOTES, key).join(
+    votes = reader.query("judged_votes", run=run.run_id, **key).join(
         frame, on="row_index", how="semi", maintain_order="left"
     )
     set_aside = sample.frame.height - frame.height

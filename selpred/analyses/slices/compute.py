@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from selpred.analyses.analysis import Analysis, Request
+from selpred.analyses.slices.view import VIEW
 from selpred.arguments import check_count
 from selpred.errors import SelpredError, UsageError, counted, listing
 from selpred.inference import intervals, multiplicity
@@ -51,10 +53,17 @@ class _Half:
         return self.rows.signal - self.rows.correct if metric is _OVERCONFIDENCE else self.rows.loss
 
 
-def slices(
-    reader: SampleReader, arm: Arm, selection: Selection, min_support: int, resampling: Resampling
-) -> Findings:
-    check_count("--min-support", min_support, least=1)
+@dataclass(frozen=True)
+class Options:
+    min_support: int
+
+    def __post_init__(self) -> None:
+        check_count("--min-support", self.min_support, least=1)
+
+
+def slices(request: Request[Options]) -> Findings:
+    reader, arm, selection = request.reader, request.only_arm("slices"), request.selection
+    resampling, min_support = request.resampling, request.options.min_support
     builder = ResultBuilder()
     selection = replace(selection, by=selection.by or _default_keys(reader, arm, builder.notes))
     sample, ranker = _read(reader, arm, selection, builder.notes)
@@ -222,3 +231,6 @@ def _conclusions(rows: Sequence[Row], counts: dict[str, int]) -> list[str]:
     if not rows:
         return [f"No failing slice was confirmed ({work}). A small or mild one may still exist."]
     return [f"{counted(len(rows), 'find')} confirmed ({work}).", _sentence(rows[0])]
+
+
+ANALYSIS = Analysis(Options, slices, VIEW)

@@ -73,8 +73,8 @@ def _of_arm(
     columns = reader.columns(arm.run)
     kept = ["item", "repeat", "status", "correct", "loss", *map(tag_column, selection.by)]
     for name in names:
-        fitted = lineage.calibrators(reader.connection, columns, name)
-        trained = lineage.trained(reader.connection, fitted, divided, builder.notes)
+        fitted = lineage.calibrators(reader, columns, name)
+        trained = lineage.trained(reader, fitted, divided, builder.notes)
         moved = pl.lit(pl.Series(trained)) & (pl.col("role") != FIT)
         rows = divided.select(
             *kept,

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from selpred.analyses.analysis import Analysis, Request
 from selpred.analyses.common import parts
 from selpred.analyses.common.losses import loss_bound
 from selpred.analyses.common.parts import CERTIFY, TEST
@@ -17,14 +20,17 @@ from selpred.analyses.threshold.candidates import Candidate
 from selpred.analyses.threshold.certification import EXPECTED, Goal, Outcome
 from selpred.analyses.threshold.checking import CERTIFIED, FAILS, NOT_CERTIFIABLE
 from selpred.analyses.threshold.details import attach_curve
+from selpred.analyses.threshold.view import VIEW
+from selpred.arguments import FilePath
 from selpred.errors import UsageError
 from selpred.inference.builder import ResultBuilder, joined
 from selpred.inference.resampling import Resampling
-from selpred.policy.documents import Document
+from selpred.policy.documents import Document, as_json
+from selpred.render.files import check_target
 from selpred.result import Findings
 from selpred.samples.reader import SampleReader, tag_column
 from selpred.samples.rows import Cohort, Population
-from selpred.samples.selection import Arm, Selection
+from selpred.samples.selection import Selection
 
 _MEASURES = [name + end for name in checking.MEASURES for end in ("", "_low", "_high")]
 SCHEMA = pl.Schema(
@@ -56,17 +62,27 @@ class _Decided:
         return any(outcome.threshold is not None for outcome in self.outcomes.values())
 
 
-def threshold(
-    reader: SampleReader,
-    arms: Sequence[Arm],
-    named: Mapping[str, Sequence[str]],
-    selection: Selection,
-    goal: Goal,
-    resampling: Resampling,
-    *,
-    with_policy: bool,
-) -> tuple[Findings, Document | None]:
-    """The findings and, if it is asked for and something is certified, the policy."""
+@dataclass(frozen=True)
+class Options(Goal):
+    policy: FilePath | None
+
+
+def threshold(request: Request[Options]) -> Findings:
+    reader, selection, resampling = request.reader, request.selection, request.resampling
+    goal, output = request.options, request.delivery.output
+    if goal.policy:
+        check_target(Path(goal.policy), [".json"])
+        if output and Path(goal.policy).resolve() == Path(output).resolve():
+            raise UsageError("--policy and -o name the same file.", "Give each its own.")
+    arms = request.arms or request.named.get("certify_on")
+    if not arms:
+        raise UsageError(
+            "threshold needs a run or a file.", "`selpred runs` lists the stored runs."
+        )
+    named = {
+        option.removesuffix("_on"): list(dict.fromkeys(arm.run for arm in own))
+        for option, own in request.named.items()
+    }
     key = _cohort_key(selection, goal)
     builder = ResultBuilder()
     found = candidates.read(reader, arms, named, selection, resampling.seed, builder)
@@ -97,7 +113,7 @@ def threshold(
         "runs": list(map(str, arms)),
         **{f"{role}_on": list(named.get(role, ())) for role in parts.ROLES},
         **selection.parameters(),
-        **vars(goal),
+        **{flag: value for flag, value in vars(goal).items() if flag != "policy"},
         "max_loss": bound,
         "delta_per_test": None if goal.guarantee == EXPECTED else goal.delta / n_tests,
         **resampling.parameters(),
@@ -111,9 +127,15 @@ def threshold(
         conclusions=summary.conclusions(goal, rows, bound),
         failures=summary.failures(goal, rows, bound),
     )
-    if best is None or not with_policy:
-        return findings, None
-    return findings, _policy(reader, best, key, selection, goal, findings)
+    if not goal.policy:
+        return findings
+    path = os.fspath(goal.policy)
+    if best is None or (request.delivery.check and findings.failures):
+        # A script must not go on to ship an older file of that name.
+        failures = [*findings.failures, f"No policy was written to {path}."]
+        return replace(findings, failures=failures, _is_gate=True)
+    request.write_text(path, as_json(_policy(reader, best, key, selection, goal, findings)))
+    return replace(findings, conclusions=[*findings.conclusions, f"Wrote the policy to {path}."])
 
 
 def _cohort_key(selection: Selection, goal: Goal) -> str | None:
@@ -256,7 +278,7 @@ def _policy(
         "selpred": about["version"],
     }
     return export.policy_document(
-        reader.connection,
+        reader,
         reader.columns(candidate.run),
         candidate.signal,
         thresholds if key else thresholds[None],
@@ -264,3 +286,6 @@ def _policy(
         selection.nulls,
         guarantee,
     )
+
+
+ANALYSIS = Analysis(Options, threshold, VIEW, run_options=("fit_on", "certify_on", "test_on"))

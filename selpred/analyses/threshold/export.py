@@ -16,17 +16,16 @@ from selpred.policy import arrays, deciding, documents
 from selpred.policy.calibrator import Calibrator
 from selpred.policy.documents import Document
 from selpred.policy.formulas import Tree
-from selpred.samples import filters, signals
-from selpred.store import derived
+from selpred.samples import filters
+from selpred.samples.reader import SampleReader
 from selpred.store.columns import STORED, RunColumns
-from selpred.store.connection import Connection
 
 
 class _Trees:
     """Follows signals down to what the run recorded."""
 
-    def __init__(self, connection: Connection, columns: RunColumns) -> None:
-        self._connection, self._columns = connection, columns
+    def __init__(self, reader: SampleReader, columns: RunColumns) -> None:
+        self._reader, self._columns = reader, columns
         self.features: dict[str, str] = {}
         self.calibrators: dict[str, Document] = {}
 
@@ -39,10 +38,10 @@ class _Trees:
             return ["signal", ["*", *pair] if how == "product" else ["/", ["+", *pair], 2.0]]
         if signal is None or signal.origin == STORED:
             return self._input(name.removeprefix(RAW_PREFIX), "signal" if signal else "tag")
-        recipe = derived.recipe(self._connection, name)
+        recipe = self._reader.recipe(name)
         assert recipe is not None
         if not isinstance(recipe, Calibrator):
-            return translated(self._connection, name, recipe, self.of)
+            return translated(self._reader, name, recipe, self.of)
         self.calibrators[name] = recipe.content()
         return ["calibrator", name, *map(self.of, recipe.features, recipe.kinds)]
 
@@ -56,7 +55,7 @@ class _Trees:
 
 
 def policy_document(
-    connection: Connection,
+    reader: SampleReader,
     columns: RunColumns,
     signal: str,
     thresholds: float | Mapping[str, float | None],
@@ -64,7 +63,7 @@ def policy_document(
     nulls: str,
     guarantee: Mapping[str, Any],
 ) -> Document:
-    trees = _Trees(connection, columns)
+    trees = _Trees(reader, columns)
     formula, cohorts = trees.of(signal), None
     if cohort_key is not None:
         is_text = (
@@ -86,30 +85,27 @@ def policy_document(
         "calibrators": trees.calibrators,
     }
     document = documents.sealed(deciding.KIND, content)
-    _check_agreement(connection, columns, deciding.Policy(document))
+    _check_agreement(reader, columns, deciding.Policy(document))
     return document
 
 
-def _check_agreement(connection: Connection, columns: RunColumns, policy: deciding.Policy) -> None:
+def _check_agreement(reader: SampleReader, columns: RunColumns, policy: deciding.Policy) -> None:
     """Refuse a policy whose signal differs from the certified one in any bit, on any row."""
-    rows = connection.frame(
-        "SELECT item, group_id, ? AS dataset FROM _selpred.outcome_rows WHERE run_id = ? "
-        "ORDER BY row_index",
-        [columns.run.dataset, columns.run.run_id],
-    )
+    run = columns.run
+    rows = reader.query("run_ids", run=run.run_id).with_columns(dataset=pl.lit(run.dataset))
 
     def feature(name: str, kind: str) -> pl.Series:
         if kind == "tag":
-            return filters.cohort_values(connection, columns, name, rows.height)
-        values = signals.read(connection, columns, RAW_PREFIX + name, rows.height).values
+            return reader.cohorts(run.name, name, rows.height)
+        values = reader.signal(run.name, RAW_PREFIX + name, rows.height).values
         return pl.Series(values, nan_to_null=True)
 
     features = pl.DataFrame({name: feature(name, kind) for name, kind in policy.features.items()})
     carried = arrays.decided(policy, features)["signal"].to_numpy()
-    stored = signals.read(connection, columns, policy.signal, rows.height)
-    fitted = lineage.calibrators(connection, columns, policy.signal)
+    stored = reader.signal(run.name, policy.signal, rows.height)
+    fitted = lineage.calibrators(reader, columns, policy.signal)
     # Training groups have out-of-fold values in the store.
-    compared = stored.recorded & ~lineage.trained(connection, fitted, rows, [])
+    compared = stored.recorded & ~lineage.trained(reader, fitted, rows, [])
     same = (carried == stored.values) | (np.isnan(carried) & np.isnan(stored.values))
     if len(differing := np.flatnonzero(compared & ~same)):
         row = int(differing[0])

@@ -8,17 +8,12 @@ import polars as pl
 from selpred.errors import quoted
 from selpred.policy import arrays
 from selpred.policy.calibrator import Calibrator
+from selpred.samples.reader import SampleReader
 from selpred.samples.rows import Mask
 from selpred.store import derived
 from selpred.store.columns import STORED, RunColumns
-from selpred.store.connection import Connection
 
 _SECONDARY = "secondary:"
-
-_GROUPS_OF_SOURCE = """
-SELECT DISTINCT group_id FROM _selpred.outcome_rows JOIN _selpred.runs USING (run_id)
-WHERE source_run_id = ?
-"""
 
 
 def secondary_parts(name: str) -> tuple[str, str, str]:
@@ -28,7 +23,7 @@ def secondary_parts(name: str) -> tuple[str, str, str]:
     return first, second, how
 
 
-def calibrators(connection: Connection, columns: RunColumns, name: str) -> dict[str, Calibrator]:
+def calibrators(reader: SampleReader, columns: RunColumns, name: str) -> dict[str, Calibrator]:
     """Those that the signal reads, however indirectly."""
     found, seen, queue = {}, set(), [name]
     while queue:
@@ -40,7 +35,7 @@ def calibrators(connection: Connection, columns: RunColumns, name: str) -> dict[
         if signal is None and name.startswith(_SECONDARY):
             queue += secondary_parts(name)[:2]
         elif signal and signal.origin not in (STORED, derived.BUILTIN):
-            recipe = derived.recipe(connection, name)
+            recipe = reader.recipe(name)
             if isinstance(recipe, Calibrator):
                 found[name] = recipe
                 queue += recipe.features
@@ -50,7 +45,7 @@ def calibrators(connection: Connection, columns: RunColumns, name: str) -> dict[
 
 
 def trained(
-    connection: Connection, fitted: dict[str, Calibrator], rows: pl.DataFrame, notes: list[str]
+    reader: SampleReader, fitted: dict[str, Calibrator], rows: pl.DataFrame, notes: list[str]
 ) -> Mask:
     """Which rows, each with its `dataset`, `item` and `group_id`, are of training groups."""
     mask = np.zeros(rows.height, dtype=bool)
@@ -68,7 +63,7 @@ def trained(
                 )
             continue
         source = str(calibrator.training.get("run_id", ""))
-        groups = connection.frame(_GROUPS_OF_SOURCE, [source])["group_id"]
+        groups = reader.query("source_groups", source=source)["group_id"]
         mask |= rows["group_id"].is_in(groups.implode()).to_numpy()
         if groups.is_empty():
             notes.append(

@@ -10,7 +10,7 @@ from typing import Any
 
 from selpred.errors import SelpredError, quoted
 from selpred.policy.formulas import Tree
-from selpred.store.connection import Connection
+from selpred.samples.reader import SampleReader
 from selpred.store.expressions import Expression
 
 _SAME_NAME = (
@@ -120,13 +120,10 @@ class _Translator:
 
 
 def translated(
-    connection: Connection, name: str, formula: Expression, column: Callable[[str], Tree]
+    reader: SampleReader, name: str, formula: Expression, column: Callable[[str], Tree]
 ) -> Tree:
     """The tree of the signal `name`; `column` gives those of the names that it reads."""
-    serialized = connection.value(
-        "SELECT json_serialize_sql(?::VARCHAR, skip_null := true, skip_empty := true)",
-        [f"SELECT {formula.text}\n"],
-    )
+    serialized = reader.query("syntax_tree", statement=f"SELECT {formula.text}\n").item()
     node = json.loads(serialized)["statements"][0]["node"]["select_list"][0]
     body = _rounded(_Translator(name, column).tree(node))
     if formula.columns and body == column(formula.columns[0]) and body[0] == "input":

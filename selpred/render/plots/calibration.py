@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
-from matplotlib.axes import Axes
-
+from selpred.display import Legend, Panel
 from selpred.render.plots import panels
-from selpred.render.plots.panels import BLUE, GREY, PALE, Legend, Panel
+from selpred.render.plots.panels import BLUE, GREY, PALE
 from selpred.render.tables import Row, arm_label, grouped
 from selpred.result import Findings
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # The bins' counts stand in a strip of this depth, under the diagram.
 _STRIP = 0.26

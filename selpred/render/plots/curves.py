@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import polars as pl
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
-from matplotlib.ticker import PercentFormatter
 
+from selpred.display import Legend, Panel
 from selpred.render.plots import panels
-from selpred.render.plots.panels import BLUE, GREY, INK, PALE, SERIES, Legend, Panel
-from selpred.render.tables import Row, arm_label, cohort_label, grouped
+from selpred.render.plots.panels import GREY, PALE, SERIES
+from selpred.render.tables import Row, cohort_label, grouped
 from selpred.result import Findings
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 SELECTIVE, GENERALIZED = "selective_risk", "generalized_risk"
 
@@ -38,7 +40,7 @@ _SETTLED = 0.05
 
 
 @dataclass(frozen=True)
-class _Line:
+class Line:
     name: str
     # Its place in the palette, if it has one.
     place: int | None
@@ -74,20 +76,22 @@ def of_curve(findings: Findings) -> list[Panel]:
     names = dict(zip(arms.rows(), panels.shortened(panels.arm_names(arms.to_dicts())), strict=True))
     places = {arm: place for place, arm in enumerate(_coloured(frame, arms.rows()))}
     oracles = grouped(findings._details.get("oracle", []), "run", "cohort_key", "cohort_value")
-    cohorts: dict[str, list[_Line]] = {}
+    cohorts: dict[str, list[Line]] = {}
     labels = ["run", "signal", "cohort_key", "cohort_value"]
     for (run, signal, *cohort), points in frame.partition_by(labels, as_dict=True).items():
         oracle = oracles.get((run, *cohort), ())
-        line = _Line(names[run, signal], places.get((run, signal)), points, oracle)
+        line = Line(names[run, signal], places.get((run, signal)), points, oracle)
         cohorts.setdefault(cohort_label(points.row(0, named=True)), []).append(line)
     band = panels.interval_name(findings)
     if len(cohorts) == 1:
         (lines,) = cohorts.values()
         titles = {SELECTIVE: "Selective risk", GENERALIZED: "Generalized risk"}
-        return [Panel(title, partial(_draw, lines, risk, band)) for risk, title in titles.items()]
-    top = max(_top(lines, SELECTIVE) for lines in cohorts.values())
+        return [
+            Panel(title, partial(draw_curves, lines, risk, band)) for risk, title in titles.items()
+        ]
+    top = max(highest(lines, SELECTIVE) for lines in cohorts.values())
     drawn = [
-        Panel(panels.brief(title), partial(_draw, lines, SELECTIVE, band, top=top))
+        Panel(panels.brief(title), partial(draw_curves, lines, SELECTIVE, band, top=top))
         for title, lines in cohorts.items()
     ]
     return panels.first_of(drawn, "cohorts")
@@ -104,16 +108,20 @@ def _coloured(frame: pl.DataFrame, arms: Sequence[tuple[str, str]]) -> Sequence[
     return heights.sort("height", "run", "signal").select("run", "signal").rows()[: len(SERIES) - 1]
 
 
-def _top(lines: Sequence[_Line], risk: str) -> float:
+def highest(lines: Sequence[Line], risk: str) -> float:
     coverage = pl.col("coverage")
     ends = [risk, *(["ci_high"] if risk == SELECTIVE and len(lines) <= _MOST_BANDS else [])]
-    highest = pl.max_horizontal(ends).filter(coverage >= _SETTLED * coverage.max()).max()
-    return max(float(line.points.select(highest).item()) for line in lines)
+    ends_at = pl.max_horizontal(ends).filter(coverage >= _SETTLED * coverage.max()).max()
+    return max(float(line.points.select(ends_at).item()) for line in lines)
 
 
-def _draw(
-    lines: Sequence[_Line], risk: str, band: str, axes: Axes, top: float | None = None
+def draw_curves(
+    lines: Sequence[Line], risk: str, band: str, axes: Axes, top: float | None = None
 ) -> Legend:
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+    from matplotlib.ticker import PercentFormatter
+
     legend: Legend = {}
     coloured = sorted(
         (line for line in lines if line.place is not None), key=lambda x: x.place or 0
@@ -139,7 +147,7 @@ def _draw(
             best = ([row[name] for row in line.oracle] for name in ("coverage", risk))
             axes.plot(*best, color=colour, linestyle=_DOTS, linewidth=1.1)
             legend["oracle"] = Line2D([], [], color=GREY, linestyle=_DOTS, linewidth=1.1)
-    top = _top(lines, risk) if top is None else top
+    top = highest(lines, risk) if top is None else top
     least = min(0.0, *(float(line.points.select(pl.min(risk)).item()) for line in lines))
     margin = (max(top, 0) - least) or 1
     axes.set(xlim=(0, 1.01), ylim=(least - 0.02 * margin, max(top, 0) + 0.08 * margin + (not top)))
@@ -161,38 +169,3 @@ def _trace(axes: Axes, points: pl.DataFrame, risk: str, colour: str, dashes: obj
     (line,) = axes.plot(shown["coverage"].to_numpy(), shown[risk].to_numpy(), color=colour)
     line.set(linestyle=dashes, marker=marker, markersize=3, markevery=slice(1, None))
     return line
-
-
-def of_threshold(findings: Findings) -> list[Panel]:
-    """One arm's held-out curve, with the limit, and the threshold if it has one."""
-    parameters = findings.provenance["parameters"]
-    risk = GENERALIZED if parameters["guarantee"] == "expected" else SELECTIVE
-    measure = "risk" if risk == SELECTIVE else risk
-    if not (points := findings._details.get("curve")):
-        return []
-    row = findings.frame.filter(run=points[0]["run"], signal=points[0]["signal"]).row(0, named=True)
-    title = panels.brief(arm_label(row["run"], row["signal"]))
-    unknown = dict.fromkeys(("ci_low", "ci_high"), pl.lit(None, pl.Float64))
-    line = _Line("held-out groups", 0, pl.DataFrame(points).with_columns(**unknown))
-    limit = parameters["max_risk"]
-
-    def draw(axes: Axes) -> Legend:
-        top = max(_top([line], risk), limit, row[f"{measure}_high"] or 0)
-        legend = _draw([line], risk, "", axes, top)
-        legend[f"limit {limit:g}"] = axes.axhline(limit, color=INK, linestyle="--", linewidth=0.8)
-        if row[measure] is None:
-            axes.text(0.03, 0.95, row["verdict"], va="top", color=GREY, transform=axes.transAxes)
-            return legend
-        if row[f"{measure}_low"] is not None:
-            ends = (row[f"{measure}_low"], row[f"{measure}_high"])
-            axes.plot([row["coverage"]] * 2, ends, color=INK, linewidth=1.2)
-        (point,) = axes.plot(row["coverage"], row[measure], "D", color=INK, markerfacecolor=BLUE)
-        name = "thresholds by cohort" if row["threshold"] is None else _accepts(row["threshold"])
-        return legend | {name: point}
-
-    return [Panel(title, draw)]
-
-
-def _accepts(threshold: float) -> str:
-    short = f"{threshold:.6g}"
-    return f"threshold {'' if float(short) == threshold else '~'}{short}"

@@ -19,7 +19,8 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from selpred.render.plots.panels import FAINT, GREY, INK, PALE, WIDTH, Legend, Panel, wrapped
+from selpred.display import Legend, Panel
+from selpred.render.plots.panels import FAINT, GREY, INK, PALE, WIDTH, wrapped
 
 _STYLE = {
     "font.size": 8,

@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import polars as pl
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
-
+from selpred.display import Legend, Panel
 from selpred.model import WIDTH_SIGNAL
 from selpred.render.plots import panels
-from selpred.render.plots.panels import BLUE, GREY, INK, RED, Legend, Panel
-from selpred.render.tables import Row, arm_label, cohort_label, grouped, slice_label
+from selpred.render.plots.panels import BLUE, GREY, INK, RED
+from selpred.render.tables import Row, arm_label, cohort_label, grouped
 from selpred.result import Findings
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MOST_LINES = 40
 
 _HOLDS = "CALIBRATION_HOLDS"
 _NO_VERDICT = "no verdict"
-_AGREEMENT = ("sensitivity", "specificity", "agreement", "kappa")
 _GOOD, _BAD, _OPEN = (BLUE, "o", BLUE), (RED, "s", RED), (GREY, "o", "white")
 # The colour, marker and fill of each verdict. Any other is undecided.
 _LOOKS: dict[str | None, tuple[str, str, str]] = {
@@ -102,18 +100,18 @@ def _draw(
     axes.set_ylim(len(marks) - 0.4, -0.6)
     axes.margins(x=0.08)
     axes.set_xlabel(axis, loc="right")
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=2))
+    axes.locator_params("x", nbins=4, steps=[1, 2, 5, 10], min_n_ticks=2)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     return legend
 
 
-def _axis(findings: Findings, rows: Sequence[Row], name: str) -> str:
+def axis_label(findings: Findings, rows: Sequence[Row], name: str) -> str:
     has_intervals = any(row["ci_low"] is not None for row in rows)
     return f"{name}, {panels.interval_name(findings)}" if has_intervals else name
 
 
-def _labels(rows: Sequence[Row]) -> list[str]:
+def mark_labels(rows: Sequence[Row]) -> list[str]:
     """What tells the rows of one metric apart."""
     arms, cohorts = panels.arm_names(rows), list(map(cohort_label, rows))
     if len(set(cohorts)) == 1:
@@ -146,18 +144,18 @@ def of_estimates(findings: Findings) -> list[Panel]:
     rows = findings.frame.to_dicts()
     metrics = _by_metric(rows)
     if _fit_one_axis(rows):
-        title = panels.brief(_arm(rows[0]))
+        title = panels.brief(arm_of(rows[0]))
         marks = [Mark.of(row["metric"], row) for row in rows]
-        return [forest(title, marks, _axis(findings, rows, "estimate"))]
+        return [forest(title, marks, axis_label(findings, rows, "estimate"))]
     drawn = []
     for metric, same in metrics.items():
         if len(metrics) > 1 and _is_idle(metric, same, 1):
             continue
         overall = [row["estimate"] for row in same if row["cohort_key"] is None]
         reference = overall[0] if len(overall) == 1 < len(same) else None
-        marks = list(map(Mark.of, _labels(same), same))
-        subject = _subject(map(_arm, rows), "")
-        axis = _axis(findings, same, "estimate")
+        marks = list(map(Mark.of, mark_labels(same), same))
+        subject = _subject(map(arm_of, rows), "")
+        axis = axis_label(findings, same, "estimate")
         line = ""
         if metric == "interval_coverage":
             reference, line = findings.provenance["parameters"].get("interval"), "nominal"
@@ -167,7 +165,7 @@ def of_estimates(findings: Findings) -> list[Panel]:
     return drawn
 
 
-def _arm(row: Row) -> str:
+def arm_of(row: Row) -> str:
     """Every forecast has its width for a signal, so that goes without saying."""
     return arm_label(row["run"], None if row["signal"] == WIDTH_SIGNAL else row["signal"])
 
@@ -190,7 +188,7 @@ def of_differences(findings: Findings) -> list[Panel]:
     metrics = _by_metric(rows)
     if len(metrics) > 1:
         metrics = {name: same for name, same in metrics.items() if not _is_idle(name, same, 0)}
-    labels = {name: _labels(same) for name, same in metrics.items()}
+    labels = {name: mark_labels(same) for name, same in metrics.items()}
     if len(metrics) > 1 and _fit_one_axis(rows):
         labels = {subject: list(metrics)}
         metrics, subject = {subject: [same[0] for same in metrics.values()]}, ""
@@ -198,77 +196,9 @@ def of_differences(findings: Findings) -> list[Panel]:
         forest(
             title,
             list(map(Mark.of, labels[title], same)),
-            _axis(findings, same, "difference"),
+            axis_label(findings, same, "difference"),
             subject=subject,
             reference=0,
         )
         for title, same in metrics.items()
     ]
-
-
-def of_judges(findings: Findings) -> list[Panel]:
-    """For each judge, its pass rates and its agreement; with cohorts, a panel per metric."""
-    known = findings.frame.drop_nulls("estimate").filter(pl.col("metric") != "annotator_kappa")
-    if known["cohort_key"].count():
-        return panels.first_of(of_estimates(replace(findings, frame=known)), "metrics")
-    drawn = []
-    for title, wanted in (("pass rate", True), ("agreement with people", False)):
-        rows = [row for row in known.to_dicts() if (row["metric"] not in _AGREEMENT) == wanted]
-        for (run,), own in grouped(rows, "run").items():
-            marks = [Mark.of(row["metric"], row) for row in own]
-            axis = _axis(findings, own, "estimate")
-            drawn.append(forest(f"{panels.brief(run)}: {title}", marks, axis))
-    return panels.first_of(drawn, "panels")
-
-
-def of_gaps(findings: Findings) -> list[Panel]:
-    rows = findings.frame.to_dicts()
-    marks = [
-        Mark(cohort_label(row), row["acc_type"], row["wilson_lower"], row["wilson_upper"])._replace(
-            verdict=row["bucket"], against=row["target"]
-        )
-        for row in rows
-    ]
-    title = f"Accuracy of {panels.brief(rows[0]['run'])}, worst first"
-    axis = f"accuracy, {panels.interval_name(findings)}"
-    return [forest(title, marks, axis, reference_name="target")]
-
-
-def of_slices(findings: Findings) -> list[Panel]:
-    drawn = []
-    for (metric,), rows in grouped(findings.frame.to_dicts(), "metric").items():
-        marks = [
-            Mark.of(slice_label(row), row)._replace(verdict="fails", against=row["rest_estimate"])
-            for row in rows
-        ]
-        title = f"Slices with high {metric}"
-        drawn.append(forest(title, marks, _axis(findings, rows, metric), reference_name="the rest"))
-    return drawn
-
-
-def of_classes(findings: Findings) -> Panel:
-    """The verdicts of `drift`: live accuracy against stated confidence."""
-    rows = sorted(findings.frame.to_dicts(), key=lambda row: row["verdict"] == _HOLDS)
-    marks = [
-        Mark(cohort_label(row), row["live_accuracy"], row["ci_low"], row["ci_high"])._replace(
-            verdict=row["verdict"], against=row["stated_confidence"]
-        )
-        for row in rows
-    ]
-    subject = panels.brief(_arm(rows[0]))
-    axis = f"accuracy, {panels.interval_name(findings)}"
-    return forest("latest window", marks, axis, subject=subject, reference_name="stated")
-
-
-def of_thresholds(findings: Findings, rows: Sequence[Row]) -> Panel:
-    """The held-out risk of some rows of `threshold`, against the limit."""
-    parameters = findings.provenance["parameters"]
-    measure = "generalized_risk" if parameters["guarantee"] == "expected" else "risk"
-    marks = [
-        Mark(label, row[measure], row[f"{measure}_low"], row[f"{measure}_high"], row["verdict"])
-        for label, row in zip(_labels(rows), rows, strict=True)
-    ]
-    name, limit = measure.replace("_", " "), parameters["max_risk"]
-    axis = f"{name}, {panels.interval_name(findings)}"
-    title = f"Held-out {name}"
-    return forest(title, marks, axis, reference=limit, reference_name=f"limit {limit:g}")

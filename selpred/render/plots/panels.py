@@ -5,17 +5,16 @@ from __future__ import annotations
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
+from selpred.display import Legend, Panel
 from selpred.render.escaping import for_terminal
 from selpred.render.tables import Row, arm_label
 from selpred.result import Findings
 
 if TYPE_CHECKING:
-    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 # Okabe and Ito's palette, which survives each kind of colour blindness. Dashes and markers repeat
@@ -27,27 +26,13 @@ BLUE, RED, GREEN, PURPLE, ORANGE, SKY = SERIES = (
 INK, GREY, PALE, FAINT = "#1f2933", "#66707a", "#c3c9cf", "#eceff1"
 
 # In inches. One panel at this width is legible on a phone.
-WIDTH, HEIGHT = 3.9, 2.9
+WIDTH = 3.9
 # More panels than anyone looks at.
 MOST_PANELS = 12
-
-# What a panel's marks mean, by label.
-Legend = dict[str, "Artist"]
 
 _LINE = 28
 # XML can't hold these, and a font can't draw them.
 _NOT_TEXT = re.compile("[\ud800-\udfff\ufffe\uffff]")
-
-
-@dataclass(frozen=True)
-class Panel:
-    title: str
-    draw: Callable[[Axes], Legend]
-    height: float = HEIGHT
-    # Neighbours with the same rows name them only once.
-    rows: tuple[str, ...] = ()
-    # What it is about, which a picture says once for all its panels.
-    subject: str = ""
 
 
 def message(title: str, text: str) -> Panel:

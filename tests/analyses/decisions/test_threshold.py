@@ -11,9 +11,10 @@ from samples import answers, printed, row
 from statsmodels.stats.proportion import proportion_confint
 
 import selpred
+from selpred.analyses.analysis import Request
 from selpred.analyses.common import parts
 from selpred.analyses.threshold.certification import Goal, certify
-from selpred.analyses.threshold.compute import threshold
+from selpred.analyses.threshold.compute import Options, threshold
 from selpred.inference.resampling import Resampling
 from selpred.samples.reader import SampleReader
 from selpred.samples.selection import Arm, Selection
@@ -75,7 +76,7 @@ def test_a_search_among_useless_candidates_certifies_one_in_at_most_delta(store,
     store.ingest(frame, run="run")
     by_cohort = search == "cohorts"
     selection = Selection(("s0",), by=("topic",)) if by_cohort else Selection(("all",))
-    goal = Goal(0.3, 0.1, "selective", False, by_cohort, None)
+    goal = Options(0.3, 0.1, "selective", False, by_cohort, None, policy=None)
     with access.reading(store.path) as connection:
         reader = SampleReader(lambda: nullcontext(connection))
         sample = reader.read(Arm("run"), selection)
@@ -84,8 +85,8 @@ def test_a_search_among_useless_candidates_certifies_one_in_at_most_delta(store,
             drawn = type(sample)(**vars(sample) | {"frame": sample.frame.with_columns(loss)})
             reader.read = lambda *_, drawn=drawn: drawn
             resampling = Resampling(resamples=0, seed=seed)
-            found, _ = threshold(
-                reader, [Arm("run")], {}, selection, goal, resampling, with_policy=False
+            found = threshold(
+                Request(reader, [[Arm("run")]], goal, selection, resampling=resampling)
             )
             wrong += found.frame["threshold"].is_not_null().any()
             uncorrected += (found.frame["p_value"] <= 0.1).any()

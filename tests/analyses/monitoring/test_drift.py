@@ -9,7 +9,7 @@ from samples import estimates, printed
 
 import selpred
 from selpred.guard import Monitor
-from selpred.render.monitoring import DOCUMENTS
+from selpred.render import layouts
 
 START = datetime(2024, 1, 1)
 PAST = 300
@@ -291,6 +291,6 @@ def test_the_timeline_of_nba_forecasts_shows_each_season(cli, shared):
 @pytest.mark.parametrize("timeline", [False, True])
 def test_the_table_for_a_document_has_every_row_and_no_receipt(store, mixed, timeline):
     result = store.drift(mixed, reference_until=UNTIL, by="topic", timeline=timeline)
-    columns = DOCUMENTS["drift"](result).columns
+    columns = layouts.flat(result).columns
     assert {len(column.cells) for column in columns} == {result.frame.height}
     assert not any("digest" in cell for column in columns for cell in column.cells)

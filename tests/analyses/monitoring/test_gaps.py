@@ -9,7 +9,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 import selpred
 from selpred.analyses.gaps.rules import Rules, Targets
-from selpred.render.monitoring import DOCUMENTS
+from selpred.render import layouts
 
 WORK, CASES = "needs-detector-work", "needs-cases"
 SOUND = {
@@ -134,7 +134,7 @@ def test_the_tables_of_formex_are_read_as_they_are(store, formex):
     reasons = [row["reason"].split()[0] for row in (weak, loser, brittle)]
     assert reasons == ["wilson_upper", "baseline_delta", "stress_drop"]
     assert len(result.counts["runs"]) == 3
-    assert DOCUMENTS["gaps"](result).columns[-1].cells[3] == "add at least 3 cases"
+    assert layouts.flat(result).columns[-1].cells[3] == "add at least 3 cases"
     assert "answered and scored in gold_variant_id=partly." in " ".join(result.assumptions)
 
 

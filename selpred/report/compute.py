@@ -1,44 +1,69 @@
-"""From an overview of the runs to the page, and to the rows of the report's result."""
+"""`report`: the other verbs' findings on one page."""
 
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from selpred._version import __version__
-from selpred.api.base import StoreBase
-from selpred.errors import counted, listing
+from selpred.analyses.analysis import Analysis, Request
+from selpred.display import Column, Page, Part, Table
+from selpred.errors import UsageError, counted, listing
 from selpred.inference.builder import ESTIMATES, resampling_note
 from selpred.inference.resampling import Resampling
-from selpred.model import STATUSES
-from selpred.render.page.content import Page, Part
-from selpred.render.tables import Column, Table
+from selpred.model import DEFAULT_STORE, STATUSES, STORE_VARIABLE
+from selpred.render import estimates, files
+from selpred.render.plots import forests
 from selpred.report import reliability, sections, summary
-from selpred.report.calls import Calls
+from selpred.report.calls import Calls, command_line
+from selpred.report.overview import ANSWERS, FORECASTS, VERDICTS, Profile, overview
 from selpred.report.preference import rank
-from selpred.result import Findings
-from selpred.samples.overview import ANSWERS, FORECASTS, VERDICTS, Overview, Profile
+from selpred.result import Findings, View
 
 ROWS = ESTIMATES | pl.Schema(dict.fromkeys(("dataset", "standing"), pl.String))
 
 _NOUNS = {ANSWERS: "run", FORECASTS: "forecaster", VERDICTS: "judge"}
 
 
-def compose(
-    store: StoreBase,
-    db: str | None,
-    found: Overview,
-    whole: Part,
-    shared: Mapping[str, Any],
-    parameters: dict[str, Any],
-) -> tuple[Findings, Page]:
-    """`shared` goes to every verb; `parameters` are all of the report's own."""
+@dataclass(frozen=True)
+class Options:
+    max_risk: float | None
+    pass_: tuple[str, ...]
+    title: str | None
+
+    def __post_init__(self) -> None:
+        if self.max_risk is not None and not self.max_risk > 0:
+            raise UsageError(f"--max-risk {self.max_risk} is not above 0.", "For 5%, write 0.05.")
+
+
+def report(request: Request[Options]) -> Findings:
+    selection, resampling, options = request.selection, request.resampling, request.options
+    found = overview(request.reader, request.arms, selection)
+    # What every verb gets, as far as it takes it.
+    shared = {name: getattr(selection, name) for name in ("loss", "where", "split")}
+    shared |= {
+        name: getattr(resampling, name) for name in ("seed", "level", "resamples", "threads")
+    }
+    own: dict[str, Any] = {
+        "max_risk": options.max_risk,
+        "pass_": list(options.pass_),
+        "title": options.title,
+    }
+    parameters = request.parameters(selection) | own | resampling.parameters()
+    del parameters["nulls"]
+    whole, db = Part(""), _named_in_commands(request.store)
+    if request.inputs.sources:
+        _note_imports(whole, request, db)
+    assert request.verbs is not None
     parts, frames, digest = [], [ROWS.to_frame()], hashlib.sha256()
     for family in found.families:
-        calls = Calls(store, db, shared, Part(_title(family, len(found.families) > 1)))
+        calls = Calls(request.verbs, db, shared, Part(_title(family, len(found.families) > 1)))
         frames += _report_on(calls, family, parameters)
         _order_findings(calls.part)
         _name_the_unused(calls.part, family)
@@ -69,8 +94,31 @@ def compose(
     title = parts[0].title if len(parts) == 1 else counted(len(profiles), "run")
     scope = _scope(findings, shared)
     title = parameters["title"] or f"selpred report: {title}"
-    page = Page(title, scope, parts, _counts(profiles), whole, colophon)
-    return findings, page
+    warnings = [warning["text"] for warning in findings.warnings]
+    page = Page(title, scope, parts, _counts(profiles), whole, colophon, warnings)
+    return replace(findings, _page=page)
+
+
+def _named_in_commands(store: Path) -> str | None:
+    """The store's path, relative where it is in this folder. None if --db can be left out."""
+    folder = Path.cwd().resolve()
+    name = str(store.relative_to(folder) if store.is_relative_to(folder) else store)
+    return None if name == DEFAULT_STORE and not os.environ.get(STORE_VARIABLE) else name
+
+
+def _note_imports(whole: Part, request: Request[Options], db: str | None) -> None:
+    """The commands name stored runs, so they start by storing the files."""
+    sources, reading = request.inputs.sources, request.inputs.reading
+    whole.assume("Files", *request.inputs.notes)
+    paths = [os.fspath(one) for one in sources if isinstance(one, str | os.PathLike)]
+    if len(paths) < len(sources) or not isinstance(reading.get("truth", ""), str | os.PathLike):
+        whole.assume("Commands", "Tables were given in Python. Ingest them before the commands.")
+        return
+    for path in dict.fromkeys(paths):
+        # Files that share a stem were named by their paths.
+        name = {"run": path} if any(arm.run == path for arm in request.arms) else {}
+        command = command_line("ingest", [path], {**reading, **name, "db": db})
+        whole.commands.append(("Import", command))
 
 
 def _title(family: Sequence[Profile], is_one_of_several: bool) -> str:
@@ -175,3 +223,8 @@ def _counts(profiles: Sequence[Profile]) -> Table:
     ]
     texts = [Column(name, [getattr(p, name) for p in profiles]) for name in ("dataset", "loss")]
     return Table([Column("run", [p.run for p in profiles], label=True), *numbers, *texts])
+
+
+# A terminal shows only the findings, since the page has the tables.
+_VIEW = View(lambda findings, footnotes: [], estimates.flat, forests.of_estimates)
+ANALYSIS = Analysis(Options, report, _VIEW, extensions=(*files.PAGES, *files.EXTENSIONS))

@@ -1,4 +1,4 @@
-"""`evaluate_artifact`, for users of the PHQ-8 evaluator. It needs no store."""
+"""`evaluate-artifact`: the PHQ-8 evaluator's JSON, from one run artifact or two."""
 
 from __future__ import annotations
 
@@ -8,74 +8,66 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
-from selpred.api.base import StoreBase
-from selpred.arguments import FilePath, Names, as_tuple
+from selpred.arguments import FilePath, Names, as_tuple, check_choice
 from selpred.errors import InputError, SelpredError, UsageError, listing, quoted
-from selpred.model import DEFAULT_RESAMPLES, DEFAULT_SEED, PHQ8_FORMAT
-
-if TYPE_CHECKING:
-    from selpred.store.connection import Connection
-
-DEFAULT_GRID = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+from selpred.model import PHQ8_FORMAT
+from selpred.store import access
+from selpred.store.connection import Connection
 
 
-class Artifacts(StoreBase):
-    def evaluate_artifact(
-        self,
-        input: FilePath | Sequence[FilePath],
-        *,
-        mode: str | Sequence[str] | None = None,
-        loss: Literal["abs_norm", "abs"] = "abs_norm",
-        confidence: Names = "default",
-        calibration: FilePath | None = None,
-        coverage_grid: Sequence[float] = DEFAULT_GRID,
-        area_coverage: float = 0.5,
-        bootstrap_resamples: int = DEFAULT_RESAMPLES,
-        seed: int = DEFAULT_SEED,
-        intersection_only: bool = False,
-        output: FilePath | None = None,
-    ) -> dict[str, Any]:
-        """Evaluate one PHQ-8 run artifact, or compare two, and return the evaluator's JSON."""
-        from selpred.store import access
+def evaluate_artifact(
+    store: Path,
+    input: FilePath | Sequence[FilePath],
+    *,
+    mode: str | Sequence[str] | None,
+    loss: str,
+    confidence: Names,
+    calibration: FilePath | None,
+    coverage_grid: Sequence[float],
+    area_coverage: float,
+    bootstrap_resamples: int,
+    seed: int,
+    intersection_only: bool,
+    output: FilePath | None,
+) -> dict[str, Any]:
+    paths = [os.fspath(p) for p in ([input] if isinstance(input, str | os.PathLike) else input)]
+    modes = _modes(mode, len(paths))
+    with access.throwaway_to_come() as connect:
+        # While the scratch store is being built.
+        from selpred.analyses.artifact import layout
+        from selpred.inference.resampling import Resampling
+        from selpred.samples import pairing
+        from selpred.samples.reader import SampleReader
+        from selpred.samples.selection import Arm, Selection
 
-        paths = [os.fspath(p) for p in ([input] if isinstance(input, str | os.PathLike) else input)]
-        modes = _modes(mode, len(paths))
-        with access.throwaway_to_come() as connect:
-            from selpred.analyses.artifact import layout
-            from selpred.arguments import check_choice
-            from selpred.inference.resampling import Resampling
-            from selpred.samples import pairing
-            from selpred.samples.reader import SampleReader
-            from selpred.samples.selection import Arm, Selection
+        check_choice("--loss", loss, ["abs_norm", "abs"])
+        _check_coverages(area_coverage, *coverage_grid)
+        resampling = Resampling(resamples=bootstrap_resamples, seed=seed)
+        selection = Selection(signal=_variants(confidence), loss=loss)
+        scratch = connect()
+        runs = {path: _read(scratch, path, n) for n, path in enumerate(dict.fromkeys(paths))}
+        chosen = [_pick(path, runs[path], m) for path, m in zip(paths, modes, strict=True)]
+        _add_calibrated(scratch, selection.signal, calibration)
+        reader = SampleReader(lambda: nullcontext(scratch))
+        samples = [reader.read(Arm(name), selection, pairing.FIELDS) for name, _ in chosen]
+    settings = layout.Settings(coverage_grid, area_coverage, resampling, intersection_only)
+    document = {
+        "schema_version": "1",
+        "created_at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        "inputs": [about for _, about in chosen],
+        **layout.report(samples, settings),
+    }
+    if output is not None:
+        from selpred.render.files import replacing
 
-            check_choice("--loss", loss, ["abs_norm", "abs"])
-            _check_coverages(area_coverage, *coverage_grid)
-            resampling = Resampling(resamples=bootstrap_resamples, seed=seed)
-            selection = Selection(signal=_variants(confidence), loss=loss)
-            scratch = connect()
-            runs = {path: _read(scratch, path, n) for n, path in enumerate(dict.fromkeys(paths))}
-            chosen = [_pick(path, runs[path], m) for path, m in zip(paths, modes, strict=True)]
-            _add_calibrated(scratch, selection.signal, calibration)
-            reader = SampleReader(lambda: nullcontext(scratch))
-            samples = [reader.read(Arm(name), selection, pairing.FIELDS) for name, _ in chosen]
-        settings = layout.Settings(coverage_grid, area_coverage, resampling, intersection_only)
-        document = {
-            "schema_version": "1",
-            "created_at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-            "inputs": [about for _, about in chosen],
-            **layout.report(samples, settings),
-        }
-        if output is not None:
-            from selpred.render.files import replacing
-
-            Path(output).parent.mkdir(parents=True, exist_ok=True)
-            with replacing(
-                Path(output), [self.path, *map(Path, [*paths, calibration or self.path])]
-            ) as partial:
-                partial.write_text(json.dumps(document, indent=2, allow_nan=False) + "\n")
-        return document
+        Path(output).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(
+            Path(output), [store, *map(Path, [*paths, calibration or store])]
+        ) as partial:
+            partial.write_text(json.dumps(document, indent=2, allow_nan=False) + "\n")
+    return document
 
 
 def _modes(mode: str | Sequence[str] | None, n_inputs: int) -> list[str | None]:

@@ -7,44 +7,36 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from selpred.api.base import StoreBase
-from selpred.api.result import Result
 from selpred.arguments import FilePath
 from selpred.errors import SelpredError, counted
 from selpred.model import STATUSES, UNCHANGED
 from selpred.result import Findings, provenance
 
 
-class Transfer(StoreBase):
-    def export(self, directory: FilePath, *runs: str, replace: bool = False) -> Result:
-        """Write the whole store, or the runs that names or globs match, as a folder of Parquet.
+def export(store: Path, directory: FilePath, runs: Sequence[str], replace: bool) -> Findings:
+    import polars as pl
 
-        `ingest` takes the folder back, into this store or another.
-        """
-        import polars as pl
+    from selpred.samples.patterns import stored_runs
+    from selpred.store import access, catalog, exporting, reads
 
-        from selpred.api.references import stored_runs
-        from selpred.store import access, catalog, exporting, reads
-
-        patterns = list(runs)
-        access.require(self.path)
-        with (
-            _new_folder(Path(directory), replace) as partial,
-            access.reading(self.path, writable=partial) as connection,
-        ):
-            chosen = stored_runs(connection, patterns) if patterns else catalog.all_runs(connection)
-            rows = exporting.write(connection, chosen, partial, whole=not patterns)
-            tested = connection.value(_RUNS_WITH_TEST_ROWS, [[one.run_id for one in chosen]])
-            if tested:
-                reads.record(connection, "export", tested, {})
-        findings = Findings(
-            pl.DataFrame({"folder": list(rows), "rows": list(rows.values())}),
-            {"runs": len(chosen), **rows},
-            [],
-            provenance("export", {"runs": patterns}),
-            [f"{counted(len(chosen), 'run')} written to {directory}."],
-        )
-        return self._finish(findings)
+    patterns = list(runs)
+    access.require(store)
+    with (
+        _new_folder(Path(directory), replace) as partial,
+        access.reading(store, writable=partial) as connection,
+    ):
+        chosen = stored_runs(connection, patterns) if patterns else catalog.all_runs(connection)
+        rows = exporting.write(connection, chosen, partial, whole=not patterns)
+        tested = connection.value(_RUNS_WITH_TEST_ROWS, [[one.run_id for one in chosen]])
+        if tested:
+            reads.record(connection, "export", tested, {})
+    return Findings(
+        pl.DataFrame({"folder": list(rows), "rows": list(rows.values())}),
+        {"runs": len(chosen), **rows},
+        [],
+        provenance("export", {"runs": patterns}),
+        [f"{counted(len(chosen), 'run')} written to {directory}."],
+    )
 
 
 _RUNS_WITH_TEST_ROWS = """

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from selpred.api.base import StoreBase
 from selpred.api.result import Result
-from selpred.arguments import FilePath, Names, Verdicts, as_tuple, as_verdicts
+from selpred.arguments import FilePath, Names, Verdicts
 from selpred.model import DEFAULT_LEVEL, DEFAULT_SEED
 
 if TYPE_CHECKING:
@@ -33,20 +33,4 @@ class Judging(StoreBase):
 
         Dev gives the labels and test the verdicts. `pass_` is the flag --pass.
         """
-        from selpred.analyses.judge.compute import judge
-        from selpred.api.references import opened
-        from selpred.samples.selection import Selection
-
-        selection = Selection(by=as_tuple(by), where=where)
-        with opened(self.path, "judge", runs, selection, reading) as found:
-            findings = judge(
-                found.reader,
-                found.arms,
-                selection,
-                metric=as_tuple(metric),
-                pass_=as_verdicts(pass_),
-                representatives=representatives,
-                level=level,
-                seed=seed,
-            )
-        return self._finish(findings, output=output, plot=plot, save=save, runs=found)
+        return self._analyse("judge", runs, locals())

@@ -12,8 +12,10 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from selpred.display import Legend, Panel
 from selpred.render.plots import panels
-from selpred.render.plots.panels import BLUE, GREY, INK, ORANGE, PALE, RED, Legend, Panel
+from selpred.render.plots.forests import Mark, arm_of, forest
+from selpred.render.plots.panels import BLUE, GREY, INK, ORANGE, PALE, RED
 from selpred.render.tables import arm_label, cohort_label
 from selpred.result import Findings
 
@@ -27,7 +29,7 @@ _MOST_TICKS = 6
 _IS_FULL = pl.col("n") >= pl.col("n").median() / 5
 
 
-def of_drift(findings: Findings) -> list[Panel]:
+def timelines(findings: Findings) -> list[Panel]:
     """A panel per class, those with an alarm first."""
     windows = findings.frame
     if not findings.provenance["parameters"]["timeline"]:
@@ -127,3 +129,25 @@ def _time_axis(windows: pl.DataFrame, axes: Axes) -> Sequence[np.ndarray]:
     axes.xaxis.set_major_formatter(lambda x, _: names[int(x)] if 0 <= x < len(names) else "")
     places = np.arange(windows.height)
     return [places - 0.5, places + 0.5]
+
+
+def _verdicts(findings: Findings) -> Panel:
+    """The verdicts of `drift`: live accuracy against stated confidence."""
+    rows = sorted(findings.frame.to_dicts(), key=lambda row: row["verdict"] == "CALIBRATION_HOLDS")
+    marks = [
+        Mark(cohort_label(row), row["live_accuracy"], row["ci_low"], row["ci_high"])._replace(
+            verdict=row["verdict"], against=row["stated_confidence"]
+        )
+        for row in rows
+    ]
+    subject = panels.brief(arm_of(rows[0]))
+    axis = f"accuracy, {panels.interval_name(findings)}"
+    return forest("latest window", marks, axis, subject=subject, reference_name="stated")
+
+
+def panels_of(findings: Findings) -> list[Panel]:
+    """The timelines; and the verdicts, where the timelines do not show every class."""
+    drawn = timelines(findings)
+    if not findings.provenance["parameters"]["timeline"] and len(drawn) < findings.frame.height:
+        drawn.append(_verdicts(findings))
+    return drawn

@@ -172,7 +172,7 @@ def _add_signals(
     with_nulls = set()
     for name in dict.fromkeys([*named, *offered]):
         try:
-            stored = signals.read(reader.connection, columns, name, n_rows)
+            stored = reader.signal(profile.run, name, n_rows)
         except SelpredError:
             profile.unused["signal", name] = "not recorded"
             continue
@@ -209,7 +209,7 @@ def _add_tags(
         """Take the tag, or say why not."""
         if not filters.has_cohorts(columns, key):
             return "not recorded"
-        values = filters.cohort_values(reader.connection, columns, key, n_rows)
+        values = reader.cohorts(profile.run, key, n_rows)
         cohorts = rows.group_by(cohort=values.gather(rows["stored_at"])).agg(
             losses=pl.col("loss").n_unique()
         )

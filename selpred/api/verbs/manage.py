@@ -10,26 +10,26 @@ from typing import TYPE_CHECKING, Literal
 from selpred.api.base import StoreBase
 from selpred.api.result import Result
 from selpred.arguments import FilePath, Names, as_tuple
-from selpred.errors import UsageError, counted, quoted
+from selpred.errors import UsageError, quoted
 from selpred.model import DEFAULT_SEED, DEFAULT_SHARES, Run
-from selpred.result import Findings, provenance
 
 if TYPE_CHECKING:
     from selpred.store.connection import Connection
 
 
-class Upkeep(StoreBase):
+class Managing(StoreBase):
     def runs(self, run: str | None = None, *, output: FilePath | None = None) -> Result:
         """A row per stored run, or per run that the name or glob `run` matches."""
-        from selpred.api.references import stored_runs
+        from selpred.analyses.catalog import applicable
         from selpred.manage.inventory import list_runs
+        from selpred.samples.patterns import stored_runs
         from selpred.store import access, catalog
 
         is_new = run is None and not self.path.exists()
         opening = access.throwaway(public=True) if is_new else access.reading(self.path)
         with opening as connection:
             chosen = catalog.all_runs(connection) if run is None else stored_runs(connection, [run])
-            findings = list_runs(connection, [one.name for one in chosen], run)
+            findings = list_runs(connection, [one.name for one in chosen], run, applicable)
         if is_new:
             findings = replaced(findings, assumptions=[f"There is no store at {self.path} yet."])
         return self._finish(findings, output=output)
@@ -95,7 +95,7 @@ class Upkeep(StoreBase):
     @contextmanager
     def _changing(self, *patterns: str) -> Iterator[tuple[Connection, list[Run]]]:
         """A transaction on the existing store, and the runs that the names or globs match."""
-        from selpred.api.references import stored_runs
+        from selpred.samples.patterns import stored_runs
         from selpred.store import access
 
         access.require(self.path)
@@ -107,51 +107,30 @@ class Upkeep(StoreBase):
 
         Human labels go with the last run that judges their answers. The log of reads stays.
         """
-        import polars as pl
+        from selpred.manage.upkeep import delete
 
-        from selpred.manage.derive import forget
-        from selpred.store import catalog, labels
-
-        signals = as_tuple(signal)
-        if not runs and not signals:
+        if not runs and not as_tuple(signal):
             raise UsageError("delete needs a run or --signal NAME.", "`selpred runs` lists them.")
         with self._changing(*runs) as (connection, chosen):
-            lost = labels.held_only_by(connection, chosen).height
-            for run in chosen:
-                catalog.delete_run(connection, run)
-            for dataset_id in {run.dataset_id for run in chosen}:
-                catalog.release_items(connection, dataset_id)
-            forget(connection, signals)
-        names = [run.name for run in chosen]
-        deleted = [(name, "run") for name in names] + [(name, "signal") for name in signals]
-        frame = pl.DataFrame(deleted, {"name": pl.String, "kind": pl.String}, orient="row")
-        counts = {"runs": len(names), "signals": len(signals), "labels": lost}
-        done = " and ".join(counted(n, kind[:-1]) for kind, n in counts.items() if n)
-        about = provenance("delete", {"runs": list(runs), "signal": list(signals)})
-        return self._finish(Findings(frame, counts, [], about, [f"Deleted {done}."]))
+            findings = delete(connection, chosen, runs, as_tuple(signal))
+        return self._finish(findings)
 
     def migrate(self) -> Result:
         """Bring the store up to this release, after a backup, or create it. Any verb does this
         when it has to.
         """
-        import polars as pl
+        from selpred.manage.upkeep import migrate
 
-        from selpred.store import access, migrations
+        return self._finish(migrate(self.path))
 
-        shipped, notes = migrations.shipped(), []
-        if self.path.exists():
-            upgrade = access.migrate(self.path)
-            applied = upgrade.applied
-            notes = [f"The store as it was is in {upgrade.backup}."] if upgrade.backup else []
-        else:
-            with access.writing(self.path):
-                applied = shipped
-        frame = pl.DataFrame(
-            {"version": m.version, "name": m.name, "applied_now": m in applied} for m in shipped
-        )
-        state = f"The store is {'now' if applied else 'already'} at version {len(shipped)}."
-        counts = {"version": len(shipped), "applied": len(applied)}
-        return self._finish(Findings(frame, counts, notes, provenance("migrate", {}), [state]))
+    def export(self, directory: FilePath, *runs: str, replace: bool = False) -> Result:
+        """Write the whole store, or the runs that names or globs match, as a folder of Parquet.
+
+        `ingest` takes the folder back, into this store or another.
+        """
+        from selpred.manage.transfer import export
+
+        return self._finish(export(self.path, directory, runs, replace))
 
 
 def _tag_values(tags: Mapping[str, object] | Names) -> dict[str, str | None]:

@@ -7,11 +7,20 @@ from dataclasses import replace
 
 import polars as pl
 
+from selpred.display import Column, Footnotes, Panel, Table
 from selpred.render import estimates
-from selpred.render.tables import Column, Footnotes, Layout, Row, Table, cohort_label, with_interval
-from selpred.result import Findings
+from selpred.render.plots import panels
+from selpred.render.plots.forests import Mark, axis_label, forest, of_estimates
+from selpred.render.tables import (
+    Row,
+    cohort_label,
+    grouped,
+    with_interval,
+)
+from selpred.result import Findings, View
 
 _MOST_PAIRS = 15
+_AGREEMENT = ("sensitivity", "specificity", "agreement", "kappa")
 _HEADINGS = {
     "rows": "rows",
     "groups": "groups",
@@ -35,13 +44,13 @@ _SHORT_HEADINGS = {
 }
 
 
-def judge(findings: Findings, footnotes: Footnotes) -> list[Table]:
+def _tables(findings: Findings, footnotes: Footnotes) -> list[Table]:
     frame, tables = findings.frame, []
     between_people = pl.col("metric") == "annotator_kappa"
     own = frame.filter(~between_people)
     if not findings.provenance["parameters"]["pass_"]:
         # The conclusion says once why they are missing.
-        own = own.filter(pl.col("note").ne_missing("needs --pass"))
+        own = own.filter(pl.col("metric").is_in(["agreement", "kappa"]))
     for (name,), run in own.partition_by("run", as_dict=True, maintain_order=True).items():
         overall = run.filter(pl.col("cohort_key").is_null())
         tables += estimates.metrics(replace(findings, frame=overall), footnotes)
@@ -114,4 +123,19 @@ def _labels(by_run: dict[str, dict[str, int]]) -> list[Table]:
     return [Table(columns)]
 
 
-LAYOUTS: dict[str, Layout] = {"judge": judge}
+def _panels(findings: Findings) -> list[Panel]:
+    """For each judge, its pass rates and its agreement; with cohorts, a panel per metric."""
+    known = findings.frame.drop_nulls("estimate").filter(pl.col("metric") != "annotator_kappa")
+    if known["cohort_key"].count():
+        return panels.first_of(of_estimates(replace(findings, frame=known)), "metrics")
+    drawn = []
+    for title, wanted in (("pass rate", True), ("agreement with people", False)):
+        rows = [row for row in known.to_dicts() if (row["metric"] not in _AGREEMENT) == wanted]
+        for (run,), own in grouped(rows, "run").items():
+            marks = [Mark.of(row["metric"], row) for row in own]
+            axis = axis_label(findings, own, "estimate")
+            drawn.append(forest(f"{panels.brief(run)}: {title}", marks, axis))
+    return panels.first_of(drawn, "panels")
+
+
+VIEW = View(_tables, estimates.flat, _panels)

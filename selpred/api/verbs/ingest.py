@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
+from dataclasses import replace as replaced
 from typing import TYPE_CHECKING, Literal, Unpack
 
-from selpred.api import transfer
 from selpred.api.base import StoreBase
 from selpred.api.result import Result
 from selpred.arguments import FilePath
 from selpred.errors import InputError, SelpredError, UsageError, quoted, suggestion
 from selpred.ingest.options import IngestOptions, ReadOptions
+from selpred.manage import transfer, views
 
 if TYPE_CHECKING:
     from selpred.result import Findings
@@ -69,7 +70,7 @@ class Ingestion(StoreBase):
                 findings = self._ingest_outcomes(given, options, dry_run, replace, append)
         except InputError as error:
             raise InputError(error.cause, f"{error.remedy} Nothing was imported.".strip()) from None
-        return self._finish(findings, output=output, inputs=spared)
+        return self._finish(replaced(findings, _view=views.IMPORTS), output=output, inputs=spared)
 
     def _check_output(self, output: FilePath, inputs: list[object]) -> None:
         """Refuse a bad output before the import, so that an error still means no change."""

@@ -1,0 +1,1 @@
+"""The methods of `Store`: signatures and docstrings, by family of verbs."""

@@ -1,0 +1,45 @@
+"""`report`: the other verbs' findings on one page."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Unpack
+
+from selpred.api.base import StoreBase
+from selpred.api.result import Result
+from selpred.arguments import FilePath, Names, Verdicts
+from selpred.model import (
+    DEFAULT_LEVEL,
+    DEFAULT_RESAMPLES,
+    DEFAULT_SEED,
+)
+
+if TYPE_CHECKING:
+    from selpred.ingest.options import ReadOptions
+
+
+class Reports(StoreBase):
+    def report(
+        self,
+        *runs: object,
+        signal: Names = None,
+        by: Names = None,
+        max_risk: float | None = None,
+        pass_: Verdicts = None,
+        title: str | None = None,
+        loss: str | None = None,
+        where: str | None = None,
+        split: Names = None,
+        level: float = DEFAULT_LEVEL,
+        resamples: int = DEFAULT_RESAMPLES,
+        seed: int = DEFAULT_SEED,
+        threads: int | None = None,
+        output: FilePath | None = None,
+        save: bool = False,
+        **reading: Unpack[ReadOptions],
+    ) -> Result:
+        """Which run and signal to prefer and where it fails, with every analysis the data supports.
+
+        `output`, or the result's `write`, takes an .html file for the page. The rows are the
+        leaderboard's, and `conclusions` has the findings.
+        """
+        return self._analyse("report", runs, locals())
