@@ -10,6 +10,7 @@ import polars as pl
 from selpred import roles
 from selpred.errors import SelpredError, counted, listing, quoted
 from selpred.model import WIDTH_SIGNAL
+from selpred.notes import Note
 from selpred.samples import doubts, signals
 from selpred.samples.selection import Selection
 from selpred.samples.signal_roles import Fetch, Role, SignalRoles
@@ -107,10 +108,9 @@ class Chosen:
                     item=frame["item"][int(faulty.argmax())],
                 )
             values[null] = -np.inf
-            self._notes.append(
-                f"In {quoted(columns.run.name)}, {name} is null on "
-                f"{counted(int(null.sum()), 'answered row')}, ranked last."
-            )
+            count = counted(int(null.sum()), "answered row")
+            text = f"In {quoted(columns.run.name)}, {name} is null on {count}, ranked last."
+            self._notes.append(Note("nulls_last", text))
         return pl.Series(values, nan_to_null=True)
 
 

@@ -22,35 +22,9 @@ from selpred.stats import forecast_scores, pit
 from selpred.stats.cells import Floats
 from selpred.stats.quantile_scores import LEVEL_DECIMALS, central_levels
 from selpred.stats.splitting import unit_hash
-from selpred.store.connection import Connection
 
 COVERAGE = "interval_coverage"
 
-_SCORES = """
-SELECT row_index, crps, crps_fair, nll, pit, n_draws, dropped_draws, n_below, n_equal, mean, sd,
-    low, high, truth_value AS outcome
-FROM _selpred.forecasts JOIN _selpred.outcomes USING (run_id, row_index)
-WHERE run_id = ? ORDER BY row_index
-"""
-_QUANTILE_SCORES = """
-SELECT row_index, wis, wis_dispersion, wis_overprediction, wis_underprediction, n_draws, low, high,
-    truth_value AS outcome,
-    -- The levels between which the outcome lies.
-    coalesce(quantile_levels[len([q FOR q IN quantiles IF q < truth_value])], 0) AS pit_low,
-    coalesce(quantile_levels[len([q FOR q IN quantiles IF q <= truth_value]) + 1], 1) AS pit_high
-FROM _selpred.forecasts JOIN _selpred.outcomes USING (run_id, row_index)
-WHERE run_id = ? ORDER BY row_index
-"""
-_QUANTILE_ENDS = """
-SELECT quantiles[list_position(quantile_levels, $2)] AS low,
-    quantiles[list_position(quantile_levels, $3)] AS high
-FROM _selpred.forecasts WHERE run_id = $1 ORDER BY row_index
-"""
-_LEVEL_SETS = "SELECT DISTINCT quantile_levels FROM _selpred.forecasts WHERE run_id = ?"
-_DRAWS = """
-SELECT draws FROM _selpred.forecasts
-WHERE run_id = ? AND row_index >= ? AND row_index < ? ORDER BY row_index
-"""
 _DRAWS_AT_ONCE = 2_000_000
 _HISTOGRAM_BINS = 10
 # An ensemble's own shortfall in coverage is worth a note from this size.
@@ -62,15 +36,14 @@ Row = dict[str, Any]
 def with_scores(reader: SampleReader, sample: Sample, interval: float) -> Sample:
     """A sample of forecasts, as it was read, with the columns that their metrics need."""
     is_quantiles = sample.run.default_loss == QUANTILE_LOSS
-    scores = reader.connection.frame(
-        _QUANTILE_SCORES if is_quantiles else _SCORES, [sample.run.run_id]
-    )
+    run = sample.run.run_id
+    scores = reader.query("quantile_scores" if is_quantiles else "forecast_scores", run=run)
     if interval != forecast_scores.STORED_LEVEL and is_quantiles:
         tails = [round((1 + side * interval) / 2, LEVEL_DECIMALS) for side in (-1, 1)]
-        ends = reader.connection.frame(_QUANTILE_ENDS, [sample.run.run_id, *tails])
+        ends = reader.query("quantile_ends", run=run, low=tails[0], high=tails[1])
         scores = scores.with_columns(ends)
     elif interval != forecast_scores.STORED_LEVEL:
-        low, high = _central_interval(reader.connection, sample.run.run_id, scores, interval)
+        low, high = _central_interval(reader, run, scores, interval)
         scores = scores.with_columns(
             low=pl.Series(low, nan_to_null=True), high=pl.Series(high, nan_to_null=True)
         )
@@ -79,18 +52,18 @@ def with_scores(reader: SampleReader, sample: Sample, interval: float) -> Sample
         covered=pl.when(pl.all_horizontal(pl.col("low", "high").is_not_null()))
         .then(pl.col("outcome").is_between("low", "high"))
         .cast(pl.Float64),
-    ).drop("row_index", "mean", "sd", "low", "high", "outcome", strict=False)
+    ).drop("mean", "sd", "low", "high", "outcome", strict=False)
     assert sample.stored_at is not None
     sample = replace(sample, frame=sample.frame.hstack(scores[sample.stored_at]))
     counts = _counts(sample)
     notes = (*sample.notes, *_notes(sample, counts, interval))
     if is_quantiles and sample.frame.filter(IS_ANSWERED)["width"].has_nulls():
-        notes = (*notes, _lacking_ends(reader.connection, sample, interval))
+        notes = (*notes, _lacking_ends(reader, sample, interval))
     return replace(sample, notes=notes, forecast_counts=counts)
 
 
-def _lacking_ends(connection: Connection, sample: Sample, interval: float) -> str:
-    sets = [levels for (levels,) in connection.rows(_LEVEL_SETS, [sample.run.run_id]) if levels]
+def _lacking_ends(reader: SampleReader, sample: Sample, interval: float) -> str:
+    sets = [own for (own,) in reader.query("quantile_levels", run=sample.run.run_id).rows() if own]
     shared = set.intersection(*(set(central_levels(np.array(levels))) for levels in sets))
     lacking = sample.frame.filter(IS_ANSWERED)["width"].null_count()
     others = listing([f"{level:g}" for level in sorted(shared)], 12)
@@ -102,7 +75,7 @@ def _lacking_ends(connection: Connection, sample: Sample, interval: float) -> st
 
 
 def _central_interval(
-    connection: Connection, run_id: int, scores: pl.DataFrame, level: float
+    reader: SampleReader, run_id: int, scores: pl.DataFrame, level: float
 ) -> tuple[Floats, Floats]:
     mean, sd = scores["mean"].to_numpy(), scores["sd"].to_numpy()
     low, high = forecast_scores.gaussian_central_interval(mean, sd, level)
@@ -110,8 +83,8 @@ def _central_interval(
     step = max(_DRAWS_AT_ONCE // max(int(sizes.max()), 1), 1)
     for first in range(0, len(sizes) if sizes.any() else 0, step):
         rows = slice(first, first + step)
-        lists = connection.table(_DRAWS, [run_id, first, first + step])["draws"]
-        draws = lists.combine_chunks().flatten().to_numpy()
+        lists = reader.query("forecast_draws", run=run_id, first=first, stop=first + step)["draws"]
+        draws = lists.to_arrow().flatten().to_numpy()
         ends = forecast_scores.ensemble_central_interval(draws, sizes[rows], level)
         low[rows], high[rows] = np.where(sizes[rows] > 0, ends, (low[rows], high[rows]))
     return low, high

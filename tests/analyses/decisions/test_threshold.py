@@ -11,9 +11,10 @@ from samples import answers, printed, row
 from statsmodels.stats.proportion import proportion_confint
 
 import selpred
+from selpred.analyses.analysis import Request
 from selpred.analyses.common import parts
 from selpred.analyses.threshold.certification import Goal, certify
-from selpred.analyses.threshold.compute import threshold
+from selpred.analyses.threshold.compute import Options, threshold
 from selpred.inference.resampling import Resampling
 from selpred.samples.reader import SampleReader
 from selpred.samples.selection import Arm, Selection
@@ -32,6 +33,7 @@ def certified(confidence, loss, ids, seed, max_risk):
     return certify(rows, goal, 1.0, 0.1, binary=True).threshold
 
 
+@pytest.mark.simulation
 def test_six_thousand_rows_reach_a_mean_coverage_of_042_and_keep_the_guarantee():
     random, ids, coverage = np.random.default_rng(0), pl.Series(range(6000)).cast(pl.String), []
     for seed in range(300):
@@ -42,6 +44,7 @@ def test_six_thousand_rows_reach_a_mean_coverage_of_042_and_keep_the_guarantee()
     assert np.mean(np.array(coverage) > 6 / 11) <= 0.1
 
 
+@pytest.mark.simulation
 def test_llama_is_certified_on_sciq_for_95_percent_of_seeds_and_never_on_lsat(shared, store):
     path = shared / "data/llm-confidence/llm-confidence-correct.csv.gz"
     llama = pl.read_csv(path, infer_schema=False).filter(llm="Meta-Llama-3.1-70B-Instruct")
@@ -57,6 +60,7 @@ def test_llama_is_certified_on_sciq_for_95_percent_of_seeds_and_never_on_lsat(sh
     assert set(found["lsat_ar_test"]) == {None}
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("search", ["arms", "cohorts"])
 def test_a_search_among_useless_candidates_certifies_one_in_at_most_delta(store, search):
     """Every candidate's risk is just above the limit, so any certificate is false."""
@@ -72,7 +76,7 @@ def test_a_search_among_useless_candidates_certifies_one_in_at_most_delta(store,
     store.ingest(frame, run="run")
     by_cohort = search == "cohorts"
     selection = Selection(("s0",), by=("topic",)) if by_cohort else Selection(("all",))
-    goal = Goal(0.3, 0.1, "selective", False, by_cohort, None)
+    goal = Options(0.3, 0.1, "selective", False, by_cohort, None, policy=None)
     with access.reading(store.path) as connection:
         reader = SampleReader(lambda: nullcontext(connection))
         sample = reader.read(Arm("run"), selection)
@@ -81,8 +85,8 @@ def test_a_search_among_useless_candidates_certifies_one_in_at_most_delta(store,
             drawn = type(sample)(**vars(sample) | {"frame": sample.frame.with_columns(loss)})
             reader.read = lambda *_, drawn=drawn: drawn
             resampling = Resampling(resamples=0, seed=seed)
-            found, _ = threshold(
-                reader, [Arm("run")], {}, selection, goal, resampling, with_policy=False
+            found = threshold(
+                Request(reader, [[Arm("run")]], goal, selection, resampling=resampling)
             )
             wrong += found.frame["threshold"].is_not_null().any()
             uncorrected += (found.frame["p_value"] <= 0.1).any()
