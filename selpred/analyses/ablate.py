@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from selpred.inference.resampling import Resampling
 from selpred.metrics.registry import MetricChoice
 from selpred.result import Findings
 from selpred.samples import signals
+from selpred.samples.pairing import BASELINE, CANDIDATE
 from selpred.samples.reader import Sample, SampleReader, signal_column
 from selpred.samples.rows import Population, Ranker, Rows
 from selpred.samples.selection import Arm, Selection
@@ -109,7 +111,11 @@ def _differences(
         choice = replace(choice, metric=(DECIDING_METRIC, "aurc"))
     metrics = choice.for_arms([Rows(population.frame, r) for r in rankers], sample.signal_choices)
     cohorts = list(population.cohorts(by))
-    jobs = [Job(Rows(cohort.frame, ranker), metrics) for ranker in rankers for cohort in cohorts]
+    jobs = [
+        Job(Rows(cohort.frame, ranker), metrics, BASELINE if ranker is rankers[0] else CANDIDATE)
+        for ranker in rankers
+        for cohort in cohorts
+    ]
     results = list(estimate(jobs, population.n_groups, resampling, description=sample.run.name))
     per_signal = []
     for position, name in enumerate(sample.signals[1:], start=1):
@@ -120,7 +126,7 @@ def _differences(
             [
                 ({**labels, **cohort.labels, **difference.columns(resampling)}, difference)
                 for cohort, olds, news in zip(cohorts, results, own, strict=False)
-                for difference in map(Difference, olds, news)
+                for difference in map(partial(Difference, same_answers=True), olds, news)
             ]
         )
     per_signal.sort(key=lambda found: -(found[0][0]["estimate"] or 0) * metrics[0].better)
@@ -129,7 +135,7 @@ def _differences(
 
 def _decide(family: Sequence[tuple[Row, Difference]], resampling: Resampling) -> None:
     """Give one metric's rows simultaneous intervals, the matching p-values, and verdicts."""
-    multiplicity.simultaneous(family, resampling.level)
+    multiplicity.simultaneous(family, resampling)
     for row, difference in family:
         decides = row["metric"] == DECIDING_METRIC
         row["verdict"] = (

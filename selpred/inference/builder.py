@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from selpred.errors import counted, listing, quoted
-from selpred.inference.resampling import Resampling
+from selpred.inference.resampling import ANALYTIC, Resampling
 from selpred.metrics.metric import HIGHER, LOWER, Metric
 from selpred.model import STATUSES
 from selpred.notes import Note
@@ -55,6 +55,15 @@ def directions(metrics: Iterable[Metric]) -> list[str]:
 
 
 def resampling_note(resampling: Resampling, *, exact: str = "") -> str:
+    if resampling.ci == ANALYTIC:
+        rest = f"; other metrics take {resampling.resamples:,} resamples" * bool(
+            resampling.resamples
+        )
+        return Note(
+            "resampling",
+            f"{resampling.level * 100:g}% intervals of means, areas and auroc from the influence "
+            f"of whole groups, which are assumed independent{rest}.",
+        )
     if not resampling.resamples:
         return Note("resampling", "No intervals: --resamples is 0.")
     return Note(

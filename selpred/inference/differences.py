@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from selpred.inference import intervals
+from selpred.inference import doubts, intervals
 from selpred.inference.builder import ESTIMATES, joined, known
-from selpred.inference.estimation import Estimate
-from selpred.inference.resampling import Resampling
-from selpred.metrics.metric import NEITHER, Metric
+from selpred.inference.estimates import Estimate
+from selpred.inference.intervals import Uncertainty
+from selpred.inference.resampling import PERCENTILE, Resampling
+from selpred.metrics.metric import NEITHER, Metric, Total, needs_signal
+from selpred.stats import corrected, influence
 from selpred.stats.cells import Floats
+from selpred.stats.corrected import Spread
+from selpred.stats.corrected import is_significant as is_significant
+from selpred.stats.intervals import Interval
 from selpred.stats.paired import bootstrap_p_value, mcnemar
 
 DIFFERENCES = ESTIMATES | pl.Schema(
@@ -30,6 +35,7 @@ BETTER, WORSE, INCONCLUSIVE = "better", "worse", "inconclusive"
 
 # Equal metrics, summed in different orders, differ by about this share.
 _ROUNDING = 1e-12
+_MCNEMAR = "exact mcnemar"
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Difference:
 
     baseline: Estimate
     candidate: Estimate
+    # Whether the arms are one run under two signals.
+    same_answers: bool = False
 
     @property
     def metric(self) -> Metric:
@@ -56,10 +64,51 @@ class Difference:
     def n_groups(self) -> int:
         return min(self.baseline.n_groups, self.candidate.n_groups)
 
+    @property
+    def effective_groups(self) -> float:
+        return min(self.baseline.effective_groups, self.candidate.effective_groups)
+
     def replicates(self) -> Floats | None:
-        if self.baseline.replicates is None or self.candidate.replicates is None:
+        before, after = self.baseline, self.candidate
+        if before.replicates is None or after.replicates is None:
             return None
-        return self.candidate.replicates - self.baseline.replicates
+        differences = after.replicates - before.replicates
+        if self._is_zero_by_design:
+            return np.zeros(len(differences))
+        if before.pull is None or after.pull is None:
+            return differences
+        pull = (after.pull - before.pull) / 2
+        return np.asarray(differences * (1 - np.abs(pull)) + pull * self._widest_gap())
+
+    @property
+    def _is_zero_by_design(self) -> bool:
+        return self.same_answers and needs_signal not in self.metric.requires
+
+    def _widest_gap(self) -> float:
+        """The pseudo-row of scores without bounds differs as much as any pair of rows does."""
+        before, after, total = self.baseline, self.candidate, self.metric.terms[0]
+        if not isinstance(total, Total) or len(before.among) != len(after.among):
+            return 0.0
+        gaps = np.abs(total.values(after.rows) - total.values(before.rows))
+        return float(gaps.max(initial=0.0, where=before.among & after.among))
+
+    def influence(self) -> Floats | None:
+        if self.baseline.influence is None or self.candidate.influence is None:
+            return None
+        return self.candidate.influence - self.baseline.influence
+
+    def standard_error(self) -> float:
+        """From the influence or the replicates; NaN without either."""
+        if (values := self.influence()) is not None:
+            return influence.standard_error(values, self.n_groups)
+        replicates = self.replicates()
+        defined = np.empty(0) if replicates is None else replicates[np.isfinite(replicates)]
+        return float(defined.std(ddof=1)) if len(defined) > 1 else math.nan
+
+    def clipped(self, interval: Interval) -> Interval:
+        """Within what two values of the metric can differ by."""
+        most = max(self.baseline.limits.high, self.candidate.limits.high)
+        return Interval(max(interval.low, -most), min(interval.high, most))
 
     def discordant(self) -> tuple[int, int] | None:
         """The pairs that went from 1 to 0, and from 0 to 1, if they are independent and binary."""
@@ -78,39 +127,70 @@ class Difference:
         """
         return math.ldexp(1.0, 1 - self.n_groups)
 
+    def test(self, resampling: Resampling) -> tuple[Uncertainty, float]:
+        """The interval at `resampling.level` and the p-value, by the method of `resampling.ci`."""
+        level, scale, discordant = resampling.level, self.scale, self.discordant()
+        exact = math.nan if discordant is None else mcnemar(*discordant)
+        if self.influence() is not None:
+            error = self.standard_error()
+            if intervals.is_noise(error, scale):
+                p_value = self.least_p() if self.value else 1.0
+                return Uncertainty(None, intervals.INFLUENCE, [intervals.NO_VARIANCE]), p_value
+            interval = influence.normal_interval(self.value, error, level, corrected.ANY)
+            found = Uncertainty(interval, intervals.INFLUENCE)
+            p_value = influence.normal_p_value(self.value, error)
+        elif (replicates := self.replicates()) is None:
+            return Uncertainty(None, discordant and _MCNEMAR, self._why_none(resampling)), exact
+        else:
+            found, p_value = self._resampled(replicates, resampling)
+            methods = [intervals.BOOTSTRAP, *([_MCNEMAR] if discordant else [])]
+            found, p_value = (
+                replace(found, method=", ".join(methods)),
+                exact if discordant else p_value,
+            )
+        if found.interval is not None and resampling.ci != PERCENTILE:
+            interval = corrected.agreeing(found.interval, self.value, p_value, level)
+            found = replace(found, interval=self.clipped(interval))
+        return found, p_value
+
+    def _resampled(self, replicates: Floats, resampling: Resampling) -> tuple[Uncertainty, float]:
+        level, scale = resampling.level, self.scale
+        if resampling.ci == PERCENTILE:
+            found = intervals.of_percentiles(replicates, self.n_groups, level, scale)
+            found = replace(found, notes=[*intervals.biased(self.metric), *found.notes])
+        else:
+            before, after = self.baseline.envelope, self.candidate.envelope
+            envelope = None if before is None or after is None else after - before[::-1]
+            spread = Spread.of(self.value, replicates, self.effective_groups, envelope, scale)
+            found = intervals.of_resamples(spread and spread.interval(level), replicates, level)
+            if spread is not None:
+                return found, spread.p_value()
+        return found, float(np.maximum(bootstrap_p_value(replicates, scale), self.least_p()))
+
+    def _why_none(self, resampling: Resampling) -> list[str]:
+        if not resampling.has_intervals or math.isnan(self.value):
+            return []
+        if self.metric.direct:
+            return [intervals.NOT_RESAMPLED]
+        return [intervals.NO_FORMULA if self.n_groups > 1 else intervals.ONE_GROUP]
+
     def columns(self, resampling: Resampling) -> dict[str, Any]:
         """The row, before any correction for multiplicity. Its `note` is still a list."""
-        replicates = self.replicates()
-        spread, p_value = intervals.Uncertainty(), math.nan
-        if replicates is not None:
-            level, scale = resampling.level, self.scale
-            spread = intervals.of_replicates(replicates, self.n_groups, level, scale)
-            p_value = float(np.maximum(bootstrap_p_value(replicates, scale), self.least_p()))
-        elif resampling.resamples and not math.isnan(self.value):
-            why = intervals.NOT_RESAMPLED if self.metric.direct else intervals.ONE_GROUP
-            spread = intervals.Uncertainty(notes=[why])
-        methods = [intervals.BOOTSTRAP] if replicates is not None else []
-        if (discordant := self.discordant()) is not None:
-            p_value = mcnemar(*discordant)
-            methods.append("exact mcnemar")
+        spread, p_value = self.test(resampling)
+        is_analytic = self.candidate.influence is not None
         return {
             "metric": self.metric.name,
             "estimate": known(self.value),
             **spread.columns,
-            "method": ", ".join(methods) or None,
             "n": int(np.count_nonzero(self.baseline.among | self.candidate.among)),
             "n_groups": self.n_groups,
             "note": [*self.baseline.notes, *self.candidate.notes, *spread.notes],
             "baseline_estimate": known(self.baseline.value),
             "candidate_estimate": known(self.candidate.value),
             "p_value": known(p_value),
-            "is_exact": discordant is not None,
+            "is_exact": not is_analytic and self.discordant() is not None,
+            doubts.KEY: doubts.of_pair(self.baseline, self.candidate),
         }
-
-
-def is_significant(p_value: float | None, level: float) -> bool:
-    # Rounded, because 1 - 0.95 is not 0.05 in floating point.
-    return p_value is not None and p_value <= round(1 - level, 12)
 
 
 def verdict(metric: Metric, row: dict[str, Any], resampling: Resampling) -> str | None:

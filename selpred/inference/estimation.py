@@ -1,48 +1,28 @@
-"""The one bootstrap: metrics of many arms and cohorts, all on the same resampled groups."""
+"""The one estimator: metrics of many arms and cohorts, all on the same resampled groups."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
-from selpred.inference.resampling import Resampling
-from selpred.metrics.metric import Metric, Term, Total
+from selpred.inference import pseudo
+from selpred.inference.estimates import Estimate, Job, Scoring
+from selpred.inference.resampling import ANALYTIC, PERCENTILE, Resampling
+from selpred.metrics.metric import HIGHER, Metric, Term, Total, needs_probability
 from selpred.progress import Advance, progress_bar
-from selpred.samples.rows import Mask, Rows, count_groups
-from selpred.stats import bootstrap
-from selpred.stats.cells import Floats, is_binary
-from selpred.stats.tasks import Ranking, Reading, Sums, Task
+from selpred.samples.pairing import CANDIDATE
+from selpred.samples.rows import Rows
+from selpred.stats import bootstrap, corrected, influence
+from selpred.stats.cells import Floats, Integers
+from selpred.stats.tasks import PseudoRow, Ranking, Reading, Sums, Task
+
+__all__ = ["Estimate", "Job", "draw", "estimate", "group_influence", "has_influence"]
 
 # Jobs are resampled together until their replicates, or their rows, pass these sizes.
 _BATCH_REPLICATES = 8_000_000
 _BATCH_ROWS = 4_000_000
-
-
-@dataclass(frozen=True)
-class Job:
-    rows: Rows
-    metrics: Sequence[Metric]
-
-
-@dataclass
-class Estimate:
-    """One metric on one job's rows."""
-
-    metric: Metric
-    rows: Rows
-    # The rows that it rests on.
-    among: Mask
-    n: int
-    n_groups: int
-    # NaN if it can't be estimated; the notes say why.
-    value: float = math.nan
-    replicates: Floats | None = None
-    # The 0/1 values behind it, where it is a proportion of independent rows.
-    trials: Floats | None = None
-    notes: list[str] = field(default_factory=list)
 
 
 def estimate(
@@ -54,11 +34,13 @@ def estimate(
     resample_proportions: bool = True,
 ) -> Iterator[list[Estimate]]:
     """Each job's estimates, in order. Use them as they come: replicates take room."""
+    is_corrected = resampling.resamples and resampling.ci != PERCENTILE
+    draws = pseudo.Draws(int(resampling.seed), int(resampling.resamples)) if is_corrected else None
     with progress_bar(description, len(jobs) * resampling.resamples) as advance:
         batch: list[_Plan] = []
         replicates = rows = 0
         for job in jobs:
-            plan = _Plan(job, resampling.resamples > 0, resample_proportions)
+            plan = _Plan(job, resampling, draws, resample_proportions)
             batch.append(plan)
             replicates += resampling.resamples * sum(task.width for task in plan.resampled.tasks)
             rows += len(job.rows.groups)
@@ -66,6 +48,29 @@ def estimate(
                 yield from _run(batch, n_groups, resampling, advance)
                 batch, replicates, rows = [], 0, 0
         yield from _run(batch, n_groups, resampling, advance)
+
+
+def has_influence(metric: Metric) -> bool:
+    """Whether it is a mean, an area under the curve, or AUROC."""
+    terms = metric.terms
+    is_reading = len(terms) == 1 and isinstance(terms[0], Reading)
+    return metric.is_mean or (is_reading and getattr(terms[0], "kind", None) in influence.KINDS)
+
+
+def group_influence(metric: Metric, rows: Rows, n_groups: int) -> tuple[float, Floats | None]:
+    """The metric's value, and its derivative by the weight of each of `n_groups` groups.
+
+    The derivatives add up to 0. There are none for an undefined value, for fewer than 2 groups,
+    or for a metric without `has_influence`.
+    """
+    resampling = Resampling(resamples=0, ci=ANALYTIC)
+    plan = _Plan(Job(rows, [metric]), resampling, None, True)
+    ((found,),) = _run([plan], n_groups, resampling, lambda done: None)
+    if found.influence is None:
+        return found.value, None
+    everywhere = np.zeros(n_groups)
+    everywhere[plan.groups] = found.influence
+    return found.value, everywhere
 
 
 def draw(
@@ -97,9 +102,15 @@ def _run(
 class _Tasks:
     """The kernel's tasks for some terms: one scan, one set of totals, and one per binned total."""
 
-    def __init__(self, rows: Rows, terms: Iterable[Term]) -> None:
+    def __init__(
+        self,
+        rows: Rows,
+        terms: Iterable[Term],
+        exponential: bool = False,
+        pseudo_row: PseudoRow | None = None,
+    ) -> None:
         distinct = list(dict.fromkeys(terms))
-        readings = [term for term in distinct if isinstance(term, Reading)]
+        self._readings = readings = [term for term in distinct if isinstance(term, Reading)]
         totals = [term for term in distinct if isinstance(term, Total)]
         plain = [total for total in totals if total.bins is None]
         self.tasks: list[Task] = []
@@ -107,15 +118,15 @@ class _Tasks:
         if readings:
             correct = rows.correct if rows.knows_correct else None
             arrays = (rows.groups, rows.answered, rows.signal, rows.loss, correct)
-            self._add(Ranking.of(*arrays, readings, rows.rival_answered), readings)
+            self._add(Ranking.of(*arrays, readings, rows.rival_answered, pseudo_row), readings)
         if plain:
-            self._add(Sums.of(rows.groups, [total.values(rows) for total in plain]), plain)
+            columns = [total.values(rows) for total in plain]
+            self._add(Sums.of(rows.groups, columns, exponential=exponential), plain)
         for total in totals:
             if total.bins is not None:
                 self._places[total] = (len(self.tasks), slice(None))
-                self.tasks.append(
-                    Sums.of(rows.groups, [total.values(rows)], total.bins(rows), total.n_bins)
-                )
+                binned = [total.values(rows)], total.bins(rows), total.n_bins
+                self.tasks.append(Sums.of(rows.groups, *binned, exponential=exponential))
 
     def _add(self, task: Task, terms: Sequence[Term]) -> None:
         self._places |= {term: (len(self.tasks), column) for column, term in enumerate(terms)}
@@ -126,25 +137,54 @@ class _Tasks:
         own = [np.atleast_2d(next(outputs)) for _ in self.tasks]
         return {term: own[task][:, column] for term, (task, column) in self._places.items()}
 
+    def influence(self, at_point: dict[Term, Floats], groups: Integers) -> dict[Term, Floats]:
+        """Of the readings that have one."""
+        if not self._readings or not isinstance(ranking := self.tasks[0], Ranking):
+            return {}
+        values = np.concatenate([at_point[reading] for reading in self._readings])
+        found = influence.of_ranking(ranking, values, groups)
+        return {self._readings[column]: one for column, one in found.items()}
+
 
 class _Plan:
     """A job's tasks, and the way from their outputs to its estimates."""
 
-    def __init__(self, job: Job, resample: bool, resample_proportions: bool) -> None:
-        self._rows = job.rows
-        self._estimates = [_describe(metric, job.rows) for metric in job.metrics]
+    def __init__(
+        self, job: Job, resampling: Resampling, draws: pseudo.Draws | None, proportions: bool
+    ) -> None:
+        self._job, self._rows, self._draws = job, job.rows, draws
+        self._side = job.rows.side if job.side is None else job.side
+        self._scoring = Scoring(job.rows)
+        self._estimates = [Estimate.without_value(metric, job.rows) for metric in job.metrics]
         self._computed = [estimate for estimate in self._estimates if not estimate.notes]
-        self._with_replicates = [
-            estimate
-            for estimate in self._computed
-            if resample
-            and estimate.n_groups > 1
-            and estimate.metric.direct is None
-            and (resample_proportions or estimate.trials is None)
-        ]
+        self._analytic: list[Estimate] = []
+        self._with_replicates: list[Estimate] = []
+        for estimate in self._computed:
+            if estimate.n_groups < 2 or estimate.metric.direct is not None:
+                continue
+            if resampling.ci == ANALYTIC and has_influence(estimate.metric):
+                self._analytic.append(estimate)
+            elif resampling.resamples and (proportions or estimate.trials is None):
+                self._with_replicates.append(estimate)
+            else:
+                continue
+            estimate.scores = self._scoring.of(estimate.metric, estimate.among)
         resampled = [term for e in self._with_replicates for term in e.metric.terms]
-        others = [term for e in self._computed for term in e.metric.terms if term not in resampled]
-        self.resampled, self.observed = _Tasks(job.rows, resampled), _Tasks(job.rows, others)
+        # A scan with a pseudo-row gives no influence, so those readings get a scan of their own.
+        others = [term for e in self._analytic for term in e.metric.terms]
+        others += [term for e in self._computed for term in e.metric.terms if term not in resampled]
+        is_ranked = draws is not None and any(isinstance(term, Reading) for term in resampled)
+        pseudo_row = self._pseudo_row() if is_ranked else None
+        self.resampled = _Tasks(job.rows, resampled, draws is not None, pseudo_row)
+        self.observed = _Tasks(job.rows, others)
+
+    @property
+    def groups(self) -> Integers:
+        return self._rows.groups[self._scoring.starts]
+
+    def _pseudo_row(self) -> PseudoRow:
+        loss = self._scoring.loss
+        return PseudoRow(loss.extremes, loss.size * self._job.pseudo_share, self._side == CANDIDATE)
 
     def finish(self, points: Iterator[Floats], replicates: Iterator[Floats]) -> list[Estimate]:
         at_point = self.resampled.values(points) | self.observed.values(points)
@@ -154,7 +194,7 @@ class _Plan:
             if metric.direct is not None:
                 estimate.value = metric.direct.value(self._rows)
             else:
-                estimate.value = float(_combine(metric, at_point)[0])
+                estimate.value = float(_combine(metric, _terms(metric, at_point))[0])
             if math.isnan(estimate.value):
                 answered = self._rows.answered.any()
                 estimate.notes.append(metric.undefined if answered else "no answered rows")
@@ -162,29 +202,57 @@ class _Plan:
                 estimate.notes.append(caveat)
         for estimate in self._with_replicates:
             if not math.isnan(estimate.value):
-                estimate.replicates = _combine(estimate.metric, in_resamples)
+                self._add_replicates(estimate, at_point, in_resamples)
+        of_readings = self.observed.influence(at_point, self.groups) if self._analytic else {}
+        for estimate in self._analytic:
+            if not math.isnan(estimate.value):
+                first = estimate.metric.terms[0]
+                is_mean = estimate.metric.is_mean
+                estimate.influence = self._of_mean(estimate) if is_mean else of_readings[first]
         return self._estimates
 
+    def _of_mean(self, estimate: Estimate) -> Floats:
+        terms = (term for term in estimate.metric.terms if isinstance(term, Total))
+        values, counts = (term.values(self._rows) for term in terms)
+        return self._scoring.by_group(values - estimate.value * counts) / float(counts.sum())
 
-def _combine(metric: Metric, values: dict[Term, Floats]) -> Floats:
+    def _add_replicates(
+        self, estimate: Estimate, at_point: dict[Term, Floats], in_resamples: dict[Term, Floats]
+    ) -> None:
+        metric, terms = estimate.metric, _terms(estimate.metric, in_resamples)
+        if self._draws is not None:
+            terms = self._with_pseudo_row(estimate, terms, self._draws)
+            if metric.parts is not None:
+                parts = metric.parts(*_terms(metric, at_point))[0], metric.parts(*terms)
+                estimate.envelope = corrected.absolute_sum_envelope(*parts)
+        estimate.replicates = _combine(metric, terms)
+
+    def _with_pseudo_row(
+        self, estimate: Estimate, terms: list[Floats], draws: pseudo.Draws
+    ) -> list[Floats]:
+        metric, scores, swapped = estimate.metric, estimate.scores, self._side == CANDIDATE
+        totals = [term for term in metric.terms if isinstance(term, Total)]
+        if scores is None or len(totals) < len(terms):
+            return terms
+        if needs_probability in metric.requires:
+            weight = draws.weights * (self._scoring.errors.size * self._job.pseudo_share)
+            answers = draws.answers(self._rows, swapped)
+            pairs = zip(totals, terms, strict=True)
+            return [pseudo.added(total, sums, answers, weight) for total, sums in pairs]
+        weight = draws.weights * (scores.size * self._job.pseudo_share)
+        (total, count), is_wrong = terms, draws.is_wrong(swapped)
+        if self._side and not scores.is_credit:
+            estimate.pull = (2 * is_wrong - 1) * weight / (count + weight)
+            return terms
+        right, wrong = scores.extremes[:: -1 if metric.better == HIGHER else 1]
+        return [total + weight * np.where(is_wrong, wrong, right), count + weight]
+
+
+def _terms(metric: Metric, values: dict[Term, Floats]) -> list[Floats]:
+    return [values[term] for term in metric.terms]
+
+
+def _combine(metric: Metric, terms: Sequence[Floats]) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        combined = metric.combine(*(values[term] for term in metric.terms))
+        combined = metric.combine(*terms)
     return np.where(np.isfinite(combined), combined, np.nan)
-
-
-def _describe(metric: Metric, rows: Rows) -> Estimate:
-    """An estimate without its value. It has a note if it can't get one."""
-    reason = next(filter(None, (unmet(rows) for unmet in metric.requires)), None)
-    among = rows.answered if reason else metric.among(rows)
-    n = int(np.count_nonzero(among))
-    groups = rows.groups if n == len(among) else rows.groups[among]
-    estimate = Estimate(metric, rows, among, n, count_groups(groups))
-    if reason:
-        estimate.notes.append(reason)
-    elif not n:
-        estimate.notes.append(metric.undefined if rows.answered.any() else "no answered rows")
-    elif metric.share_of is not None and estimate.n_groups == n:
-        values = metric.share_of(rows)[among]
-        if is_binary(values):
-            estimate.trials = values
-    return estimate

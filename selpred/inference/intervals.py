@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from selpred.inference import doubts
 from selpred.inference.builder import joined, known
-from selpred.inference.estimation import Estimate
-from selpred.inference.resampling import Resampling
+from selpred.inference.estimates import Estimate
+from selpred.inference.resampling import PERCENTILE, Resampling
+from selpred.metrics.metric import Metric
+from selpred.stats import influence
 from selpred.stats.cells import Floats
+from selpred.stats.corrected import Spread
 from selpred.stats.intervals import Interval, percentile_interval, wilson
 
 BOOTSTRAP = "group bootstrap"
+INFLUENCE = "influence function"
 WILSON = "wilson"
 ONE_GROUP = "no interval from fewer than 2 groups"
 NOT_RESAMPLED = "no interval: resampling would bias this diagnostic"
+NO_VARIANCE = "no interval: the standard error is 0"
+NO_FORMULA = "no interval: this metric needs resamples"
 
-FEW_GROUPS = 20
+FEW_GROUPS = doubts.FEW_GROUPS
 RUNS_NARROW = f"fewer than {FEW_GROUPS} groups: the interval runs narrow"
 
 _NOTABLE_DROPS = 0.05
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -50,28 +58,60 @@ def row_of(estimate: Estimate, resampling: Resampling, **labels: str | None) -> 
         "n": estimate.n,
         "n_groups": estimate.n_groups,
         "note": joined([*estimate.notes, *spread.notes]),
+        doubts.KEY: doubts.of_estimate(estimate),
     }
 
 
 def of_estimate(estimate: Estimate, resampling: Resampling) -> Uncertainty:
-    if not resampling.resamples or np.isnan(estimate.value):
+    level = resampling.level
+    if not resampling.has_intervals or np.isnan(estimate.value):
         return Uncertainty()
     if estimate.n_groups < 2:
         return Uncertainty(notes=[ONE_GROUP])
     if (direct := estimate.metric.direct) is not None:
         if direct.interval is None:
             return Uncertainty(notes=[NOT_RESAMPLED])
-        interval = direct.interval(estimate.rows, estimate.value, resampling.level)
-        return Uncertainty(interval, direct.method)
+        return Uncertainty(direct.interval(estimate.rows, estimate.value, level), direct.method)
+    if estimate.influence is not None:
+        error = influence.standard_error(estimate.influence, estimate.n_groups)
+        if not is_noise(error, estimate.value):
+            interval = influence.normal_interval(estimate.value, error, level, estimate.limits)
+            return Uncertainty(interval, INFLUENCE)
+        if estimate.trials is None:
+            return Uncertainty(notes=[NO_VARIANCE])
     if estimate.trials is not None:
-        return Uncertainty(wilson(estimate.trials.sum(), estimate.n, resampling.level), WILSON)
-    assert estimate.replicates is not None
-    return of_replicates(estimate.replicates, estimate.n_groups, resampling.level)
+        return Uncertainty(wilson(estimate.trials.sum(), estimate.n, level), WILSON)
+    if (replicates := estimate.replicates) is None:
+        return Uncertainty(notes=[NO_FORMULA])
+    if resampling.ci == PERCENTILE:
+        found = of_percentiles(replicates, estimate.n_groups, level)
+        return replace(found, notes=[*biased(estimate.metric), *found.notes])
+    spread = Spread.of(estimate.value, replicates, estimate.effective_groups, estimate.envelope)
+    return of_resamples(spread and spread.interval(level, estimate.limits), replicates, level)
 
 
-def of_replicates(replicates: Floats, n_groups: int, level: float, scale: float = 0) -> Uncertainty:
+def is_noise(error: float, scale: float) -> bool:
+    """Whether a standard error is rounding, for numbers of the size `scale`."""
+    return not error > _ROUNDING * abs(scale)
+
+
+def biased(metric: Metric) -> list[str]:
+    """What must be said of the metric's percentile interval."""
+    return [] if metric.parts is None else ["so is its percentile interval"]
+
+
+def of_percentiles(
+    replicates: Floats, n_groups: int, level: float, scale: float = 0
+) -> Uncertainty:
     """The percentile interval. For a difference, `scale` is the size of what was subtracted."""
     interval = percentile_interval(replicates, level, scale)
+    return of_resamples(interval, replicates, level, runs_narrow=n_groups < FEW_GROUPS)
+
+
+def of_resamples(
+    interval: Interval | None, replicates: Floats, level: float, *, runs_narrow: bool = False
+) -> Uncertainty:
+    """A bootstrap interval, or the lack of one, with what must be said of its replicates."""
     dropped = int(np.isnan(replicates).sum())
     notes = []
     if dropped > _NOTABLE_DROPS * len(replicates):
@@ -82,7 +122,7 @@ def of_replicates(replicates: Floats, n_groups: int, level: float, scale: float 
         if dropped < len(replicates):
             notes.append("no interval: every resample gives the same value")
         return Uncertainty(notes=notes)
-    if n_groups < FEW_GROUPS:
+    if runs_narrow:
         notes.append(RUNS_NARROW)
     if len(replicates) * (1 - level) < 10:
         notes.append("few resamples for this level: the interval is rough")

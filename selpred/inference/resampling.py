@@ -38,6 +38,10 @@ class Resampling:
         if self.threads is not None:
             check_count("--threads", self.threads, least=1, most=4096)
 
+    @property
+    def has_intervals(self) -> bool:
+        return self.resamples > 0 or self.ci == ANALYTIC
+
     def parameters(self) -> dict[str, Any]:
         # Threads and the cluster are left out, because they change no result.
         return {"level": float(self.level), "resamples": int(self.resamples), "ci": self.ci}

@@ -82,6 +82,13 @@ class Metric:
     caveat: Callable[[Rows], str | None] = lambda rows: None
     # In place of terms.
     direct: Direct | None = None
+    # For a sum of absolute values: from the terms' values, its signed parts along the last axis.
+    parts: Callable[..., Floats] | None = None
+
+    @property
+    def is_mean(self) -> bool:
+        """Whether it is a total over its rows, divided by their count."""
+        return self.combine is np.divide and all(isinstance(term, Total) for term in self.terms)
 
 
 def count_of(among: Callable[[Rows], Mask]) -> Total:

@@ -70,7 +70,8 @@ def _ece(n_bins: int, closed: Literal["left", "right"]) -> Metric:
         # cumsum adds in a fixed order, which sum does not promise.
         lambda gap, answered: np.abs(gap).cumsum(axis=-1)[..., -1] / answered,
         requires=_PROBABILITY,
-        caveat=lambda rows: "ece is biased upward, and so is its interval",
+        caveat=lambda rows: "ece is biased upward",
+        parts=lambda gap, answered: gap / answered[:, None],
     )
 
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from selpred.stats import kernel
 from selpred.stats.cells import Cells, Floats, Job, Kind
-from selpred.stats.numpy_kernel import Twin
-from selpred.stats.tasks import Task
-from selpred.stats.weights import poisson_steps, seed_key
+from selpred.stats.numpy_kernel import NumpyKernel
+from selpred.stats.tasks import Sums, Task
+from selpred.stats.weights import UNIT, poisson_steps, seed_key
 
 # A block is the work between two looks at Ctrl-C and progress: ten milliseconds or so.
 _NATIVE_BLOCK_CELLS = 2**25
-_TWIN_BLOCK_CELLS = 2**21
+_NUMPY_BLOCK_CELLS = 2**21
 _WIDEST_BATCH = 16
 # Roughly what a reading costs per plateau, in cells, where it cannot use the vector lanes.
 _SLOW_READINGS = {Kind.AURC_BY_ITEM: 5, Kind.AURC_ACHIEVABLE: 50, Kind.AURC_ATTAINABLE: 50}
@@ -26,7 +26,7 @@ def observe(tasks: Sequence[Task], n_groups: int) -> list[Floats]:
     """Each task's values on the data as it stands, with shape (width,)."""
     jobs, edges = _lay_out(tasks)
     out = np.full((1, edges[-1]), np.nan)
-    _engine(jobs, n_groups, edges[-1]).observe(out)
+    _engine(jobs, n_groups, edges[-1], exponential=False).observe(out)
     return [out[0, first:end] for first, end in pairwise(edges)]
 
 
@@ -52,7 +52,10 @@ def resample(
     key = seed_key(seed)
     jobs, edges = _lay_out(tasks)
     out = np.full((stop - start, edges[-1]), np.nan)
-    engine = _engine(jobs, n_groups, edges[-1])
+    exponential = any(task.exponential for task in tasks)
+    if exponential and not all(task.exponential for task in tasks):
+        raise ValueError("tasks that are resampled together need the same kind of weights")
+    engine = _engine(jobs, n_groups, edges[-1], exponential)
     block = _block_size(engine, jobs, n_groups)
 
     def run(first: int) -> int:
@@ -61,17 +64,23 @@ def resample(
         return len(rows)
 
     _run_blocks(run, range(0, len(out), block), threads or usable_cores(), advance)
-    return [out[:, first:end] for first, end in pairwise(edges)]
+    outputs = [out[:, first:end] for first, end in pairwise(edges)]
+    for task, output in zip(tasks, outputs, strict=True):
+        if exponential and isinstance(task, Sums):
+            output /= UNIT  # Readings are ratios, in which the unit cancels.
+    return outputs
 
 
 class _Native:
-    """The C extension behind the twin's interface."""
+    """The C extension behind the numpy kernel's interface."""
 
-    def __init__(self, jobs: list[Job], n_groups: int, width: int, instruction_set: str) -> None:
+    def __init__(
+        self, jobs: list[Job], n_groups: int, width: int, exponential: bool, instruction_set: str
+    ) -> None:
         from selpred.stats import _native
 
         self._module, self._instruction_set = _native, instruction_set
-        self._plan = _native.prepare(jobs, n_groups, width, poisson_steps(n_groups))
+        self._plan = _native.prepare(jobs, n_groups, width, poisson_steps(n_groups), exponential)
 
     def observe(self, out: Floats) -> None:
         self._module.observe(self._plan, out)
@@ -80,13 +89,13 @@ class _Native:
         self._module.resample(self._plan, self._instruction_set, key, start, out)
 
 
-def _engine(jobs: list[Job], n_groups: int, width: int) -> _Native | Twin:
+def _engine(jobs: list[Job], n_groups: int, width: int, exponential: bool) -> _Native | NumpyKernel:
     if not 0 <= n_groups < 2**31:
         raise ValueError("n_groups must be in [0, 2**31)")
     instruction_set = kernel.instruction_set()
     if instruction_set is None:
-        return Twin(jobs, n_groups)
-    return _Native(jobs, n_groups, width, instruction_set)
+        return NumpyKernel(jobs, n_groups, exponential)
+    return _Native(jobs, n_groups, width, exponential, instruction_set)
 
 
 def _lay_out(tasks: Sequence[Task]) -> tuple[list[Job], list[int]]:
@@ -95,7 +104,7 @@ def _lay_out(tasks: Sequence[Task]) -> tuple[list[Job], list[int]]:
     return [(part, edges[i]) for i, task in enumerate(tasks) for part in task.parts], edges
 
 
-def _block_size(engine: _Native | Twin, jobs: list[Job], n_groups: int) -> int:
+def _block_size(engine: _Native | NumpyKernel, jobs: list[Job], n_groups: int) -> int:
     cost = n_groups + 1
     for part, _ in jobs:
         if isinstance(part, Cells):
@@ -104,8 +113,8 @@ def _block_size(engine: _Native | Twin, jobs: list[Job], n_groups: int) -> int:
         cost += len(part.ranked.groups) + len(part.abstained.groups) + len(part.answered.groups)
         for probe in part.probes:
             cost += 32 + _SLOW_READINGS.get(probe.kind, 0) * len(part.ranked.ends)
-    if isinstance(engine, Twin):
-        return max(1, _TWIN_BLOCK_CELLS // cost)
+    if isinstance(engine, NumpyKernel):
+        return max(1, _NUMPY_BLOCK_CELLS // cost)
     return max(1, _NATIVE_BLOCK_CELLS // cost // _WIDEST_BATCH) * _WIDEST_BATCH
 
 

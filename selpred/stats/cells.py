@@ -1,4 +1,4 @@
-"""The prepared form of the work, which the native kernel and its numpy twin both read."""
+"""The prepared form of the work, which the native and numpy kernels both read."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
+
+# The groups that carry the pseudo-row: each has its weight in every other resample, else 0.
+IN_ODD, IN_EVEN = -2, -1
 
 
 class Kind(IntEnum):
@@ -49,6 +52,8 @@ class Scan(NamedTuple):
     ranked: Cells  # Columns: rows, loss.
     abstained: Cells  # Column: rows.
     answered: Cells  # Columns: own rows, the rival's. Empty unless a probe stops early.
+    pseudo: Cells  # Columns: rows, loss. Empty unless a pseudo-row joins a random plateau.
+    row_ends: NDArray[np.int32]  # The rows up to each plateau's end. Empty if `pseudo` is.
     harmonic: Floats  # H(0), H(1), ... Empty unless a probe is AURC_BY_ITEM.
     probes: tuple[Probe, ...]
 
@@ -59,6 +64,13 @@ Job = tuple[Cells | Scan, int]
 
 def is_binary(values: Floats) -> bool:
     return bool(((values == 0) | (values == 1)).all())
+
+
+def group_starts(groups: Integers) -> Integers:
+    """Where each group starts, in rows that are in order of group."""
+    is_first = np.ones(len(groups), dtype=bool)
+    np.not_equal(groups[1:], groups[:-1], out=is_first[1:])
+    return np.flatnonzero(is_first)
 
 
 def collapse(groups: Integers, columns: Sequence[Floats], ends: Integers | None = None) -> Cells:

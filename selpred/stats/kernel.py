@@ -6,7 +6,7 @@ import os
 
 
 def instruction_set() -> str | None:
-    """The best instruction set of the native kernel here, or None if the twin is in use."""
+    """The best instruction set of the native kernel here, or None if the numpy kernel is in use."""
     if os.environ.get("SELPRED_KERNEL", "").lower() == "numpy":
         return None
     try:

@@ -1,4 +1,4 @@
-"""The numpy twin of the native kernel, for installs without a compiler.
+"""The native kernel's counterpart in numpy, for installs without a compiler.
 
 Both perform the same float64 operations in the same order, so they agree bit for bit. That is
 why every sum here is a `cumsum`: `sum` and `@` add in an order of their own.
@@ -12,9 +12,10 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
-from selpred.stats.cells import Cells, Floats, Integers, Job, Kind, Probe, Scan
-from selpred.stats.weights import draw
+from selpred.stats.cells import IN_EVEN, IN_ODD, Cells, Floats, Integers, Job, Kind, Probe, Scan
+from selpred.stats.weights import draw, draw_exponential, draw_pseudo_row, pseudo_rank
 
 # Arrays of this many elements stay in the cache, yet outweigh the cost of a numpy call.
 _BATCH_ELEMENTS = 2**16
@@ -23,38 +24,47 @@ _LN2 = 0.6931471805599453
 _SQRT_HALF = 0.7071067811865476
 
 
-class Twin:
+class NumpyKernel:
     """Runs jobs on batches of weights, one resample to a row."""
 
-    def __init__(self, jobs: Sequence[Job], n_groups: int) -> None:
-        self._jobs, self._n_groups = jobs, n_groups
+    def __init__(self, jobs: Sequence[Job], n_groups: int, exponential: bool) -> None:
+        self._jobs, self._n_groups, self._exponential = jobs, n_groups, exponential
         longest = n_groups
         for part, _ in jobs:
-            for cells in (part,) if isinstance(part, Cells) else part[:3]:
+            for cells in (part,) if isinstance(part, Cells) else part[:4]:
                 if (
                     len(cells.groups)
-                    and not 0 <= cells.groups.min() <= cells.groups.max() < n_groups
+                    and not IN_ODD <= cells.groups.min() <= cells.groups.max() < n_groups
                 ):
                     raise ValueError("a group is outside [0, n_groups)")
                 longest = max(longest, cells.values.size)
         self._batch = max(1, _BATCH_ELEMENTS // max(longest, 1))
 
     def observe(self, out: Floats) -> None:
-        self._run(np.ones((1, self._n_groups)), out)
+        self._run(np.append(np.ones(self._n_groups), [0.0, 0.0])[None], None, out)
 
     def resample(self, key: int, start: int, out: Floats) -> None:
         for first in range(0, len(out), self._batch):
             rows = out[first : first + self._batch]
-            self._run(draw(key, self._n_groups, start + first, start + first + len(rows)), rows)
+            span = start + first, start + first + len(rows)
+            # The last two columns are the pseudo-row's groups.
+            weights, ranks = np.zeros((len(rows), self._n_groups + 2)), None
+            if self._exponential:
+                weights[:, :IN_ODD] = draw_exponential(key, self._n_groups, *span)
+                groups = np.where(np.arange(*span) % 2, IN_ODD, IN_EVEN)
+                weights[np.arange(len(rows)), groups], ranks = draw_pseudo_row(key, *span)
+            else:
+                weights[:, :IN_ODD] = draw(key, self._n_groups, *span)
+            self._run(weights, ranks, rows)
 
-    def _run(self, weights: Floats, out: Floats) -> None:
+    def _run(self, weights: Floats, ranks: NDArray[np.uint64] | None, out: Floats) -> None:
         with np.errstate(all="ignore"):
             for part, offset in self._jobs:
                 if isinstance(part, Cells):
                     sums = _sums(part, weights)
                     out[:, offset : offset + sums.shape[1]] = sums
                     continue
-                curves = _Curves(part, weights)
+                curves = _Curves(part, weights, ranks)
                 for probe in part.probes:
                     out[:, offset + probe.column] = curves.read(probe)
 
@@ -77,11 +87,19 @@ def _sums(cells: Cells, weights: Floats) -> Floats:
 class _Curves:
     """One curve per resample: the origin, then a point per plateau, in rows and summed loss."""
 
-    def __init__(self, scan: Scan, weights: Floats) -> None:
+    def __init__(self, scan: Scan, weights: Floats, ranks: NDArray[np.uint64] | None) -> None:
         self.scan, self.weights = scan, weights
         groups, values, ends = scan.ranked
         drawn = weights.take(groups, axis=1)
-        self.rows, self.loss = _running(drawn * values[:, 0]), _running(drawn * values[:, 1])
+        rows, loss = drawn * values[:, 0], drawn * values[:, 1]
+        if ranks is not None and len(scan.pseudo.groups):
+            tied = pseudo_rank(ranks, int(scan.row_ends[-1]))
+            plateau = np.searchsorted(scan.row_ends, tied, side="right")
+            first_cell = np.arange(len(rows)), np.where(plateau > 0, ends[plateau - 1], 0)
+            extra = _sums(scan.pseudo, weights)
+            rows[first_cell] += extra[:, 0]
+            loss[first_cell] += extra[:, 1]
+        self.rows, self.loss = _running(rows), _running(loss)
         if len(ends) < len(groups):
             points = np.append(0, ends)
             self.rows, self.loss = self.rows.take(points, axis=1), self.loss.take(points, axis=1)

@@ -9,7 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from selpred.stats.cells import Cells, Floats, Integers, Kind, Probe, Scan, collapse, rank
+from selpred.stats.cells import (
+    IN_EVEN,
+    IN_ODD,
+    Cells,
+    Floats,
+    Integers,
+    Kind,
+    Probe,
+    Scan,
+    collapse,
+    rank,
+)
 
 _KINDS = {
     "aurc": Kind.AURC,
@@ -27,6 +38,7 @@ _KINDS = {
 _RISK_SLACK = 1e-11
 # From here on, the series that extends the harmonic table is exact to rounding.
 _LEAST_HARMONIC_TABLE = 1024
+_RIGHT_OR_WRONG = (0.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -56,12 +68,36 @@ class Reading:
             raise ValueError(f"{self.kind} cannot be read at {self.at}")
 
 
+@dataclass(frozen=True)
+class PseudoRow:
+    """An extra answer in each resample, tied with a random one: wrong in odd resamples, else right.
+
+    It stands for the confident error that a small sample did not show. Only exponential weights
+    give it any weight.
+    """
+
+    # Its loss when right, and when wrong.
+    losses: tuple[float, float] = (0.0, 1.0)
+    # How many rows it counts as.
+    size: float = 1
+    # Wrong in even resamples instead.
+    swapped: bool = False
+
+    def cells(self, right: Sequence[float], wrong: Sequence[float]) -> Cells:
+        """Two segments: a row with the values `right`, and one with the values `wrong`."""
+        groups = [IN_ODD, IN_EVEN] if self.swapped else [IN_EVEN, IN_ODD]
+        values = np.array([right, wrong], dtype=np.float64) * self.size
+        return Cells(np.array(groups, np.int32), values, np.array([1, 2], np.int32))
+
+
 @dataclass(frozen=True, eq=False)
 class Ranking:
     """Readings of one arm's risk-coverage curve in one cohort. Undefined readings are NaN."""
 
     parts: tuple[Scan, ...]
     width: int
+    # Whether groups get exponential weights, or else multinomial ones.
+    exponential: bool = False
 
     @classmethod
     def of(
@@ -73,8 +109,12 @@ class Ranking:
         correct: Floats | None,
         readings: Sequence[Reading],
         rival_answered: NDArray[np.bool_] | None = None,
+        pseudo: PseudoRow | None = None,
     ) -> Ranking:
-        """Prepare the answered and abstained rows, given in order of group."""
+        """Prepare the answered and abstained rows, given in order of group.
+
+        With a `pseudo` row the weights are exponential.
+        """
         _check_rows(groups, answered, signal, loss, correct, rival_answered)
         if rival_answered is None and any(reading.common for reading in readings):
             raise ValueError("a common coverage needs `rival_answered`")
@@ -85,7 +125,9 @@ class Ranking:
         kept_groups, signal, loss = groups[kept], signal[kept], loss[kept]
         # AUROC follows from the AUGRC of the errors, which are most often the loss itself.
         errors = loss if correct is None else 1.0 - correct[kept]
-        errors_are_loss = np.array_equal(errors, loss)
+        exponential, pseudo = pseudo is not None, pseudo if len(loss) else None
+        extremes = _RIGHT_OR_WRONG if pseudo is None else pseudo.losses
+        errors_are_loss = extremes == _RIGHT_OR_WRONG and np.array_equal(errors, loss)
 
         of_loss: list[Probe] = []
         of_errors: list[Probe] = []
@@ -101,7 +143,12 @@ class Ranking:
         if not np.isfinite(loss).all():
             of_loss, of_best_order = [], []  # Their columns stay NaN.
 
-        def scan(ranks: tuple[Integers, Integers], values: Floats, probes: list[Probe]) -> Scan:
+        def scan(
+            ranks: tuple[Integers, Integers],
+            values: Floats,
+            probes: list[Probe],
+            extremes: tuple[float, float],
+        ) -> Scan:
             order, ends = ranks
             columns = [np.ones(len(order)), values.take(order)]
             ranked = collapse(kept_groups.take(order), columns, ends)
@@ -110,18 +157,33 @@ class Ranking:
             counts = collapse(
                 groups[rows], [mask[rows].astype(float) for mask in (answered, rival)]
             )
-            return Scan(ranked, abstained, counts, _harmonic(probes, len(order)), tuple(probes))
+            extra, row_ends = _NO_CELLS, np.empty(0, np.int32)
+            if pseudo is not None:
+                both = pseudo.cells([1.0, extremes[0]], [1.0, extremes[1]])
+                if probes is of_best_order:
+                    ranked = _between(both, ranked)
+                else:
+                    extra = both._replace(ends=both.ends[1:])
+                    row_ends = ends.astype(np.int32)
+                if len(counts.groups):
+                    answers = [1.0, float(rival.any())]
+                    counts = _between(pseudo.cells(answers, answers), counts)
+                    counts = counts._replace(ends=counts.ends[-1:])
+            harmonic = _harmonic(probes, len(order))
+            return Scan(ranked, abstained, counts, extra, row_ends, harmonic, tuple(probes))
 
         scans = []
         if of_loss or of_errors:
             if np.isnan(signal).any():
                 raise ValueError("an answered row has no signal")
             by_signal = rank(np.negative(signal, dtype=np.float64))
-            pairs = ((loss, of_loss), (errors, of_errors))
-            scans += [scan(by_signal, values, probes) for values, probes in pairs if probes]
+            if of_loss:
+                scans.append(scan(by_signal, loss, of_loss, extremes))
+            if of_errors:
+                scans.append(scan(by_signal, errors, of_errors, _RIGHT_OR_WRONG))
         if of_best_order:
-            scans.append(scan(rank(loss), loss, of_best_order))
-        return cls(tuple(scans), len(readings))
+            scans.append(scan(rank(loss), loss, of_best_order, extremes))
+        return cls(tuple(scans), len(readings), exponential)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +192,7 @@ class Sums:
 
     parts: tuple[Cells]
     width: int
+    exponential: bool = False
 
     @classmethod
     def of(
@@ -138,6 +201,8 @@ class Sums:
         columns: Sequence[Floats],
         bins: Integers | None = None,
         n_bins: int = 1,
+        *,
+        exponential: bool = False,
     ) -> Sums:
         """Prepare rows given in order of group. A row that adds nothing holds 0, not NaN."""
         _check_rows(groups, bins, *columns)
@@ -149,10 +214,22 @@ class Sums:
             order = np.argsort(bins.astype(np.min_scalar_type(n_bins)), kind="stable")
             groups, columns = groups.take(order), [column.take(order) for column in columns]
             ends = np.cumsum(np.bincount(bins, minlength=n_bins))
-        return cls((collapse(groups, columns, ends),), n_bins * len(columns))
+        return cls((collapse(groups, columns, ends),), n_bins * len(columns), exponential)
 
 
 Task = Ranking | Sums
+
+
+_NO_CELLS = collapse(np.empty(0, np.int32), [np.empty(0), np.empty(0)])
+
+
+def _between(outer: Cells, inner: Cells) -> Cells:
+    """The first of two cells, then `inner`, then the second."""
+    return Cells(
+        np.concatenate([outer.groups[:1], inner.groups, outer.groups[1:]]),
+        np.concatenate([outer.values[:1], inner.values, outer.values[1:]]),
+        np.concatenate([[1], inner.ends + 1, [len(inner.groups) + 2]]).astype(np.int32),
+    )
 
 
 def _check_rows(groups: Integers, *columns: NDArray[np.generic] | None) -> None:

@@ -1,8 +1,13 @@
-"""Bootstrap weights: a multinomial draw that depends on (seed, resample index) alone.
+"""Bootstrap weights, which depend on the seed and the resample's index alone.
 
-Independent Poisson counts, given their total, are multinomial. So each group gets a Poisson
-count with a mean just under 1, which vectorizes, and uniform draws make up the shortfall.
-Counts that overshoot the total are discarded, and uniform draws supply all of it.
+Exponential weights (the Bayesian bootstrap of Rubin, 1981) leave no group out. They are counted
+in 32nds, so that they fit a byte and their sums are exact.
+
+Multinomial weights are those of the classical bootstrap. Independent Poisson counts, given their
+total, are multinomial. So each group gets a Poisson count with a mean just under 1, which
+vectorizes, and uniform draws make up the shortfall. Counts that overshoot the total are discarded,
+and uniform draws supply all of it.
+
 native/draw.h does the same, bit for bit.
 """
 
@@ -16,7 +21,10 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from selpred.stats.cells import Floats
+from selpred.stats.cells import Floats, Integers
+
+# The exponential weight that stands for 1.
+UNIT = 32
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LOW_HALF = np.uint64(0xFFFFFFFF)
@@ -47,10 +55,8 @@ def poisson_steps(n_groups: int) -> tuple[int, ...]:
 
 def draw(key: int, n_groups: int, start: int, stop: int) -> Floats:
     """How often each group is drawn in each resample: shape (stop - start, n_groups)."""
-    keys = _mix64(np.uint64(key) + np.arange(start + 1, stop + 1, dtype=np.uint64) * _GOLDEN)
-    bits = _mix32(np.arange(n_groups, dtype=np.uint32)) ^ keys.astype(np.uint32)[:, None]
-    bits *= ((keys >> 32).astype(np.uint32) | 1)[:, None]
-    bits = _mix32(bits)
+    keys = _keys(key, start, stop)
+    bits = _hash_groups(keys, n_groups)
     counts = np.zeros(bits.shape, dtype=np.uint8)
     for step in poisson_steps(n_groups):
         counts += (bits > step).view(np.uint8)
@@ -66,6 +72,45 @@ def draw(key: int, n_groups: int, start: int, stop: int) -> Floats:
     weights = counts.astype(np.float64)
     np.add.at(weights.reshape(-1), owner * n_groups + picks.astype(np.int64), 1.0)
     return weights
+
+
+def draw_exponential(key: int, n_groups: int, start: int, stop: int) -> Floats:
+    """Each group's weight in each resample, in 32nds: shape (stop - start, n_groups)."""
+    return _exponential(_hash_groups(_keys(key, start, stop), n_groups))
+
+
+def draw_pseudo_row(key: int, start: int, stop: int) -> tuple[Floats, NDArray[np.uint64]]:
+    """The pseudo-row's weight in each resample, in 32nds, and the bits that give its rank."""
+    words = _mix64(_keys(key, start, stop) + _GOLDEN)
+    return _exponential(words.astype(np.uint32)), words >> 32
+
+
+def pseudo_rank(bits: NDArray[np.uint64], n_rows: int) -> Integers:
+    """The row that the pseudo-row ties with, counted from the most confident."""
+    return (bits * np.uint64(n_rows) >> 32).astype(np.int64)
+
+
+def _keys(key: int, start: int, stop: int) -> NDArray[np.uint64]:
+    return _mix64(np.uint64(key) + np.arange(start + 1, stop + 1, dtype=np.uint64) * _GOLDEN)
+
+
+def _hash_groups(keys: NDArray[np.uint64], n_groups: int) -> NDArray[np.uint32]:
+    bits = _mix32(np.arange(n_groups, dtype=np.uint32)) ^ keys.astype(np.uint32)[:, None]
+    bits *= ((keys >> 32).astype(np.uint32) | 1)[:, None]
+    return _mix32(bits)
+
+
+def _exponential(bits: NDArray[np.uint32]) -> Floats:
+    """-32 ln(u), rounded and kept within [1, 255], in integers so that every platform agrees."""
+    # A float's bits are its base-2 logarithm, if that were linear between powers of 2. A parabola
+    # corrects this to within 0.008. The logarithm has 15 binary places, and u is a multiple of
+    # 2**-23, which with the exponent's bias makes 150.
+    log2 = (bits >> 9 | 1).astype(np.float32).view(np.uint32) >> 8
+    fraction = log2 & 0x7FFF
+    log2 += (fraction * (0x8000 - fraction) >> 15) * 11357 >> 15
+    # 5678 / 2**8 is 32 ln(2).
+    weights = (((150 << 15) - log2) * 5678 + (1 << 22)) >> 23
+    return np.asarray(np.clip(weights, 1, 255), dtype=np.float64)
 
 
 def _mix64(words: NDArray[np.uint64]) -> NDArray[np.uint64]:

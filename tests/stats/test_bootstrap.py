@@ -42,7 +42,7 @@ def mixed_tasks(n_rows, n_groups):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(bootstrap, "_NATIVE_BLOCK_CELLS", 1)
-    monkeypatch.setattr(bootstrap, "_TWIN_BLOCK_CELLS", 20_000)
+    monkeypatch.setattr(bootstrap, "_NUMPY_BLOCK_CELLS", 20_000)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,9 @@ def test_millions_of_groups_narrow_the_batch_to_fit_the_workspace(native):
     n_groups = 2**21 + 1
     picked = np.arange(0, n_groups, 2**10, dtype=np.int32)
     task = Sums.of(picked, [np.ones(len(picked))], np.arange(len(picked)), len(picked))
-    plan = native.prepare([(task.parts[0], 0)], n_groups, task.width, poisson_steps(n_groups))
+    plan = native.prepare(
+        [(task.parts[0], 0)], n_groups, task.width, poisson_steps(n_groups), False
+    )
     out = np.empty((1, task.width))
     lanes = native.resample(plan, native.instruction_sets()[0], seed_key(1), 0, out)
     assert lanes * n_groups <= 32 * 2**20
@@ -143,7 +145,7 @@ def test_millions_of_groups_narrow_the_batch_to_fit_the_workspace(native):
 
 def test_a_weight_too_large_for_its_byte_is_an_error(native):
     # Rigged steps give about one group in 500 a count of 255, before the uniform draws.
-    plan = native.prepare([], 1000, 0, (2**32 - 2**23,) * 255)
+    plan = native.prepare([], 1000, 0, (2**32 - 2**23,) * 255, False)
     for name in native.instruction_sets():
         with pytest.raises(OverflowError, match="255"):
             native.resample(plan, name, 1, 0, np.empty((64, 0)))
@@ -168,8 +170,8 @@ def test_the_extension_refuses_buffers_that_do_not_fit(native):
         (scan._replace(probes=(Probe(Kind.AURC_BY_ITEM, 1.0, False, 0),)), "harmonic"),
     ]:
         with pytest.raises(ValueError, match=message):
-            native.prepare([(part, 0)], 4, 2, ())
-    plan = native.prepare([(cells, 0)], 4, 2, ())
+            native.prepare([(part, 0)], 4, 2, (), False)
+    plan = native.prepare([(cells, 0)], 4, 2, (), False)
     with pytest.raises(ValueError, match="wrong width"):
         native.observe(plan, np.empty((1, 3)))
     with pytest.raises(ValueError, match="instruction set"):

@@ -19,6 +19,12 @@ INLINE LanePoint lane_point(const Point *point, int lane) {
                        point->risk_area.lane[lane], point->loss_area.lane[lane]};
 }
 
+/* The pseudo-row of each resample: its weight, its weighted loss, and the plateau that it joins. */
+typedef struct {
+    Lanes rows, loss;
+    ptrdiff_t plateau[LANES];
+} PseudoRow;
+
 INLINE void put(Point *point, int v, Reals rows, Reals loss, Reals risk_area, Reals loss_area) {
     point->rows.vector[v] = rows;
     point->loss.vector[v] = loss;
@@ -46,14 +52,18 @@ INLINE Reals add_product(Reals sum, Reals a, Reals b, int options) {
     return sum + a * b;
 }
 
-/* Moves `point` on over plateaus [first, end). */
+/* Moves `point` on over plateaus [first, end). With KEEP_POINTS, the first cell also takes in
+ * `extra`: its rows, then its loss. */
 INLINE void trace(const Cells *cells, ptrdiff_t first, ptrdiff_t end, Weights *weights,
-                  Point *point, Point *kept, int options) {
+                  Point *point, Point *kept, const Lanes *extra, int options) {
     const int32_t *groups = cells->groups, *ends = cells->ends;
     const double *values = cells->values;
     const ptrdiff_t last_prefetch = cells->n_cells - PREFETCH_CELLS;
     Reals rows[VECTORS], loss[VECTORS], risk[VECTORS], risk_area[VECTORS], loss_area[VECTORS];
+    Reals extra_rows[VECTORS], extra_loss[VECTORS];
     EACH_VECTOR(v) {
+        if (options & KEEP_POINTS)
+            extra_rows[v] = extra[0].vector[v], extra_loss[v] = extra[1].vector[v];
         rows[v] = point->rows.vector[v];
         loss[v] = point->loss.vector[v];
         risk[v] = loss[v] / (rows[v] + ALMOST_ZERO);
@@ -73,6 +83,12 @@ INLINE void trace(const Cells *cells, ptrdiff_t first, ptrdiff_t end, Weights *w
             EACH_VECTOR(v) {
                 Reals weight = widen(weights[groups[cell]] + v * PER_VECTOR);
                 Reals added = options & BINARY ? weight : weight * values[2 * cell];
+                if (options & KEEP_POINTS) {
+                    step[v] += added + extra_rows[v];
+                    loss[v] += weight * values[2 * cell + 1] + extra_loss[v];
+                    extra_rows[v] = extra_loss[v] = zero;
+                    continue;
+                }
                 step[v] = options & UNTIED ? added : step[v] + added;
                 loss[v] = add_product(loss[v], weight, values[2 * cell + 1] - zero, options);
             }
@@ -100,15 +116,15 @@ TARGET static void leap(const Job *job, ptrdiff_t first, ptrdiff_t end, Weights 
     const Cells *cells = &job->cells;
     int is_untied = cells->ends[end - 1] - cells->ends[first - 1] == end - first;
     if (needs_risk && is_untied && job->is_binary)
-        trace(cells, first, end, weights, point, NULL, WITH_RISK | UNTIED | BINARY);
+        trace(cells, first, end, weights, point, NULL, NULL, WITH_RISK | UNTIED | BINARY);
     else if (needs_risk && is_untied)
-        trace(cells, first, end, weights, point, NULL, WITH_RISK | UNTIED);
+        trace(cells, first, end, weights, point, NULL, NULL, WITH_RISK | UNTIED);
     else if (needs_risk)
-        trace(cells, first, end, weights, point, NULL, WITH_RISK);
+        trace(cells, first, end, weights, point, NULL, NULL, WITH_RISK);
     else if (is_untied)
-        trace(cells, first, end, weights, point, NULL, UNTIED);
+        trace(cells, first, end, weights, point, NULL, NULL, UNTIED);
     else
-        trace(cells, first, end, weights, point, NULL, 0);
+        trace(cells, first, end, weights, point, NULL, NULL, 0);
 }
 
 /* The natural logarithm from basic operations, which round alike on every platform. */

@@ -1,4 +1,4 @@
-/* Multinomial weights. weights.py explains the method. */
+/* Multinomial and exponential weights. weights.py explains the methods. */
 
 #define GOLDEN 0x9E3779B97F4A7C15u
 /* Fewer than one count in a thousand exceeds this, so later steps are seldom looked at. */
@@ -20,24 +20,45 @@ typedef union {
     uint32_t lane[LANES];
 } LaneWords;
 
-/* Gives every group a Poisson count, and returns each lane's total. Three short loops overlap
- * their iterations far better than one long one. */
-INLINE Words draw_poisson(const Plan *plan, Words mask, Words factor, Weights *weights) {
+/* Each lane's key, and the two words of it that hash the groups. */
+typedef struct {
+    uint64_t whole[LANES];
+    LaneWords mask, factor;
+} Keys;
+
+INLINE void make_keys(uint64_t seed_key, uint64_t first, Keys *keys) {
+    EACH_LANE(lane) {
+        uint64_t key = keys->whole[lane] = mix64(seed_key + (first + (uint64_t)lane + 1) * GOLDEN);
+        keys->mask.lane[lane] = (uint32_t)key;
+        keys->factor.lane[lane] = (uint32_t)(key >> 32) | 1;
+    }
+}
+
+/* Random bits for `count` groups from `first`. Short loops overlap their iterations far better
+ * than one long one. */
+INLINE void hash_groups(const Keys *keys, uint32_t first, uint32_t count, Words *bits) {
+    const Words mask = keys->mask.vector, factor = keys->factor.vector;
+    uint32_t mixed[DRAW_GROUPS];
+    for (uint32_t i = 0; i < DRAW_GROUPS; i++) {
+        mixed[i] = first + i;
+        MIX32(mixed[i]);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        bits[i] = (mask ^ mixed[i]) * factor;
+        MIX32(bits[i]);
+    }
+}
+
+/* Gives every group a Poisson count, and returns each lane's total. */
+INLINE Words draw_poisson(const Plan *plan, const Keys *keys, Weights *weights) {
     const Words zero = {0};
     const uint32_t n_groups = (uint32_t)plan->n_groups, *steps = plan->steps;
-    uint32_t usual[USUAL_STEPS + 1], mixed[DRAW_GROUPS];
+    uint32_t usual[USUAL_STEPS + 1];
     memcpy(usual, steps, sizeof usual);
     Words total = zero, bits[DRAW_GROUPS];
     for (uint32_t first = 0; first < n_groups; first += DRAW_GROUPS) {
         uint32_t count = n_groups - first < DRAW_GROUPS ? n_groups - first : DRAW_GROUPS;
-        for (uint32_t i = 0; i < DRAW_GROUPS; i++) {
-            mixed[i] = first + i;
-            MIX32(mixed[i]);
-        }
-        for (uint32_t i = 0; i < count; i++) {
-            bits[i] = (mask ^ mixed[i]) * factor;
-            MIX32(bits[i]);
-        }
+        hash_groups(keys, first, count, bits);
         for (uint32_t i = 0; i < count; i++) {
             Words counts = zero;
             int step = 0;
@@ -52,19 +73,15 @@ INLINE Words draw_poisson(const Plan *plan, Words mask, Words factor, Weights *w
     return total;
 }
 
-TARGET static Status draw(const Plan *plan, uint64_t seed_key, uint64_t first, Weights *weights) {
+TARGET static Status draw_multinomial(const Plan *plan, uint64_t seed_key, uint64_t first,
+                                      Weights *weights) {
     const uint64_t n_groups = (uint64_t)plan->n_groups;
-    uint64_t keys[LANES];
-    LaneWords mask, factor, total;
-    EACH_LANE(lane) {
-        keys[lane] = mix64(seed_key + (first + (uint64_t)lane + 1) * GOLDEN);
-        mask.lane[lane] = (uint32_t)keys[lane];
-        factor.lane[lane] = (uint32_t)(keys[lane] >> 32) | 1;
-    }
-    total.vector = draw_poisson(plan, mask.vector, factor.vector, weights);
+    Keys keys;
+    make_keys(seed_key, first, &keys);
+    LaneWords total = {draw_poisson(plan, &keys, weights)};
 
     EACH_LANE(lane) {
-        uint64_t drawn = total.lane[lane], counter = keys[lane];
+        uint64_t drawn = total.lane[lane], counter = keys.whole[lane];
         if (drawn > n_groups) {
             for (uint64_t group = 0; group < n_groups; group++) weights[group][lane] = 0;
             drawn = 0;
@@ -76,4 +93,51 @@ TARGET static Status draw(const Plan *plan, uint64_t seed_key, uint64_t first, W
         }
     }
     return DONE;
+}
+
+/* The bits of each word as a float32. Words below 2^24 convert exactly. */
+INLINE Words float_bits(Words words) {
+#if LANES == 1
+    float floats = (float)words;
+#else
+    typedef int32_t Signed __attribute__((vector_size(sizeof(Words))));
+    typedef float Floats __attribute__((vector_size(sizeof(Words))));
+    Floats floats = __builtin_convertvector((Signed)words, Floats);
+#endif
+    memcpy(&words, &floats, sizeof words);
+    return words;
+}
+
+/* -32 ln(u), rounded and kept within [1, 255]. */
+INLINE Words exponential(Words bits) {
+    Words log2 = float_bits(bits >> 9 | 1) >> 8, fraction = log2 & 0x7FFF;
+    log2 += (fraction * (0x8000 - fraction) >> 15) * 11357 >> 15;
+    Words weight = (((150u << 15) - log2) * 5678 + (1u << 22)) >> 23;
+    weight = (weight | (0 - (weight >> 8))) & 0xFF;
+    return weight + ((weight - 1) >> 31);
+}
+
+TARGET static void draw_exponential(const Plan *plan, uint64_t seed_key, uint64_t first,
+                                    Weights *weights, uint32_t *pseudo_ranks) {
+    const uint32_t n_groups = (uint32_t)plan->n_groups;
+    Keys keys;
+    Words bits[DRAW_GROUPS];
+    make_keys(seed_key, first, &keys);
+    for (uint32_t group = 0; group < n_groups; group += DRAW_GROUPS) {
+        uint32_t count = n_groups - group < DRAW_GROUPS ? n_groups - group : DRAW_GROUPS;
+        hash_groups(&keys, group, count, bits);
+        for (uint32_t i = 0; i < count; i++) narrow(weights[group + i], exponential(bits[i]));
+    }
+
+    LaneWords pseudo;
+    EACH_LANE(lane) {
+        uint64_t word = mix64(keys.whole[lane] + GOLDEN);
+        pseudo.lane[lane] = (uint32_t)word;
+        pseudo_ranks[lane] = (uint32_t)(word >> 32);
+    }
+    pseudo.vector = exponential(pseudo.vector);
+    EACH_LANE(lane) {
+        int is_odd = (first + (uint64_t)lane) & 1;
+        weights[is_odd ? IN_ODD : IN_EVEN][lane] = (uint8_t)pseudo.lane[lane];
+    }
 }

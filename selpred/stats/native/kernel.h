@@ -1,6 +1,6 @@
 /* What the Python module and the kernel's variants share. The types mirror cells.py.
  *
- * Every floating-point operation has its counterpart, in the same order, in twin.py.
+ * Every floating-point operation has its counterpart, in the same order, in numpy_kernel.py.
  * Change both together. */
 #ifndef SELPRED_KERNEL_H
 #define SELPRED_KERNEL_H
@@ -10,7 +10,7 @@
 #include <stdint.h>
 
 #if defined(__FAST_MATH__) || FLT_EVAL_METHOD == 2
-#error "fast-math or x87 arithmetic would make results differ from the numpy twin's"
+#error "fast-math or x87 arithmetic would make results differ from the numpy kernel's"
 #endif
 
 /* Defining SELPRED_PLAIN_C builds what a compiler without vector extensions would. */
@@ -33,6 +33,9 @@ enum kind {
     N_KINDS
 };
 
+/* The groups that carry the pseudo-row: each has its weight in every other resample, else 0. */
+enum { IN_ODD = -2, IN_EVEN = -1, PSEUDO_GROUPS = 2 };
+
 typedef enum { DONE, OUT_OF_MEMORY, WEIGHT_OVERFLOW } Status;
 
 typedef struct {
@@ -51,7 +54,8 @@ typedef struct {
 typedef struct {
     int is_scan;
     int is_binary; /* Every ranked cell is one row, with a loss of 0 or 1. */
-    Cells cells, abstained, answered;
+    Cells cells, abstained, answered, pseudo;
+    const int32_t *row_ends; /* The rows up to each plateau's end, if there is a pseudo-row. */
     const double *harmonic;
     Probe *probes;
     ptrdiff_t n_harmonic, n_probes, offset;
@@ -61,6 +65,7 @@ typedef struct {
     Job *jobs;
     ptrdiff_t n_jobs, n_groups, width;
     ptrdiff_t most_probes, most_hull_points;
+    int is_exponential;        /* Else the weights are multinomial. */
     uint32_t steps[UINT8_MAX]; /* Padded with UINT32_MAX, which no draw exceeds. */
 } Plan;
 

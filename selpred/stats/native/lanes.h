@@ -39,27 +39,33 @@ typedef uint8_t Weights[LANES];
 #include "scan.h"
 
 TARGET static Status run(const Plan *plan, const Request *request) {
-    Weights *weights = malloc((size_t)(plan->n_groups + 1) * sizeof *weights);
+    Weights *all_weights = malloc((size_t)(plan->n_groups + PSEUDO_GROUPS) * sizeof(Weights));
     Watch *watches = malloc((size_t)(plan->most_probes + 1) * sizeof *watches);
     Corner *hull = malloc((size_t)(plan->most_hull_points + 1) * sizeof *hull);
-    Status status = weights && watches && hull ? DONE : OUT_OF_MEMORY;
+    Status status = all_weights && watches && hull ? DONE : OUT_OF_MEMORY;
 
     for (ptrdiff_t row = 0; row < request->n_rows && status == DONE; row += LANES) {
         int used = request->n_rows - row < LANES ? (int)(request->n_rows - row) : LANES;
-        if (request->is_drawn)
-            status = draw(plan, request->key, request->start + (uint64_t)row, weights);
+        Weights *weights = all_weights + PSEUDO_GROUPS;
+        uint64_t first = request->start + (uint64_t)row;
+        uint32_t pseudo_ranks[LANES] = {0};
+        memset(all_weights, 0, PSEUDO_GROUPS * sizeof(Weights));
+        if (request->is_drawn && plan->is_exponential)
+            draw_exponential(plan, request->key, first, weights, pseudo_ranks);
+        else if (request->is_drawn)
+            status = draw_multinomial(plan, request->key, first, weights);
         else
             memset(weights, 1, (size_t)plan->n_groups * sizeof *weights);
         for (ptrdiff_t index = 0; index < plan->n_jobs && status == DONE; index++) {
             const Job *job = &plan->jobs[index];
             Output output = {request->out + row * plan->width + job->offset, plan->width, used};
             if (job->is_scan)
-                run_scan(job, weights, watches, hull, output);
+                run_scan(job, weights, pseudo_ranks, watches, hull, output);
             else
                 run_sums(&job->cells, weights, output);
         }
     }
-    free(weights);
+    free(all_weights);
     free(watches);
     free(hull);
     return status;

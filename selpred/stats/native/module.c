@@ -1,13 +1,14 @@
 /* selpred.stats._native: checks the buffers once, then runs a variant without the GIL. */
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
+#include <math.h>
 #include <string.h>
 
 #include "kernel.h"
 
 /* Per thread, for the weights. One resample at a time is allowed more. */
 #define WORKSPACE_BYTES (32 << 20)
-#define MOST_BUFFERS_PER_JOB 10
+#define MOST_BUFFERS_PER_JOB 14
 #define MOST_VARIANTS 4
 #define PLAN_NAME "selpred plan"
 
@@ -61,8 +62,9 @@ static int read_cells(Holder *holder, PyObject *source, int n_columns, int are_p
         return refuse("the values do not match their cells");
 
     int stray = 0, disordered = 0;
-    uint32_t n_groups = (uint32_t)holder->plan.n_groups;
-    for (ptrdiff_t i = 0; i < cells->n_cells; i++) stray |= (uint32_t)cells->groups[i] >= n_groups;
+    int32_t n_groups = (int32_t)holder->plan.n_groups;
+    for (ptrdiff_t i = 0; i < cells->n_cells; i++)
+        stray |= (cells->groups[i] < -PSEUDO_GROUPS) | (cells->groups[i] >= n_groups);
     if (stray) return refuse("a group is outside [0, n_groups)");
     int64_t end = 0;
     for (ptrdiff_t i = 0; i < cells->n_segments; end = cells->ends[i++])
@@ -77,6 +79,13 @@ static int is_binary(const Cells *ranked) {
     int found = 1;
     for (const double *cell = ranked->values; cell < ranked->values + 2 * ranked->n_cells; cell += 2)
         found &= (cell[0] == 1) & ((cell[1] == 0) | (cell[1] == 1));
+    return found;
+}
+
+static int is_whole(const Cells *cells) {
+    int found = 1;
+    for (ptrdiff_t i = 0; i < cells->n_cells * cells->n_columns; i++)
+        found &= cells->values[i] == floor(cells->values[i]);
     return found;
 }
 
@@ -105,7 +114,7 @@ static int read_probes(Plan *plan, PyObject *probes, Job *job) {
 }
 
 static int read_job(Holder *holder, PyObject *source, Job *job) {
-    PyObject *part, *ranked, *abstained, *answered, *harmonic, *probes;
+    PyObject *part, *ranked, *abstained, *answered, *pseudo, *row_ends, *harmonic, *probes;
     Py_ssize_t offset, width = holder->plan.width;
     if (!is_tuple(source) || !PyArg_ParseTuple(source, "On", &part, &offset) || !is_tuple(part))
         return 0;
@@ -118,14 +127,20 @@ static int read_job(Holder *holder, PyObject *source, Job *job) {
         return !bins || job->cells.n_columns <= (width - offset) / bins ||
                refuse("a job does not fit the output");
     }
-    Py_buffer *table;
-    if (!PyArg_ParseTuple(part, "OOOOO", &ranked, &abstained, &answered, &harmonic, &probes) ||
+    Py_buffer *table, *ranks;
+    if (!PyArg_ParseTuple(part, "OOOOOOO", &ranked, &abstained, &answered, &pseudo, &row_ends,
+                          &harmonic, &probes) ||
         !read_cells(holder, ranked, 2, 1, &job->cells) ||
         !read_cells(holder, abstained, 1, 0, &job->abstained) ||
         !read_cells(holder, answered, 2, 0, &job->answered) ||
+        !read_cells(holder, pseudo, 2, 0, &job->pseudo) ||
+        !(ranks = hold(holder, row_ends, 'i', 1)) ||
         !(table = hold(holder, harmonic, 'd', 1)))
         return 0;
-    job->is_binary = is_binary(&job->cells);
+    if (job->pseudo.n_cells && (!ranks->shape[0] || ranks->shape[0] != job->cells.n_segments))
+        return refuse("a pseudo-row needs the end of every plateau");
+    job->row_ends = ranks->buf;
+    job->is_binary = is_binary(&job->cells) && is_whole(&job->pseudo);
     job->harmonic = table->buf;
     job->n_harmonic = table->shape[0];
     return read_probes(&holder->plan, probes, job);
@@ -165,15 +180,16 @@ static void free_capsule(PyObject *capsule) {
 
 static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *jobs, *steps;
-    int n_groups, width;
-    if (!PyArg_ParseTuple(args, "O!iiO!", &PyList_Type, &jobs, &n_groups, &width, &PyTuple_Type,
-                          &steps))
+    int n_groups, width, is_exponential;
+    if (!PyArg_ParseTuple(args, "O!iiO!p", &PyList_Type, &jobs, &n_groups, &width, &PyTuple_Type,
+                          &steps, &is_exponential))
         return NULL;
     if (n_groups < 0 || width < 0) return refuse("sizes cannot be negative"), NULL;
     Holder *holder = PyMem_Calloc(1, sizeof *holder);
     if (!holder) return PyErr_NoMemory();
     holder->plan.n_groups = n_groups;
     holder->plan.width = width;
+    holder->plan.is_exponential = is_exponential;
     PyObject *capsule =
         read_plan(holder, jobs, steps) ? PyCapsule_New(holder, PLAN_NAME, free_capsule) : NULL;
     if (!capsule) free_holder(holder);

@@ -104,12 +104,46 @@ INLINE void watch_items(Watch *watch, const Job *job, ptrdiff_t first, const Poi
     }
 }
 
-/* Moves `point` on over one stretch, and shows the probes every point on the way. */
+/* The pseudo-row ties with the row at a random rank. Without one, its plateau is past the end. */
+INLINE void place_pseudo_row(const Job *job, Weights *weights, const uint32_t *ranks,
+                             PseudoRow *pseudo) {
+    const ptrdiff_t n_plateaus = job->cells.n_segments;
+    Lanes sums[2];
+    sum_columns(&job->pseudo, 0, job->pseudo.n_cells, 0, 2, weights, sums);
+    pseudo->rows = sums[0], pseudo->loss = sums[1];
+    EACH_LANE(lane) {
+        pseudo->plateau[lane] = n_plateaus;
+        if (!(pseudo->rows.lane[lane] > 0)) continue;
+        int64_t row = (int64_t)((uint64_t)ranks[lane] * (uint32_t)job->row_ends[n_plateaus - 1] >> 32);
+        ptrdiff_t low = 0;
+        for (ptrdiff_t size = n_plateaus; size > 1; size -= size / 2)
+            low += job->row_ends[low + size / 2 - 1] <= row ? size / 2 : 0;
+        pseudo->plateau[lane] = low;
+    }
+}
+
+/* The first plateau from `first` on that a pseudo-row joins, or else `none`. */
+INLINE ptrdiff_t next_pseudo_row(const PseudoRow *pseudo, ptrdiff_t first, ptrdiff_t none) {
+    EACH_LANE(lane)
+        if (pseudo->plateau[lane] >= first && pseudo->plateau[lane] < none)
+            none = pseudo->plateau[lane];
+    return none;
+}
+
+/* Moves `point` on over one stretch, and shows the probes every point on the way. Only its first
+ * plateau may hold a pseudo-row. */
 TARGET static void step_through(const Job *job, ptrdiff_t first, ptrdiff_t end, Weights *weights,
-                                Watch *watches, Watch *start, Point *point) {
+                                const PseudoRow *pseudo, Watch *watches, Watch *start,
+                                Point *point) {
+    Lanes extra[2];
+    EACH_LANE(lane) {
+        int joins = pseudo->plateau[lane] == first;
+        extra[0].lane[lane] = joins ? pseudo->rows.lane[lane] : 0.0;
+        extra[1].lane[lane] = joins ? pseudo->loss.lane[lane] : 0.0;
+    }
     Point points[STRETCH + 1];
     points[0] = *point;
-    trace(&job->cells, first, end, weights, point, points + 1, WITH_RISK | KEEP_POINTS);
+    trace(&job->cells, first, end, weights, point, points + 1, extra, WITH_RISK | KEEP_POINTS);
     if (start->waiting) watch_target(start, points, end - first);
     for (ptrdiff_t p = 0; p < job->n_probes; p++) {
         const Probe *probe = &job->probes[p];
@@ -121,7 +155,8 @@ TARGET static void step_through(const Job *job, ptrdiff_t first, ptrdiff_t end, 
 }
 
 /* Moves `point` from the origin to the curves' ends. `start` catches their first points. */
-INLINE void walk(const Job *job, Weights *weights, Watch *watches, Watch *start, Point *point) {
+INLINE void walk(const Job *job, Weights *weights, const PseudoRow *pseudo, Watch *watches,
+                 Watch *start, Point *point) {
     const ptrdiff_t n_plateaus = job->cells.n_segments;
     int needs_risk = 0, needs_every_point = 0;
     for (ptrdiff_t p = 0; p < job->n_probes; p++) {
@@ -133,17 +168,21 @@ INLINE void walk(const Job *job, Weights *weights, Watch *watches, Watch *start,
     EACH_LANE(lane) start->target[lane] = 1.0;
 
     ptrdiff_t overshot = 0; /* Where the last leap that had to be taken back ended. */
+    ptrdiff_t stop = next_pseudo_row(pseudo, 0, n_plateaus);
     for (ptrdiff_t first = 0, end; first < n_plateaus; first = end) {
+        int has_pseudo_row = first == stop;
+        if (has_pseudo_row) stop = next_pseudo_row(pseudo, first + 1, n_plateaus);
         int waiting = 0;
         for (ptrdiff_t p = 0; p < job->n_probes; p++) waiting |= watches[p].waiting;
         int could_miss = waiting && (first < overshot || first + LEAP >= n_plateaus);
-        if (needs_every_point || start->waiting || could_miss) {
-            end = first + STRETCH < n_plateaus ? first + STRETCH : n_plateaus;
-            step_through(job, first, end, weights, watches, start, point);
+        int needs_points = needs_every_point || start->waiting || could_miss;
+        if (needs_points || has_pseudo_row) {
+            end = !needs_points ? first + 1 : first + STRETCH < stop ? first + STRETCH : stop;
+            step_through(job, first, end, weights, pseudo, watches, start, point);
             continue;
         }
         Point before = *point;
-        end = first + LEAP < n_plateaus ? first + LEAP : n_plateaus;
+        end = first + LEAP < stop ? first + LEAP : stop;
         leap(job, first, end, weights, point, needs_risk);
         int missed = 0;
         for (ptrdiff_t p = 0; p < job->n_probes; p++) missed |= passes_target(&watches[p], point);
@@ -190,8 +229,8 @@ INLINE double read_probe(int kind, const Watch *watch, int lane, LanePoint first
     }
 }
 
-TARGET static void run_scan(const Job *job, Weights *weights, Watch *watches, Corner *hull,
-                            Output output) {
+TARGET static void run_scan(const Job *job, Weights *weights, const uint32_t *pseudo_ranks,
+                            Watch *watches, Corner *hull, Output output) {
     Lanes abstained, answered[2];
     sum_columns(&job->abstained, 0, job->abstained.n_cells, 0, 1, weights, &abstained);
     sum_columns(&job->answered, 0, job->answered.n_cells, 0, 2, weights, answered);
@@ -200,7 +239,9 @@ TARGET static void run_scan(const Job *job, Weights *weights, Watch *watches, Co
 
     Watch start = {0};
     Point end = {0};
-    walk(job, weights, watches, &start, &end);
+    PseudoRow pseudo;
+    place_pseudo_row(job, weights, pseudo_ranks, &pseudo);
+    walk(job, weights, &pseudo, watches, &start, &end);
 
     for (int lane = 0; lane < output.used; lane++) {
         LanePoint last = lane_point(&end, lane);
@@ -213,9 +254,9 @@ TARGET static void run_scan(const Job *job, Weights *weights, Watch *watches, Co
             else if (last.rows == 0)
                 *out = NAN;
             else if (kind == AURC_ACHIEVABLE)
-                *out = achievable(&job->cells, weights, lane, total, hull);
+                *out = achievable(&job->cells, weights, &pseudo, lane, total, hull);
             else if (kind == AURC_ATTAINABLE)
-                *out = attainable(&job->cells, weights, lane, total, hull);
+                *out = attainable(&job->cells, weights, &pseudo, lane, total, hull);
             else
                 *out = read_probe(kind, &watches[p], lane, start.after[lane], last, total);
         }

@@ -1,0 +1,133 @@
+"""The corrected bootstrap's pseudo-row: the surprise that a small sample did not show.
+
+The kernel puts it on a curve. Totals get it here, with the same weight in each resample.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from selpred.metrics.metric import Total
+from selpred.samples.reader import signal_column
+from selpred.samples.rows import Rows
+from selpred.stats import corrected, weights
+from selpred.stats.cells import Floats, Integers, group_starts, is_binary
+from selpred.stats.intervals import Interval
+
+
+class Draws:
+    """The pseudo-row's weight and place in each resample."""
+
+    def __init__(self, seed: int, resamples: int) -> None:
+        drawn, self._places = weights.draw_pseudo_row(weights.seed_key(seed), 0, resamples)
+        self.weights = drawn / weights.UNIT
+
+    def is_wrong(self, swapped: bool) -> Floats:
+        return np.asarray((np.arange(len(self.weights)) + swapped) % 2, np.float64)
+
+    def answers(self, rows: Rows, swapped: bool) -> Rows:
+        """A row per resample, with the signal of a random answer, and wrong or right in turn."""
+        assert rows.ranker is not None
+        signal = rows.of_answered(rows.signal)
+        columns = {
+            signal_column(rows.ranker.name): signal[weights.pseudo_rank(self._places, len(signal))],
+            "correct": 1 - self.is_wrong(swapped),
+        }
+        frame = pl.DataFrame(columns).with_columns(status=pl.lit("answered"))
+        return Rows(frame, rows.ranker)
+
+
+def added(total: Total, sums: Floats, answers: Rows, weight: Floats) -> Floats:
+    """A total's value in each resample, with that resample's row of `answers` taken in."""
+    extra = weight * total.values(answers)
+    if total.bins is None:
+        return sums + extra
+    sums = sums.copy()
+    sums[np.arange(len(sums)), total.bins(answers)] += extra
+    return sums
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The per-row values behind a metric, in order of group."""
+
+    values: Floats
+    groups: Integers
+    # Whether they are credit or its lack, so that 0 and 1 are possible even if neither was seen.
+    is_credit: bool = False
+
+    @classmethod
+    def of_loss(cls, rows: Rows) -> Scores:
+        loss = rows.of_answered(rows.loss)
+        is_credit = is_binary(loss) or (
+            rows.has("correct") and np.array_equal(loss, 1 - rows.of_answered(rows.correct))
+        )
+        return cls(loss, rows.of_answered(rows.groups), is_credit)
+
+    @classmethod
+    def of_errors(cls, rows: Rows) -> Scores:
+        return cls(1 - rows.of_answered(rows.correct), rows.of_answered(rows.groups), True)
+
+    @cached_property
+    def extremes(self) -> Interval:
+        """The two values that the pseudo-row takes in turn."""
+        if self.is_credit or not len(self.values):
+            return corrected.UNIT
+        return Interval(float(self.values.min()), float(self.values.max()))
+
+    @property
+    def limits(self) -> Interval:
+        low, high = self.extremes
+        return corrected.ANY if low < 0 else corrected.UNIT if high <= 1 else corrected.POSITIVE
+
+    @cached_property
+    def rarer(self) -> int:
+        """How many rows show the rarer outcome."""
+        return min(int(np.count_nonzero(self.values != end)) for end in self.extremes)
+
+    @cached_property
+    def witnesses(self) -> int:
+        """How many groups show the rarer outcome: an error, or else a right answer."""
+        return min(
+            int(np.count_nonzero(self._by_group(self.values != end, np.logical_or)))
+            for end in self.extremes
+        )
+
+    @cached_property
+    def size(self) -> int:
+        """The rows that are worth one independent row: the design effect, and at least 1.
+
+        Few witnesses can't show how errors cluster, so it then leans toward a whole group.
+        """
+        if len(self._starts) == len(self.values):
+            return 1
+        squares = float(np.square(self._residuals).sum())
+        effect = float(np.square(self._by_group(self._residuals)).sum()) / (squares or 1.0)
+        whole = len(self.values) / len(self._starts)
+        effect += max(whole - effect, 0.0) / (1 + self.witnesses**2)
+        return max(1, round(effect)) if np.isfinite(effect) else 1
+
+    @cached_property
+    def skewness(self) -> float:
+        """Of their mean: 0 if it is normal, and 1 if a single group carries all its variance."""
+        sums = self._by_group(self._residuals)
+        squares = np.square(sums)
+        return abs(float((squares * sums).sum())) / (float(squares.sum()) ** 1.5 or 1.0)
+
+    @cached_property
+    def _residuals(self) -> Floats:
+        """Scaled to at most 1, so that their powers stay finite."""
+        low, high = self.extremes
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.asarray((self.values - self.values.mean()) / (high - low or 1.0))
+
+    @cached_property
+    def _starts(self) -> Integers:
+        return group_starts(self.groups)
+
+    def _by_group(self, values: Floats, how: np.ufunc = np.add) -> Floats:
+        return values if len(self._starts) == len(values) else how.reduceat(values, self._starts)
