@@ -45,14 +45,14 @@ class Artifacts(StoreBase):
         with access.throwaway_to_come() as connect:
             from selpred.analyses.artifact import layout
             from selpred.arguments import check_choice
-            from selpred.inference.resampling import Resampling
+            from selpred.inference.resampling import PERCENTILE, Resampling
             from selpred.samples import pairing
             from selpred.samples.reader import SampleReader
             from selpred.samples.selection import Arm, Selection
 
             check_choice("--loss", loss, ["abs_norm", "abs"])
             _check_coverages(area_coverage, *coverage_grid)
-            resampling = Resampling(resamples=bootstrap_resamples, seed=seed)
+            resampling = Resampling(resamples=bootstrap_resamples, seed=seed, ci=PERCENTILE)
             selection = Selection(signal=_variants(confidence), loss=loss)
             scratch = connect()
             runs = {path: _read(scratch, path, n) for n, path in enumerate(dict.fromkeys(paths))}
