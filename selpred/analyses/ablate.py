@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from selpred.errors import SelpredError, counted, listing, quoted
-from selpred.inference import differences, multiplicity
+from selpred.inference import differences, doubts, multiplicity
 from selpred.inference.builder import ResultBuilder, cohort_name, directions, resampling_note
 from selpred.inference.differences import BETTER, Difference
 from selpred.inference.estimation import Job, estimate
@@ -56,6 +56,7 @@ def ablate(
     for name in metrics:
         _decide([pair for pair in found if pair[1].metric.name == name], resampling)
     rows = [row for row, _ in found]
+    builder.notes += doubts.warnings(rows)
     builder.notes.append(
         resampling_note(resampling, exact="they hold for all signals and cohorts at once")
     )

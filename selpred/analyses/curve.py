@@ -11,17 +11,15 @@ import polars as pl
 from selpred.analyses.common import details
 from selpred.errors import SelpredError, quoted
 from selpred.inference.builder import ResultBuilder, resampling_note
-from selpred.inference.estimation import draw
+from selpred.inference.pointwise import risks_at
 from selpred.inference.resampling import Resampling
-from selpred.progress import progress_bar
 from selpred.result import Findings
 from selpred.samples.reader import SampleReader
 from selpred.samples.rows import Population, Ranker, Rows, count_groups
 from selpred.samples.selection import Arm, Selection
-from selpred.stats.cells import Floats, Integers
+from selpred.stats.cells import Integers
 from selpred.stats.curve import Curve, risk_coverage
-from selpred.stats.intervals import Interval, percentile_interval, wilson
-from selpred.stats.tasks import Sums
+from selpred.stats.intervals import Interval, wilson
 
 _LABELS = ("run", "signal", "cohort_key", "cohort_value")
 _NUMBERS = ("threshold", "coverage", "selective_risk", "generalized_risk", "ci_low", "ci_high")
@@ -84,7 +82,7 @@ def _points(rows: Rows, n_groups: int, resampling: Resampling) -> pl.DataFrame:
             ]
         else:
             thresholds = points.threshold[marked]
-            intervals = _resampled(groups, signal, loss, thresholds, n_groups, resampling)
+            intervals = risks_at(rows, thresholds, n_groups, resampling)
         ends[:, marked] = np.transpose([interval or (np.nan, np.nan) for interval in intervals])
     frame = pl.DataFrame(
         points._asdict() | {"ci_low": ends[0], "ci_high": ends[1]}, nan_to_null=True
@@ -102,21 +100,3 @@ def _marked(points: Curve) -> Integers:
         return np.arange(len(points.coverage))
     steps = points.coverage[-1] * (np.arange(1, MOST_INTERVALS + 1) / MOST_INTERVALS)
     return np.unique(np.searchsorted(points.coverage, steps))
-
-
-def _resampled(
-    groups: Integers,
-    signal: Floats,
-    loss: Floats,
-    thresholds: Floats,
-    n_groups: int,
-    resampling: Resampling,
-) -> list[Interval | None]:
-    """The risk at each threshold, from totals over the stretches between thresholds."""
-    stretch = np.searchsorted(-thresholds, -signal)
-    task = Sums.of(groups, [loss, np.ones(len(loss))], stretch, len(thresholds))
-    with progress_bar("curve", resampling.resamples) as advance:
-        (totals,) = draw([task], n_groups, resampling, advance)
-    with np.errstate(invalid="ignore"):
-        risks = totals[:, 0::2].cumsum(axis=1) / totals[:, 1::2].cumsum(axis=1)
-    return [percentile_interval(column, resampling.level) for column in risks.T]

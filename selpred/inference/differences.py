@@ -44,7 +44,7 @@ class Difference:
 
     baseline: Estimate
     candidate: Estimate
-    # Whether the arms are one run under two signals.
+    # Whether the arms are of one run, and differ at most in their signals.
     same_answers: bool = False
 
     @property
@@ -82,7 +82,8 @@ class Difference:
 
     @property
     def _is_zero_by_design(self) -> bool:
-        return self.same_answers and needs_signal not in self.metric.requires
+        same_signal = self.baseline.rows.ranker == self.candidate.rows.ranker
+        return self.same_answers and (same_signal or needs_signal not in self.metric.requires)
 
     def _widest_gap(self) -> float:
         """The pseudo-row of scores without bounds differs as much as any pair of rows does."""

@@ -13,7 +13,7 @@ from selpred.inference.pseudo import Scores
 from selpred.metrics.metric import Metric, Total, needs_probability
 from selpred.samples.rows import Mask, Rows, count_groups
 from selpred.stats import corrected
-from selpred.stats.cells import Floats, Integers, group_starts, is_binary
+from selpred.stats.cells import Floats, Integers, effective_groups, group_starts, is_binary
 from selpred.stats.intervals import Interval
 from selpred.stats.tasks import Reading
 
@@ -117,8 +117,7 @@ class Estimate:
         if self.n_groups == self.n:
             return float(self.n)
         groups = self.rows.groups if self.n == len(self.among) else self.rows.groups[self.among]
-        sizes = np.diff(group_starts(groups), append=len(groups))
-        return len(groups) ** 2 / float(np.square(sizes).sum())
+        return effective_groups(groups)
 
     @property
     def limits(self) -> Interval:

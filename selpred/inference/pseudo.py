@@ -84,32 +84,40 @@ class Scores:
         low, high = self.extremes
         return corrected.ANY if low < 0 else corrected.UNIT if high <= 1 else corrected.POSITIVE
 
-    @cached_property
+    @property
     def rarer(self) -> int:
-        """How many rows show the rarer outcome."""
-        return min(int(np.count_nonzero(self.values != end)) for end in self.extremes)
+        """How many rows show the rarer outcome: an error, or else a right answer."""
+        return int(self._rarer_by_group.sum())
 
     @cached_property
     def witnesses(self) -> int:
-        """How many groups show the rarer outcome: an error, or else a right answer."""
-        return min(
-            int(np.count_nonzero(self._by_group(self.values != end, np.logical_or)))
-            for end in self.extremes
-        )
+        """How many groups show it."""
+        return int(np.count_nonzero(self._rarer_by_group))
+
+    @cached_property
+    def _rarer_by_group(self) -> Integers:
+        rarer = min((self.values != end for end in self.extremes), key=np.count_nonzero)
+        is_plain = len(self._starts) == len(rarer)
+        return rarer if is_plain else np.add.reduceat(rarer, self._starts, dtype=np.int64)
 
     @cached_property
     def size(self) -> int:
-        """The rows that are worth one independent row: the design effect, and at least 1.
+        """How many rows the pseudo-row counts as: 1, unless errors come in clusters.
 
-        Few witnesses can't show how errors cluster, so it then leans toward a whole group.
+        It is the design effect, as far as groups are without the rarer outcome. Few witnesses
+        can't show how errors cluster, so it then leans toward a whole group.
         """
-        if len(self._starts) == len(self.values):
+        n_groups = len(self._starts)
+        if n_groups == len(self.values):
             return 1
         squares = float(np.square(self._residuals).sum())
         effect = float(np.square(self._by_group(self._residuals)).sum()) / (squares or 1.0)
-        whole = len(self.values) / len(self._starts)
-        effect += max(whole - effect, 0.0) / (1 + self.witnesses**2)
-        return max(1, round(effect)) if np.isfinite(effect) else 1
+        effect += max(len(self.values) / n_groups - effect, 0.0) / (1 + self.witnesses**2)
+        effect *= 1 - self.witnesses / n_groups
+        # Rows that all come in k copies are worth no more than one copy of each.
+        sizes = np.diff(self._starts, append=len(self.values))
+        copies = int(np.gcd.reduce(np.concatenate([sizes, self._rarer_by_group])))
+        return copies * max(1, round(effect / copies)) if np.isfinite(effect) else 1
 
     @cached_property
     def skewness(self) -> float:
@@ -129,5 +137,5 @@ class Scores:
     def _starts(self) -> Integers:
         return group_starts(self.groups)
 
-    def _by_group(self, values: Floats, how: np.ufunc = np.add) -> Floats:
-        return values if len(self._starts) == len(values) else how.reduceat(values, self._starts)
+    def _by_group(self, values: Floats) -> Floats:
+        return values if len(self._starts) == len(values) else np.add.reduceat(values, self._starts)

@@ -73,6 +73,16 @@ def group_starts(groups: Integers) -> Integers:
     return np.flatnonzero(is_first)
 
 
+def effective_groups(groups: Integers) -> float:
+    """How many groups of equal size the rows' groups are worth (Kish).
+
+    >>> effective_groups(np.array([0, 0, 0, 1]))
+    1.6
+    """
+    sizes = np.diff(group_starts(groups), append=len(groups))
+    return len(groups) ** 2 / float(np.square(sizes).sum())
+
+
 def collapse(groups: Integers, columns: Sequence[Floats], ends: Integers | None = None) -> Cells:
     """Merge the neighbouring rows that share a segment and a group. Default: one segment."""
     n_rows = len(groups)

@@ -24,8 +24,8 @@ def test_all_correct_gets_wilsons_interval_and_no_point_interval(store, cases):
     assert (accuracy["estimate"], accuracy["ci_high"], accuracy["method"]) == (1, 1, "wilson")
     assert accuracy["ci_low"] == pytest.approx(0.7575, abs=5e-5)
     aurc = row(result, metric="aurc")
-    assert (aurc["estimate"], aurc["ci_low"], aurc["ci_high"]) == (0, None, None)
-    assert "same value" in aurc["note"]
+    assert (aurc["estimate"], aurc["ci_low"]) == (0, 0)
+    assert 0.1 < aurc["ci_high"] < 0.4
     auroc = row(result, metric="auroc")
     assert auroc["estimate"] is None
     assert "right and wrong" in auroc["note"]

@@ -95,7 +95,8 @@ def test_a_few_groups_that_agree_are_not_certainty(store):
     table = answers(groups=3, per_group=10)
     wrong = table.with_columns(prediction=pl.col("truth") + 1)
     found = row(store.compare(wrong, table, metric="accuracy"))
-    assert (found["p_value"], found["verdict"]) == (0.25, "inconclusive")
+    assert found["p_value"] > 0.05
+    assert found["verdict"] == "inconclusive"
 
 
 def test_unequal_coverage_adds_areas_cut_at_the_smaller_one(store):

@@ -7,6 +7,7 @@ from sklearn import metrics as sklearn
 from statsmodels.stats.proportion import proportion_confint
 
 import selpred
+from selpred.notes import kind_of
 
 
 def scored(table):
@@ -156,8 +157,9 @@ def test_copying_rows_within_a_group_does_not_narrow_the_interval(store):
 
 
 def test_few_groups_are_pointed_out(store):
-    assert "runs narrow" in row(store.evaluate(answers(groups=19), metric="augrc"))["note"]
-    assert row(store.evaluate(answers(groups=20), metric="augrc"))["note"] is None
+    for groups, is_few in ((19, True), (20, False)):
+        notes = store.evaluate(answers(groups=groups), metric="augrc").assumptions
+        assert ("few_groups" in map(kind_of, notes)) == is_few
 
 
 @pytest.mark.parametrize("dropped", [[], ["id"], ["id", "group"]])

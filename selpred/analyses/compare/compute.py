@@ -13,7 +13,7 @@ from selpred.analyses.compare import verdicts
 from selpred.analyses.judge import comparing, passing
 from selpred.arguments import check_share
 from selpred.errors import SelpredError, UsageError, quoted
-from selpred.inference import differences, multiplicity, planning
+from selpred.inference import differences, doubts, multiplicity, planning
 from selpred.inference.builder import ResultBuilder, directions, resampling_note
 from selpred.inference.differences import Difference
 from selpred.inference.estimation import Job, estimate
@@ -184,7 +184,8 @@ class _Comparison:
         results = estimate(jobs, pairs.n_groups, self._resampling, description=candidate.run.name)
         # Passing the one iterator twice takes its items two at a time.
         for (cohort, first, second), olds, news in zip(cells, results, results, strict=True):
-            for difference in map(Difference, olds, news):
+            for old, new in zip(olds, news, strict=True):
+                difference = Difference(old, new, baseline.run.name == candidate.run.name)
                 row = {
                     "run": candidate.run.name,
                     "signal": second.rows.ranker and second.rows.ranker.name,
@@ -211,7 +212,7 @@ class _Comparison:
         notes, resamples = self.builder.notes, self._resampling.resamples
         exact = any(row["is_exact"] for row in self.rows)
         mcnemar = "p-values of independent right/wrong pairs are exact (McNemar)" if exact else ""
-        notes.append(resampling_note(self._resampling, exact=mcnemar))
+        notes += [*doubts.warnings(self.rows), resampling_note(self._resampling, exact=mcnemar)]
         if most_tests > 1:
             notes.append(
                 f"Verdicts follow p-values adjusted by Holm's method over up to {most_tests:,} "

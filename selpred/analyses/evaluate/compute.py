@@ -10,7 +10,7 @@ import polars as pl
 
 from selpred.analyses.common import details, forecasts, kinds
 from selpred.analyses.evaluate.bounds import Bound
-from selpred.inference import intervals
+from selpred.inference import doubts, intervals
 from selpred.inference.builder import (
     ESTIMATES,
     ResultBuilder,
@@ -70,7 +70,7 @@ def evaluate(
     conclusions = forecasts.calibration_in_words(rows) + conclusions
     has_wilson = any(row["method"] == intervals.WILSON for row in rows)
     exact = "Wilson's for proportions of independent rows" if has_wilson else ""
-    builder.notes.append(resampling_note(resampling, exact=exact))
+    builder.notes += [*doubts.warnings(rows), resampling_note(resampling, exact=exact)]
     parameters = {
         "runs": list(map(str, arms)),
         **selection.parameters(),

@@ -1,0 +1,50 @@
+"""Bootstrap intervals for the selective risk at fixed thresholds of a curve."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from selpred.inference.estimation import draw
+from selpred.inference.pseudo import Draws, Scores
+from selpred.inference.resampling import PERCENTILE, Resampling
+from selpred.progress import progress_bar
+from selpred.samples.rows import Rows
+from selpred.stats.cells import Floats, effective_groups
+from selpred.stats.corrected import Spread
+from selpred.stats.intervals import Interval, percentile_interval
+from selpred.stats.tasks import Sums
+
+# With this many groups behind a risk, the corrections hardly show, and are not worked out anew.
+_MANY_GROUPS = 2000
+
+
+def risks_at(
+    rows: Rows, thresholds: Floats, n_groups: int, resampling: Resampling
+) -> list[Interval | None]:
+    """At each of the descending thresholds, from totals over the stretches between them."""
+    scores, is_corrected = Scores.of_loss(rows), resampling.ci != PERCENTILE
+    stretch = np.searchsorted(-thresholds, -rows.of_answered(rows.signal))
+    columns = [scores.values, np.ones(len(stretch))]
+    task = Sums.of(scores.groups, columns, stretch, len(thresholds), exponential=is_corrected)
+    with progress_bar("curve", resampling.resamples) as advance:
+        (totals,) = draw([task], n_groups, resampling, advance)
+    losses, counts = (totals[:, first::2].cumsum(axis=1).T for first in (0, 1))
+    if not is_corrected:
+        with np.errstate(invalid="ignore"):
+            return [percentile_interval(risks, resampling.level) for risks in losses / counts]
+
+    draws = Draws(int(resampling.seed), int(resampling.resamples))
+    pseudo_loss = np.where(draws.is_wrong(False), scores.extremes.high, scores.extremes.low)
+    risks = np.bincount(stretch, scores.values).cumsum() / np.bincount(stretch).cumsum()
+    found: list[Interval | None] = []
+    worth, size = 0.0, 1
+    for point, risk in enumerate(risks):
+        if worth < _MANY_GROUPS:
+            kept = stretch <= point
+            accepted = Scores(scores.values[kept], scores.groups[kept], scores.is_credit)
+            worth, size = effective_groups(accepted.groups), accepted.size
+        weight = size * draws.weights
+        replicates = (losses[point] + weight * pseudo_loss) / (counts[point] + weight)
+        spread = Spread.of(float(risk), replicates, worth)
+        found.append(spread and spread.interval(resampling.level, scores.limits))
+    return found
