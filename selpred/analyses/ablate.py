@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import polars as pl
 
 from selpred.analyses.analysis import Analysis, Request
 from selpred.errors import SelpredError, counted, listing, quoted
-from selpred.inference import differences, multiplicity
+from selpred.inference import differences, doubts, multiplicity
 from selpred.inference.builder import ResultBuilder, cohort_name, directions, resampling_note
 from selpred.inference.differences import BETTER, Difference
 from selpred.inference.estimation import Job, estimate
@@ -20,6 +21,7 @@ from selpred.metrics.registry import MetricChoice
 from selpred.render.estimates import DIFFERENCES_VIEW
 from selpred.result import Findings
 from selpred.samples import signals
+from selpred.samples.pairing import BASELINE, CANDIDATE
 from selpred.samples.reader import Sample, SampleReader, signal_column
 from selpred.samples.rows import Population, Ranker, Rows
 from selpred.samples.selection import Arm, Selection
@@ -56,6 +58,7 @@ def ablate(request: Request[Options]) -> Findings:
     for name in metrics:
         _decide([pair for pair in found if pair[1].metric.name == name], resampling)
     rows = [row for row, _ in found]
+    builder.notes += doubts.warnings(rows)
     builder.notes.append(
         resampling_note(resampling, exact="they hold for all signals and cohorts at once")
     )
@@ -111,7 +114,11 @@ def _differences(
         choice = replace(choice, metric=(DECIDING_METRIC, "aurc"))
     metrics = choice.for_arms([Rows(population.frame, r) for r in rankers], sample.signal_choices)
     cohorts = list(population.cohorts(by))
-    jobs = [Job(Rows(cohort.frame, ranker), metrics) for ranker in rankers for cohort in cohorts]
+    jobs = [
+        Job(Rows(cohort.frame, ranker), metrics, BASELINE if ranker is rankers[0] else CANDIDATE)
+        for ranker in rankers
+        for cohort in cohorts
+    ]
     results = list(estimate(jobs, population.n_groups, resampling, description=sample.run.name))
     per_signal = []
     for position, name in enumerate(sample.signals[1:], start=1):
@@ -122,7 +129,7 @@ def _differences(
             [
                 ({**labels, **cohort.labels, **difference.columns(resampling)}, difference)
                 for cohort, olds, news in zip(cohorts, results, own, strict=False)
-                for difference in map(Difference, olds, news)
+                for difference in map(partial(Difference, same_answers=True), olds, news)
             ]
         )
     per_signal.sort(key=lambda found: -(found[0][0]["estimate"] or 0) * metrics[0].better)
@@ -131,7 +138,7 @@ def _differences(
 
 def _decide(family: Sequence[tuple[Row, Difference]], resampling: Resampling) -> None:
     """Give one metric's rows simultaneous intervals, the matching p-values, and verdicts."""
-    multiplicity.simultaneous(family, resampling.level)
+    multiplicity.simultaneous(family, resampling)
     for row, difference in family:
         decides = row["metric"] == DECIDING_METRIC
         row["verdict"] = (

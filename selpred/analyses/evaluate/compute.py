@@ -12,7 +12,7 @@ from selpred.analyses.analysis import Analysis, Request
 from selpred.analyses.common import details, forecasts, kinds
 from selpred.analyses.evaluate.bounds import Bound
 from selpred.errors import UsageError
-from selpred.inference import intervals
+from selpred.inference import doubts, intervals
 from selpred.inference.builder import (
     ESTIMATES,
     ResultBuilder,
@@ -75,7 +75,7 @@ def evaluate(request: Request[Options]) -> Findings:
     conclusions = forecasts.calibration_in_words(rows) + conclusions
     has_wilson = any(row["method"] == intervals.WILSON for row in rows)
     exact = "Wilson's for proportions of independent rows" if has_wilson else ""
-    builder.notes.append(resampling_note(resampling, exact=exact))
+    builder.notes += [*doubts.warnings(rows), resampling_note(resampling, exact=exact)]
     parameters = request.parameters(selection, choice, resampling) | {"require": list(require)}
     findings = builder.findings(
         "evaluate",
