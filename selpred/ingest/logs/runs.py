@@ -94,6 +94,8 @@ class LogRun:
         # Keys whose numbers may run from 0 to 100, and keys and fields that turn out to mislead.
         self.percentages: set[str] = set()
         self.left_out: set[str] = set()
+        # Tags for every row. One whose name the log uses is removed.
+        self.tags: dict[str, str] = {}
         self._collector, self._options = collector, options
         self._rows = collector.start(info)
         self._stated = StatedConfidence(options.confidence_pattern)
@@ -168,6 +170,10 @@ class LogRun:
             del seen[path]
         keys = self._collector.keys.settle(self.info, seen.values())
         keys += self._settle_own(own, keys)
+        for key in keys:
+            if key.role != "left out":
+                self.tags.pop(key.name, None)
+        self.info.columns.update(dict.fromkeys(self.tags, "tag"))
         copied = self._choose_confidence(keys)
         merged += self._as_shares(keys)
         fields = list(self._label_fields())
@@ -190,7 +196,9 @@ class LogRun:
                 signals.append(made.signals[copied].alias("confidence"))
             if answers is not None:
                 signals.append(_agreement(frame, answers))
-            yield replace(made, signals=pl.DataFrame(signals))
+            tags = made.tags.get_columns()
+            tags += [pl.repeat(v, len(frame), eager=True).alias(k) for k, v in self.tags.items()]
+            yield replace(made, signals=pl.DataFrame(signals), tags=pl.DataFrame(tags))
 
     def _settle_own(self, own: list[Key], logged: list[Key]) -> list[Key]:
         """Name the tags and measures that are made here. A key of the log keeps its name."""

@@ -39,7 +39,8 @@ class Suite:
                 continue
             ids = pl.col(name for name in ("item", "group") if name in batch.fields)
             fields = batch.fields.with_columns((storable(prefix) + ids).name.keep())
-            kept = {f"logged_{c.name}" if c.name in tags else c.name: c for c in batch.tags}
+            logged = (column for column in batch.tags if column.name not in run.tags)
+            kept = {f"logged_{c.name}" if c.name in tags else c.name: c for c in logged}
             for name, value in tags.items():
                 kept[name] = pl.repeat(storable(value), fields.height, eager=True)
             yield replace(batch, run=self.info, fields=fields, tags=pl.DataFrame(kept))

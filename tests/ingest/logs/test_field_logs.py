@@ -135,6 +135,9 @@ def test_a_named_output_imports_once_whichever_file_is_given(store):
 def test_a_group_of_subtasks_is_one_run_too(store):
     *tasks, group = imported(store, "lm_mmlu")
     assert len(tasks) == 3 and group.endswith("/mmlu")
+    assert store.evaluate(*tasks, metric="accuracy", by="task", resamples=0).frame.height == 6
+    for path in (LOGS / "lm_mmlu").glob("samples_*"):
+        assert store.ingest(path).frame["action"].item() == "unchanged"
     frame = store.evaluate(group, metric="accuracy", by="task", resamples=0).frame
     assert sorted(frame["estimate"]) == pytest.approx([0.575, 0.675, 85 / 120, 0.875])
 

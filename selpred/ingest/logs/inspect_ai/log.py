@@ -62,6 +62,8 @@ def opened_run(source: Source, options: IngestOptions) -> Iterator[tuple[LogRun,
         mapping = SampleMapping(run, dig(header, "eval", "model"), score, options)
         for number, sample in enumerate(samples(), 1):
             mapping.add(sample, number)
+        if dig(header, "eval", "eval_set_id"):
+            run.tags["task"] = task
         if run.statuses:
             collector.finish()
             _describe(run.info, header, task, score)

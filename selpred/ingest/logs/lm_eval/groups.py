@@ -34,7 +34,7 @@ def groups_of(source: str, results: Any, runs: list[TaskRun]) -> Iterator[Group]
         branches = {child: _tasks_under(results, child) for child in _children(results, name)}
         tasks = {task for under in branches.values() for task in under}
         own = [run for run in runs if run.task in tasks]
-        if not own or any(run.task == name for run in runs):
+        if not own or len(tasks) < 2 or any(run.task == name for run in runs):
             continue
         parts = {name: own}
         if len({run.task for run in own}) < len(own):
@@ -43,6 +43,11 @@ def groups_of(source: str, results: Any, runs: list[TaskRun]) -> Iterator[Group]
         for part, members in parts.items():
             info = RunInfo(source, own[0].log.info.format, storable(part), dataset=storable(name))
             yield Group(name, Suite(info), members, branches)
+
+
+def grouped_tasks(results: Any) -> set[str]:
+    groups = object_at(results, "group_subtasks")
+    return {child for name in groups for child in _children(results, name)}
 
 
 def _children(results: Any, name: str) -> list[str]:

@@ -99,7 +99,11 @@ def _settle(
             suggestion(options.scorer, metrics, "Metrics"),
         )
     filters = Counter(run.task for run in runs)
+    grouped = groups.grouped_tasks(results)
     for run in runs:
+        if run.task in grouped:
+            # So that --by task and --macro task can be asked of all of a file's runs at once.
+            run.log.tags["task"] = storable(run.task)
         info = run.log.info
         info.part = storable((run.task or "") + f"/{run.filter}" * (filters[run.task] > 1))
         figures.describe(run, results, time)
