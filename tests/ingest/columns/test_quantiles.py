@@ -86,7 +86,6 @@ def test_what_is_no_quantile_forecast_is_refused(store, change, cause):
         store.ingest(change(table()), run="a")
 
 
-@pytest.mark.xfail(reason="--compute has no effect yet")
 def test_the_flags_that_refusals_print_work(cli, store):
     table().with_columns(pl.col("quantile_level") * 100).write_csv("percent.csv")
     flag = cli("ingest", "percent.csv", code=1).output.partition("pass ")[2].split("'.")[0] + "'"

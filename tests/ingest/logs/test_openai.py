@@ -134,7 +134,6 @@ def test_structured_output_gives_its_answer_and_its_stated_confidence(imported, 
     assert by_name(store, "signals", "confidence") == {"a": 0.7}
 
 
-@pytest.mark.xfail(reason="--compute has no effect yet")
 def test_prose_replies_warn_with_a_flag_that_works(imported, cli):
     imported([line("a", saying("Well, I would say that it is Paris."))], {"a": "Paris"})
     (warning,) = [note for note in imported.result.assumptions if "no short answer" in note]
