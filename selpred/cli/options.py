@@ -86,7 +86,7 @@ SHARED = {
             multiple=True,
         ),
         _flag(
-            "--loss", "NAME", "zero_one, abs, squared, abs_norm or crps. Default: the run's own."
+            "--loss", "NAME", "zero_one, abs, squared, abs_norm, crps or wis. Default: the run's."
         ),
         _flag(
             "--by",

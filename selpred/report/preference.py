@@ -17,7 +17,7 @@ import polars as pl
 from selpred.errors import listing
 from selpred.inference.differences import WORSE
 from selpred.metrics.registry import MetricChoice
-from selpred.model import FORECAST_LOSS
+from selpred.model import FORECAST_LOSSES
 from selpred.render.tables import Row
 from selpred.report.calls import Calls
 from selpred.report.overview import ANSWERS, VERDICTS, Profile
@@ -143,7 +143,7 @@ def _choices(calls: Calls, runs: Sequence[Profile]) -> tuple[str, list[Arm]]:
     """The deciding metric, and what it decides among."""
     with_signals = [run for run in runs if run.signals]
     if runs[0].kind != ANSWERS or len(with_signals) < min(2, len(runs)):
-        mean = "crps" if runs[0].loss == FORECAST_LOSS else "risk"
+        mean = runs[0].loss if runs[0].loss in FORECAST_LOSSES else "risk"
         return "agreement" if runs[0].kind == VERDICTS else mean, [Arm(run.run) for run in runs]
     if lacking := [run.run for run in runs if not run.signals]:
         calls.part.left_out[f"Ranking of {listing(lacking)}"] = "it has no signal to rank by."

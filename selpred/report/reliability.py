@@ -13,6 +13,7 @@ from selpred.analyses.drift.plot import timelines
 from selpred.display import Column, Section, Table
 from selpred.errors import listing
 from selpred.inference.differences import BETTER, WORSE
+from selpred.model import FORECAST_LOSS, QUANTILE_LOSS
 from selpred.render.plots import forests
 from selpred.render.plots.pictures import panels_of
 from selpred.render.tables import MISSING, Row, cohort_label, decimals_for, grouped, number
@@ -97,7 +98,8 @@ def _by_cohort(family: Family, tags: list[str]) -> None:
     leader, is_ranked = family.leader, bool(family.leader.signal)
     metrics = ["risk", *(["auroc", "augrc"] if is_ranked else [])]
     if family.first.kind == FORECASTS:
-        metrics = ["crps", "interval_coverage", "sharpness"]
+        score = QUANTILE_LOSS if family.first.loss == QUANTILE_LOSS else FORECAST_LOSS
+        metrics = [score, "interval_coverage", "sharpness"]
     elif not family.risk_is_share:
         metrics = [metric for metric in metrics if metric != "auroc"]
     nulls = family.ranking.nulls

@@ -19,6 +19,7 @@ _MEANINGS = {
     "augrc": "the loss that gets through per question, averaged over all thresholds",
     "risk": "the mean loss of its answers",
     "crps": "how far a forecast's distribution lies from the outcome",
+    "wis": "how far a forecast's quantiles lie from the outcome",
     "agreement": "the share of verdicts that match the human label",
 }
 _MOST_NAMED = 4
@@ -91,7 +92,7 @@ def alone(board: Findings, arm: Arm, loss: str) -> str:
     """The headline for a run that has no rival."""
     own = {row["metric"]: row for row in board.frame.filter(run=arm.run).to_dicts()}
     if loss != "zero_one":
-        mean = own.get("risk") or own["crps"]
+        mean = own.get("risk") or own[loss]
         return f"{arm.run} has a mean loss ({loss}) of {amount(mean['estimate'], False)}."
     start = f"{arm.run} is right on {amount(own['accuracy']['estimate'], True)} of its answers"
     if not arm.signal or own["auroc"]["ci_low"] is None:

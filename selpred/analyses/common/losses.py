@@ -9,7 +9,7 @@ from numbers import Real
 import polars as pl
 
 from selpred.errors import SelpredError, UsageError, listing, quoted
-from selpred.model import FORECAST_LOSS
+from selpred.model import FORECAST_LOSSES
 from selpred.samples.reader import IS_ANSWERED, Sample
 from selpred.samples.signals import described
 
@@ -44,7 +44,7 @@ def loss_bound(samples: Sequence[Sample], stated: float | None, notes: list[str]
 
 def _own_bound(sample: Sample, notes: list[str]) -> float:
     span = sample.run.score_range
-    if sample.loss in ("abs", "squared", FORECAST_LOSS):
+    if sample.loss in ("abs", "squared", *FORECAST_LOSSES):
         if span is None:
             raise SelpredError(
                 f"{described(sample.run)}: the loss {quoted(sample.loss)} is unbounded, and an "

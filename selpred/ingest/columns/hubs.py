@@ -48,12 +48,12 @@ def completed(table: Table, columns: Sequence[str], options: IngestOptions) -> I
     # In a hub, `target` says what is forecast.
     is_hub = type_column(columns) is not None
     wanted["truth"] = [name for name in truths if not (is_hub and name == "target")]
-    mapping = {}
+    mapping: dict[str, tuple[str, ...]] = {}
     for field, names in wanted.items():
         if field not in stated and (name := next((n for n in names if n in free), None)):
             mapping[field] = (free.pop(name),)
     dropped = [free.pop(name) for name in _OF_A_ROW if name in free]
-    dropped += [column for column in [type_column(columns)] if column in free.values()]
+    dropped += [column for column in free.values() if column == type_column(columns)]
     models = [free.pop(name) for name in _MODELS if name in free and not options.run_by]
     if "item" not in stated and not any(FIELD_OF.get(name) == "item" for name in free):
         key = [c for name, c in sorted(free.items()) if c not in dropped and _is_of_the_key(name)]

@@ -150,6 +150,8 @@ def _guess_fields(source: str, columns: Sequence[str], plan: Plan, known: list[F
         if target.name == "probability" and plan.fields.keys() & {*fields.ANSWER_FIELDS} - {"loss"}:
             continue
         if len(found) > 1:
+            found = [column for column in found if folded(column) != "custom_id"] or found
+        if len(found) > 1:
             raise InputError(
                 f"{source}: the columns {quoted(found[0])} and {quoted(found[1])} could both be "
                 f"the {target.name}.",

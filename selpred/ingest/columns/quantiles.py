@@ -81,7 +81,7 @@ class Quantiles(Forecasts):
         )
         low, high = quantile_scores.central_interval(STORED_LEVEL, levels, values, sizes)
         with np.errstate(all="ignore"):
-            self._refuse_overflow(np.isinf([scores.wis, high - low]).any(axis=0), frame["place"])
+            self._refuse_overflow(np.isinf(scores.wis) | np.isinf(high - low), frame["place"])
         found = {**scores._asdict(), "low": low, "high": high}
         details = {name: pl.Series(v + 0.0, nan_to_null=True) for name, v in found.items()}
         empty = pl.Series(sizes == 0)

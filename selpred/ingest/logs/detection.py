@@ -109,11 +109,14 @@ def without_companions(
     if len(sources) < 2:
         return list(sources)
     kept, brought = [], set[Path]()
-    first: dict[str, Source] = {}
+    first: dict[tuple[str, object], Source] = {}
     for source in sources:
         name = _format_of(source, options)
-        if name in _READ_TOGETHER and first.setdefault(name, source) is not source:
-            first[name].siblings.append(source)
+        # Where flags go by each file's name, only the files of one HELM folder belong together.
+        own = source.path.parent if source.path and name == "helm.reader" else source
+        key = (name or "", own if options.concat or options.name_pattern else None)
+        if name in _READ_TOGETHER and first.setdefault(key, source) is not source:
+            first[key].siblings.append(source)
             continue
         kept.append(source)
         if name and (companions := getattr(_module(name), "companions", None)):

@@ -16,7 +16,8 @@ from selpred.ingest.records import Batch, RunInfo
 
 # A number from 0 to 1 may as well be an error rate, so only these are taken unasked.
 _CREDIT_NAME = re.compile(
-    r"(?:^|[_-])(?:acc|accuracy|match|p?q?em|f1|pass|maj|avg|correct(?:ness)?|mc\d)(?:$|[_@:])"
+    r"(?:^|[_-])(?:(?:acc|accuracy|match|p?q?em|f1|pass|correct(?:ness)?|mc\d)(?:$|[_@:])"
+    r"|(?:maj|avg)(?:@|_at_))"
 )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -109,7 +110,7 @@ def replies(folder: Folder, keep_text: bool) -> Iterator[Reply]:
 def _is_filtered(*reasons: Any) -> bool:
     """Each of HELM's clients has its own words for a provider's content filter."""
     text = " ".join(reason for reason in reasons if isinstance(reason, str)).lower()
-    return any(words in text for words in ("content filter", "content_filter", "content policy"))
+    return bool(re.search(r"content.(filter|policy|moderation|blocked)", text))
 
 
 def _key(instance: Any, perturbation: Any, entry: dict[str, Any], place: str) -> Key:

@@ -148,7 +148,7 @@ class _Run:
                 _, signals = class_probabilities(softmax(scores)[None])
                 extras |= {name: float(values[0]) for name, values in signals.items()}
         else:
-            truth = as_text(options[gold]) if gold in range(len(options)) else None
+            truth = as_text(dig(options, gold)) if gold is not None and gold >= 0 else None
             answers = [
                 answer_in(as_text(t))
                 for t in list_at(row, "model_response.text_post_processed") or texts

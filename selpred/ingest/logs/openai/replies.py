@@ -21,6 +21,8 @@ _BODY_KEYS = """
     parallel_tool_calls previous_response_id prompt_cache_key prompt_cache_retention reasoning
     safety_identifier store temperature text tool_choice tools top_logprobs top_p truncation user
     background billing frequency_penalty presence_penalty seed
+    access_programs conversation image input_transformations moderation prompt_cache_diagnostics
+    prompt_cache_options tool_usage
 """.split()  # noqa: SIM905
 # The names of chat and legacy completions, then those of the Responses API.
 _USAGE = {
@@ -75,7 +77,9 @@ def parsed(record: dict[str, Any], place: str) -> Record:
     # Where a user's row has only a part of a response, keys such as `model` are theirs.
     theirs = _BODY_KEYS if "object" in record else ("choices", "output", "usage")
     status = ["status"] if record.get("object") == "response" else []
-    return Record(_replies(record, place), record, _without(record, *theirs, *status))
+    # A response's own id differs in every run.
+    own = _without(record, *theirs, *status, *(["id"] if "custom_id" in record else []))
+    return Record(_replies(record, place), record, own)
 
 
 def measures(body: dict[str, Any]) -> dict[str, Any]:
