@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from datetime import timedelta
 from numbers import Integral, Real
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from selpred.errors import UsageError, quoted, suggestion
 FilePath = str | os.PathLike[str]
 # One name, or several.
 Names = str | Iterable[str] | None
+# Seconds, or text such as "30s" or "10m".
+Duration = float | str | timedelta | None
 # One verdict or several. Verdicts are stored as text, and a number is taken as its text.
 Verdicts = str | int | Iterable[str | int] | None
 
@@ -19,6 +22,18 @@ Verdicts = str | int | Iterable[str | int] | None
 def as_tuple(names: Verdicts) -> tuple[str, ...]:
     """The distinct names, in order."""
     return tuple(dict.fromkeys(map(str, [names] if isinstance(names, str | int) else names or ())))
+
+
+def assignments(texts: Names, flag: str, form: str) -> dict[str, str]:
+    """Texts such as KEY=VALUE, by key."""
+    values: dict[str, str] = {}
+    for text in as_tuple(texts):
+        key, equals, value = text.partition("=")
+        if not (equals and key.strip()):
+            raise UsageError(f"{flag} {quoted(text)} is not of the form {form}.")
+        if values.setdefault(key.strip(), value) != value:
+            raise UsageError(f"{flag} gives {quoted(key.strip())} twice.", "Give it once.")
+    return values
 
 
 def paths_among(arguments: Iterable[object]) -> list[Path]:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 
 from selpred.api.result import Result
 from selpred.arguments import FilePath, paths_among
@@ -14,6 +17,25 @@ from selpred.model import DEFAULT_STORE, STORE_VARIABLE
 from selpred.result import Findings
 
 _POSITIONAL = ("self", "runs", "arms", "arm", "source")
+
+P = ParamSpec("P")
+
+
+def _sharing(verb: str, keywords: Mapping[str, Any]) -> AbstractContextManager[None]:
+    from selpred.store.sharing import sharing
+
+    return sharing(verb, wait=keywords.get("wait"), no_read_log=keywords.get("no_read_log", False))
+
+
+def shares_store(method: Callable[P, Result]) -> Callable[P, Result]:
+    """Give effect to the keywords `wait` and `no_read_log` of a verb that is no analysis."""
+
+    @wraps(method)
+    def verb(*arguments: P.args, **keywords: P.kwargs) -> Result:
+        with _sharing(method.__name__, keywords):
+            return method(*arguments, **keywords)
+
+    return verb
 
 
 class StoreBase:
@@ -32,8 +54,9 @@ class StoreBase:
         from selpred.api import runner
 
         keywords = {name: value for name, value in arguments.items() if name not in _POSITIONAL}
-        findings, delivery, inputs = runner.run(self.path, type(self), verb, runs, keywords)
-        return self._finish(findings, inputs=inputs, **vars(delivery))
+        with _sharing(verb, keywords):
+            findings, delivery, inputs = runner.run(self.path, type(self), verb, runs, keywords)
+            return self._finish(findings, inputs=inputs, **vars(delivery))
 
     def _finish(
         self,
@@ -46,6 +69,9 @@ class StoreBase:
         inputs: Iterable[object] = (),
     ) -> Result:
         """Save, write and gate a result as asked, sparing the files of `inputs`."""
+        from selpred.store import sharing
+
+        findings = replace(findings, assumptions=[*findings.assumptions, *sharing.terms().notes])
         result = Result(**vars(findings), _protected=(self.path, *paths_among(inputs)))
         if save:
             from selpred.store import access, saved

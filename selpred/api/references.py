@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -10,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from selpred.errors import SelpredError, UsageError, listing, quoted, suggestion
-from selpred.samples.patterns import matching
 from selpred.samples.reader import SampleReader
 from selpred.samples.selection import Arm, Selection
 from selpred.store import access, catalog, reads
@@ -44,6 +44,7 @@ def opened(
     references: Sequence[object],
     selection: Selection,
     reading: Mapping[str, Any],
+    runs_where: str | None = None,
 ) -> Iterator[Opened]:
     """Resolve the references, reading any files into a throwaway store, and log test reads."""
     with ExitStack() as stack:
@@ -56,7 +57,7 @@ def opened(
         notes: list[str] = []
         files = [match.source for match in found if isinstance(match, _File)]
         if files:
-            scratch = stack.enter_context(access.throwaway())
+            scratch = stack.enter_context(access.throwaway(public=runs_where is not None))
             if path.exists():
                 reader.copy_runs([run for run in known if run.name in stored], scratch)
                 reader.release()
@@ -89,8 +90,11 @@ def _resolve(reference: object, names: Mapping[str, int], store: Path) -> list[A
         parts = sorted((n for n in names if n.startswith(f"{text}/")), key=names.__getitem__)
         if not parts and (text == "-" or os.path.exists(text)):  # noqa: PTH110 (never raises)
             return _File(text, signal_name)
-        if runs := parts or matching(text, names):
+        if runs := parts or catalog.matching(text, names):
             return [Arm(run, signal_name) for run in runs]
+        # No shell has expanded it on Windows, or in Python.
+        if "*" in text and Path(text).suffix and glob.glob(text):  # noqa: PTH207
+            return _File(text, signal_name)
     if not names:
         place = f"{store} has no runs" if store.exists() else f"there is no store at {store}"
         raise SelpredError(

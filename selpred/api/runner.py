@@ -12,7 +12,7 @@ from selpred.analyses import catalog
 from selpred.analyses.analysis import Analysis, Delivery, Inputs, Request
 from selpred.api.references import Opened, opened
 from selpred.arguments import as_tuple
-from selpred.errors import UsageError
+from selpred.errors import UsageError, counted, listing, quoted
 from selpred.inference.cluster import spread
 from selpred.inference.resampling import Resampling
 from selpred.metrics.registry import MetricChoice
@@ -28,6 +28,9 @@ _SHARED: dict[str, Callable[..., Any]] = {
     "delivery": Delivery,
 }
 
+# These say which runs to open, and how. No analysis sees them.
+_OF_THE_STORE = ("runs_where", "wait", "no_read_log")
+
 
 def run(
     store: Path, methods: type, verb: str, runs: Sequence[object], keywords: Mapping[str, Any]
@@ -38,22 +41,24 @@ def run(
     """
     analysis, keywords = catalog.load(verb), dict(keywords)
     reading, scheduler = keywords.pop("reading"), keywords.pop("scheduler", None)
+    runs_where = keywords.get("runs_where")
     named = {option: _several(keywords.pop(option)) for option in analysis.run_options}
     flags = _checked(verb, analysis, keywords)
     runs = [one for given in runs for one in _several(given)]
+    runs = runs or (["*"] if runs_where is not None else [])
     references = [*runs, *(one for given in named.values() for one in given)]
     if analysis.needs_runs and not references:
         raise UsageError(f"{verb} needs a run or a file.", "`selpred runs` lists the stored runs.")
     with (
         spread(flags.pop("resampling"), scheduler) as resampling,
-        opened(store, verb, references, flags["selection"], reading) as found,
+        opened(store, verb, references, flags["selection"], reading, runs_where) as found,
     ):
-        rest = iter(found.matches[len(runs) :])
+        matches, rest = found.matches[: len(runs)], iter(found.matches[len(runs) :])
         arms = {key: [arm for _ in given for arm in next(rest)] for key, given in named.items()}
         sources = [*found.files, *(keywords[option] for option in analysis.file_options)]
         request = Request(
             found.reader,
-            found.matches[: len(runs)],
+            matches if runs_where is None else _kept(found, runs, matches, runs_where),
             resampling=resampling,
             named={key: list(dict.fromkeys(own)) for key, own in arms.items() if own},
             inputs=Inputs(sources, reading, found.notes),
@@ -62,8 +67,29 @@ def run(
             **flags,
         )
         findings = analysis.run(request)
+    if runs_where is not None:
+        findings.provenance["parameters"]["runs_where"] = runs_where
     notes = list(dict.fromkeys([*findings.assumptions, *found.notes]))
     return replace(findings, assumptions=notes, _view=analysis.view), flags["delivery"], sources
+
+
+def _kept(
+    found: Opened, runs: Sequence[object], matches: list[list[Arm]], where: str
+) -> list[list[Arm]]:
+    """The matches under --runs-where. Beside a glob, a named run stays: it may be the baseline."""
+    by_name = [
+        list(map(str, arms)) == [run] if isinstance(run, str) else False
+        for run, arms in zip(runs, matches, strict=True)
+    ]
+    exempt = [named and not all(by_name) for named in by_name]
+    sides = list(zip(matches, exempt, strict=True))
+    tested = list(dict.fromkeys(arm.run for arms, stays in sides if not stays for arm in arms))
+    kept = found.reader.meeting(tested, where)
+    named = [quoted(arms[0].run) for arms, stays in sides if stays]
+    also = f", beside {listing(named, 3)}, given by name" if named else ""
+    found.notes.append(f"--runs-where keeps {len(kept):,} of {counted(len(tested), 'run')}{also}.")
+    left = ([arm for arm in arms if stays or arm.run in kept] for arms, stays in sides)
+    return list(filter(None, left))
 
 
 def _several(given: object) -> Sequence[object]:
@@ -72,7 +98,7 @@ def _several(given: object) -> Sequence[object]:
 
 def _checked(verb: str, analysis: Analysis[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a request that hold flags. A verb's own options have the first pick."""
-    left = dict(keywords)
+    left = {name: value for name, value in keywords.items() if name not in _OF_THE_STORE}
     flags = {
         name: _take(kind, left) for name, kind in {"options": analysis.options, **_SHARED}.items()
     }

@@ -22,7 +22,7 @@ _OTHERS = {
     "Analyse": ("sql",),
     "Decide": ("apply",),
     "Watch": (),
-    "Manage": ("derive", "tag", "split", "delete", "export", "migrate"),
+    "Manage": ("derive", "tag", "split", "set", "rename", "delete", "export", "migrate"),
     "PHQ-8": ("evaluate-artifact",),
 }
 # Each verb is the `command` of the module of its name, which is imported only when needed.
@@ -122,6 +122,7 @@ def main() -> None:
     # Freeing one large block teaches glibc to reuse smaller ones, and not to map each anew.
     bytes(16 * 2**20)
     try:
-        cli(prog_name="selpred")
+        # On Windows, click would turn the glob of runs '*' into the names of files.
+        cli(prog_name="selpred", windows_expand_args=False)
     finally:
         gc.freeze()

@@ -98,6 +98,11 @@ SHARED = {
             "--where", "SQL", "SQL filter on fields, tags and signals, such as \"topic = 'law'\"."
         ),
         _flag(
+            "--runs-where",
+            "SQL",
+            "Keep the runs whose columns or metadata meet a test, such as \"model = 'small'\".",
+        ),
+        _flag(
             "--split", None, "Read only this split.", multiple=True, type=click.Choice(model.SPLITS)
         ),
         _choice(
@@ -145,6 +150,18 @@ SHARED = {
             "FILE",
             f"The store. Default: ${model.STORE_VARIABLE}, or {model.DEFAULT_STORE}.",
             type=click.Path(),
+        ),
+        _flag(
+            "--wait",
+            "DURATION",
+            "How long to wait for a store that is in use. Default: 10m behind selpred, and 5s "
+            "behind any other program.",
+        ),
+        _flag(
+            "--no-read-log",
+            None,
+            "Do not log this read, as in a folder that can't be written.",
+            is_flag=True,
         ),
     ),
 }

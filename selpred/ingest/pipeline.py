@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 
 from selpred.errors import InputError, UsageError, listing, quoted
 from selpred.ingest import grouping
@@ -14,6 +16,7 @@ from selpred.ingest.formats.sources import Source
 from selpred.ingest.formats.table import Table
 from selpred.ingest.grouping import Group
 from selpred.ingest.load import loading, summary
+from selpred.ingest.load.continuity import StoredReadings
 from selpred.ingest.load.staging import StagedRun
 from selpred.ingest.logs import detection
 from selpred.ingest.options import IngestOptions
@@ -42,8 +45,14 @@ class Prepared:
 
 
 @contextmanager
-def prepare(sources: Sequence[object], options: IngestOptions) -> Iterator[Prepared]:
-    """Parse, validate and spool paths, "-" and in-memory tables. Raises InputError."""
+def prepare(
+    sources: Sequence[object], options: IngestOptions, stored: StoredReadings | None = None
+) -> Iterator[Prepared]:
+    """Parse, validate and spool paths, "-" and in-memory tables. Raises InputError.
+
+    `stored` has the readings of the runs that they may meet in the store.
+    """
+    stored = stored or StoredReadings()
     with closing(Spool()) as spool:
         with ExitStack() as stack:
             given = inputs.opened(sources, options, stack)
@@ -58,11 +67,10 @@ def prepare(sources: Sequence[object], options: IngestOptions) -> Iterator[Prepa
                 file.on_read = advance
             runs, groups = [], grouping.grouped(given, options)
             for group in groups:
-                group.members = [
-                    detection.with_replies_read(m, options, stack) if isinstance(m, Source) else m
-                    for m in group.members
-                ]
-                runs += _runs_of(group, options, shaper, spool, several=len(groups) > 1)
+                prefixed = options.run and (len(groups) > 1 or group.named)
+                name = f"{options.run}/{group.stem}" if prefixed else options.run or group.stem
+                read = partial(_runs_of, group, name, shaper, spool, stack)
+                runs += stored.read(read, options, name)
         _check_names(runs)
         spool.finish()
         yield Prepared(runs, options, spool.on_disk)
@@ -97,10 +105,14 @@ def _check_appended_to(connection: Connection, prepared: Prepared) -> None:
 
 
 def _runs_of(
-    group: Group, options: IngestOptions, shaper: Shaper, spool: Spool, *, several: bool
+    group: Group, name: str, shaper: Shaper, spool: Spool, stack: ExitStack, options: IngestOptions
 ) -> list[StagedRun]:
-    prefixed = options.run and (several or group.named)
-    name = f"{options.run}/{group.stem}" if prefixed else options.run or group.stem
+    # Reading changes a table, and a group may be read twice.
+    members = [
+        detection.with_replies_read(m, options, stack) if isinstance(m, Source) else copy(m)
+        for m in group.members
+    ]
+    group = replace(group, members=members)
     if group.named:
         options = replace(options, run=name)
     readers = [

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from selpred.arguments import FilePath
@@ -13,19 +13,24 @@ from selpred.model import STATUSES, UNCHANGED
 from selpred.result import Findings, provenance
 
 
-def export(store: Path, directory: FilePath, runs: Sequence[str], replace: bool) -> Findings:
+def export(
+    store: Path, directory: FilePath, runs: Sequence[str], where: str | None, replace: bool
+) -> Findings:
     import polars as pl
 
-    from selpred.samples.patterns import stored_runs
-    from selpred.store import access, catalog, exporting, reads
+    from selpred.store import access, catalog, exporting, folders, reads, run_filter
 
-    patterns = list(runs)
+    patterns = list(runs) or ([] if where is None else ["*"])
     access.require(store)
+    folders.recover(target := Path(directory).resolve())
+    _check_target(Path(directory), replace)
+    partial = folders.draft(work := folders.workshop(target))
     with (
-        _new_folder(Path(directory), replace) as partial,
-        access.reading(store, writable=partial) as connection,
+        access.reading(store, writable=partial, builds=target) as connection,
+        folders.replacing(target, work),
     ):
-        chosen = stored_runs(connection, patterns) if patterns else catalog.all_runs(connection)
+        everything = catalog.all_runs(connection)
+        chosen = run_filter.chosen(connection, patterns, where) if patterns else everything
         rows = exporting.write(connection, chosen, partial, whole=not patterns)
         tested = connection.value(_RUNS_WITH_TEST_ROWS, [[one.run_id for one in chosen]])
         if tested:
@@ -34,7 +39,7 @@ def export(store: Path, directory: FilePath, runs: Sequence[str], replace: bool)
         pl.DataFrame({"folder": list(rows), "rows": list(rows.values())}),
         {"runs": len(chosen), **rows},
         [],
-        provenance("export", {"runs": patterns}),
+        provenance("export", {"runs": patterns} | ({"runs_where": where} if where else {})),
         [f"{counted(len(chosen), 'run')} written to {directory}."],
     )
 
@@ -46,16 +51,11 @@ SELECT list(name ORDER BY name) FROM _selpred.runs WHERE run_id IN (
 """
 
 
-@contextmanager
-def _new_folder(target: Path, replace: bool) -> Iterator[Path]:
-    """Yield an empty folder, which takes the name `target` once the block has filled it."""
-    import shutil
-
+def _check_target(target: Path, replace: bool) -> None:
     from selpred.store import exporting
 
     final = target.resolve()
-    occupied = final.exists() and (not final.is_dir() or any(final.iterdir()))
-    if occupied:
+    if final.exists() and (not final.is_dir() or any(final.iterdir())):
         manifest = exporting.manifest_of(final) if final.is_dir() else None
         own = {exporting.MANIFEST, *(manifest or {}).get("files", ())}
         present = {p.relative_to(final).as_posix() for p in final.rglob("*") if not p.is_dir()}
@@ -65,27 +65,18 @@ def _new_folder(target: Path, replace: bool) -> Iterator[Path]:
             )
         if not replace:
             raise SelpredError(f"{target} holds an export already.", "Pass --replace to redo it.")
-    final.parent.mkdir(parents=True, exist_ok=True)
-    partial, old = (final.with_name(f".{final.name}.{os.urandom(4).hex()}") for _ in range(2))
-    partial.mkdir()
-    try:
-        yield partial
-        if occupied:
-            final.rename(old)
-        partial.replace(final)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-    shutil.rmtree(old, ignore_errors=True)
 
 
 def are_exports(sources: Sequence[object]) -> bool:
     """Whether the sources of an `ingest` are export folders. They can't be mixed with files."""
-    paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
-    folders = [path for path in paths if path.is_dir()]
-    if not folders:
-        return False
     from selpred.store import exporting
+    from selpred.store.folders import recover
 
+    paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
+    for path in paths:
+        if not path.is_file():
+            recover(path.resolve())
+    folders = [path for path in paths if path.is_dir()]
     exports = [folder for folder in folders if exporting.manifest_of(folder)]
     if exports and len(exports) < len(sources):
         raise SelpredError(f"{exports[0]} is an export.", "Import it apart from other files.")

@@ -20,7 +20,7 @@ from selpred.samples.selected import Chosen
 from selpred.samples.selection import LOSSES, Arm, Selection
 from selpred.samples.signal_roles import SignalRoles
 from selpred.stats.cells import Integers
-from selpred.store import catalog, copying, derived, resources
+from selpred.store import catalog, copying, derived, resources, run_filter
 from selpred.store.columns import RunColumns
 from selpred.store.connection import Connection
 from selpred.store.expressions import Expression
@@ -172,6 +172,10 @@ class SampleReader:
 
     def runs(self) -> list[Run]:
         return catalog.all_runs(self._connection)
+
+    def meeting(self, runs: Sequence[str], where: str) -> set[str]:
+        """Those of the runs that meet --runs-where."""
+        return run_filter.kept(self._connection, runs, where)
 
     def copy_runs(self, runs: Sequence[Run], target: Connection) -> None:
         copying.copy_runs(self._connection, target, runs)

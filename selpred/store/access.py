@@ -44,7 +44,8 @@ def reading(
     require(path)
     with _THREAD_TURN, _current(path) as connection:
         connection.seal(readable, writable)
-        connection.execute("SET lock_configuration = true")
+        if writable is None:
+            connection.execute("SET lock_configuration = true")
         tidy(path)
         with holders.holding(path, sharing.terms().who, builds=builds):
             yield connection

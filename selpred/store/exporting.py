@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ _PRIVATE = "_store"
 # For each table that is written once: its folder, and its columns that go by another name there.
 _SHARED = {"outcomes": ("outcomes", {"loss": "stated_loss"}), "signal_values": ("signals", {})}
 _BATCH_ROWS = 122_880
-_LOT_ROWS = 1_000_000
+_LOT_ROWS = 4 * _BATCH_ROWS
 _ONLY_FILE = "data_0.parquet"
 
 
@@ -37,13 +38,14 @@ def write(
 ) -> dict[str, int]:
     """Write `runs` and all that belongs to them, and return the rows in each public folder."""
     reads.include_unfolded(connection)
-    conditions, lots = _conditions(runs, whole), _lots(connection, runs)
+    conditions = _conditions(runs, whole)
+    sizes = dict(connection.rows("SELECT run_id, count(*) FROM _selpred.outcomes GROUP BY 1"))
     (folder / _PRIVATE).mkdir()
     rows = {}
     for name, query, partitioned in _sources(connection):
         (folder / name).mkdir()
         if partitioned:
-            rows[name] = _copy_by_run(connection, query, lots, folder / name)
+            rows[name] = _copy_by_run(connection, query, runs, sizes, folder / name)
         else:
             columns = [column for column, *_ in connection.rows(f"DESCRIBE {query}")]
             condition = next((conditions[key] for key in conditions if key in columns), "true")
@@ -62,25 +64,44 @@ def write(
     return public
 
 
-def _lots(connection: Connection, runs: Sequence[Run]) -> list[list[Run]]:
+def _lots(runs: Sequence[Run], sizes: Mapping[int, int]) -> Iterator[list[Run]]:
     """The runs, a few at a time, so that no join grows with the store."""
-    sizes = dict(connection.rows("SELECT run_id, count(*) FROM _selpred.outcomes GROUP BY 1"))
-    lots: list[list[Run]] = []
-    room = 0
+    lot, room = list[Run](), _LOT_ROWS
     for run in sorted(runs, key=lambda run: run.run_id):
-        if not lots or sizes.get(run.run_id, 0) > room:
-            lots.append([])
-            room = _LOT_ROWS
-        lots[-1].append(run)
+        if lot and sizes.get(run.run_id, 0) > room:
+            yield lot
+            lot, room = [], _LOT_ROWS
+        lot.append(run)
         room -= sizes.get(run.run_id, 0)
-    return lots
+    yield from [lot] if lot else []
 
 
-def _copy_by_run(connection: Connection, query: str, lots: list[list[Run]], folder: Path) -> int:
-    options = "PARTITION_BY run_id, OVERWRITE_OR_IGNORE"
-    count = sum(_copy(connection, query, _in_lot(lot), folder, options) for lot in lots)
+def _copy_by_run(
+    connection: Connection, query: str, runs: Sequence[Run], sizes: Mapping[int, int], folder: Path
+) -> int:
+    count = 0
+    for lot in _lots(runs, sizes):
+        options = "PARTITION_BY run_id, OVERWRITE_OR_IGNORE"
+        if sizes.get(lot[0].run_id, 0) <= _LOT_ROWS:
+            count += _copy(connection, query, _in_lot(lot), folder, options)
+            continue
+        # A large run goes a slice at a time, for the same reason.
+        for number, start in enumerate(range(0, sizes[lot[0].run_id], _LOT_ROWS)):
+            span = f"row_index BETWEEN {start} AND {start + _LOT_ROWS - 1}"
+            sliced = _within(connection, query, f"run_id = {lot[0].run_id} AND {span}")
+            named = f"FILENAME_PATTERN 'data_{number:03}_{{i}}'"
+            count += _copy(connection, sliced, "true", folder, options, named)
     # With no rows there is no partition, and a reader still needs the columns.
     return count or _copy(connection, query, "false", folder / _ONLY_FILE)
+
+
+def _within(connection: Connection, query: str, rows: str) -> str:
+    """The query, with only these `rows` of each relation that is keyed by outcome."""
+    keyed = connection.value(
+        "SELECT string_agg(table_name, '|') FROM duckdb_columns() WHERE database_name = 'store' "
+        "AND schema_name = '_selpred' AND column_name = 'row_index'"
+    )
+    return re.sub(rf"_selpred\.({keyed})\b", rf"(FROM \g<0> WHERE {rows})", query)
 
 
 def _in_lot(runs: Sequence[Run]) -> str:
@@ -92,7 +113,11 @@ def _in_lot(runs: Sequence[Run]) -> str:
 def _copy(connection: Connection, query: str, condition: str, to: Path, *options: str) -> int:
     settings = ", ".join(("FORMAT parquet", "COMPRESSION zstd", *options))
     rows = f"FROM ({query}) WHERE {condition}"
-    return int(connection.value(f"COPY ({rows}) TO {literal(str(to))} ({settings})"))
+    count = int(connection.value(f"COPY ({rows}) TO {literal(str(to))} ({settings})"))
+    if count > _BATCH_ROWS:
+        # DuckDB keeps each block that it has read, until a limit makes it let go.
+        connection.execute("SET memory_limit = '64MB'; RESET memory_limit")
+    return count
 
 
 def _conditions(runs: Sequence[Run], whole: bool) -> dict[str, str]:
@@ -126,7 +151,7 @@ def _sources(connection: Connection) -> Iterator[tuple[str, str, bool]]:
             yield view, resources.query(f"export_{view}"), True
         elif {"run", "item"} <= columns:
             ids = "(SELECT run_id, name AS run FROM _selpred.runs)"
-            yield view, f"FROM store.main.{view} JOIN {ids} USING (run)", True
+            yield view, f"FROM ({surface.query_of(view)}) JOIN {ids} USING (run)", True
         else:
             # Unqualified, `reads` includes the entries that are still in the log.
             yield view, f"FROM {view}", False

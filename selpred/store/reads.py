@@ -23,10 +23,7 @@ def record(
     connection: Connection, verb: str, runs: Sequence[str], filters: Mapping[str, Any]
 ) -> None:
     """Log one read. The open connection keeps writers, which empty the log, away meanwhile."""
-    if connection.path is None:
-        return
-    if not (terms := sharing.terms()).log_reads:
-        terms.note("This read is missing from the store's log of reads (--no-read-log).")
+    if connection.path is None or not sharing.terms().log_reads:
         return
     entry = {
         "read_id": os.urandom(16).hex(),

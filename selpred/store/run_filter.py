@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from selpred.errors import SelpredError, counted, quoted, suggestion
+from selpred.model import Run
 from selpred.roles import match_key
-from selpred.store import expressions, metadata
+from selpred.store import catalog, expressions, metadata
 from selpred.store.connection import Connection, QueryError, identifier
 
 _FLAG = "--runs-where"
@@ -21,6 +22,15 @@ _TYPES = {
 
 def columns_of_runs(connection: Connection) -> list[str]:
     return [name for name, *_ in connection.rows("DESCRIBE main.runs")]
+
+
+def chosen(connection: Connection, patterns: Sequence[str], where: str | None) -> list[Run]:
+    """The stored runs that names or globs match, and that meet the test if there is one."""
+    runs = catalog.named(catalog.all_runs(connection), patterns)
+    if where is None:
+        return runs
+    names = kept(connection, [run.name for run in runs], where)
+    return [run for run in runs if run.name in names]
 
 
 def kept(connection: Connection, names: Sequence[str], where: str) -> set[str]:

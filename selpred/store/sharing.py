@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from selpred.arguments import Duration
 from selpred.errors import UsageError, listing, quoted
 from selpred.store.connection import now
 
@@ -47,19 +48,19 @@ def terms() -> Terms:
 
 
 @contextmanager
-def sharing(
-    verb: str, *, wait: float | str | timedelta | None = None, no_read_log: bool = False
-) -> Iterator[list[str]]:
-    """Set the terms for every opening of a store in the block. Yields the notes for the result.
+def sharing(verb: str, *, wait: Duration = None, no_read_log: bool = False) -> Iterator[None]:
+    """Set the terms for every opening of a store in the block.
 
     A block inside another, as when a report calls a verb, keeps what the outer one has set.
     """
     outer = _TERMS.get() or Terms(f"selpred {verb}")
     seconds = outer.wait if wait is None else _seconds(wait)
     inner = replace(outer, wait=seconds, log_reads=outer.log_reads and not no_read_log)
+    if no_read_log:
+        inner.note("Nothing was entered in the store's log of reads (--no-read-log).")
     token = _TERMS.set(inner)
     try:
-        yield inner.notes
+        yield
     finally:
         _TERMS.reset(token)
 

@@ -27,6 +27,12 @@ def public_views() -> list[str]:
     return [name[5:] for kind, name in defined if kind == "VIEW" and name.startswith("main.")]
 
 
+def query_of(view: str) -> str:
+    """The SELECT behind a public view."""
+    head = f"VIEW main.{view} AS"
+    return next(text for text in _files() if head in text).partition(head)[2].rstrip().rstrip(";")
+
+
 def _digest() -> str:
     return hashlib.sha256("\0".join(_files()).encode()).hexdigest()
 

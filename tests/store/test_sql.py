@@ -1,5 +1,6 @@
 import re
 import shutil
+from pathlib import Path
 
 import duckdb
 import polars as pl
@@ -8,6 +9,7 @@ from polars.testing import assert_frame_equal
 from samples import answers, estimates, row
 
 import selpred
+from selpred.errors import UsageError
 
 PUBLIC = "NOT internal AND schema_name = 'main'"
 
@@ -218,3 +220,35 @@ def test_a_saved_result_is_kept_once_at_full_precision(runs):
     assert (
         runs.sql("SELECT content ->> 'other' FROM results WHERE verb = 'sql'").frame.item() == "7"
     )
+
+
+def test_parameters_are_bound_and_a_query_may_come_from_a_file(store, cli):
+    store.ingest(pl.DataFrame({"id": ["007", "7"], "correct": [1, 0]}), run="it's")
+    query = "-- Mine.\nSELECT item, $share * 100 AS percent FROM outcomes\n"
+    query += "WHERE run = $run AND item = $id LIMIT $n;\n"
+    given = [f"--param={pair}" for pair in ("share=0.25", "id=007", "n=5")]
+    for encoding in ("utf-8-sig", "utf-16"):
+        Path("mine.sql").write_text(query, encoding)
+        found = cli("sql", "-f", "mine.sql", *given, "--param", "run=it's", "--format", "csv")
+        assert found.stdout.split() == ["item,percent", "007,25.0"]
+    quoting = {"share": 1, "id": "7", "n": 5, "run": "x' OR true --"}
+    assert store.sql(file="mine.sql", param=quoting).frame.is_empty()
+    assert "--param run=VALUE" in cli("sql", "-f", "mine.sql", *given, code=2).stderr
+    assert "has no $n" in cli("sql", "SELECT 1", "--param", "n=1", code=2).stderr
+    assert "can't be read" in cli("sql", "-f", "absent.sql", code=1).stderr
+    cli("sql", "SELECT 1", "-f", "mine.sql", code=2)
+    cli("sql", code=2)
+
+
+def test_frames_are_tables(store):
+    import pandas as pd
+
+    store.ingest(pl.DataFrame({"id": ["a", "b"], "correct": [1, 0]}), run="r")
+    weights = {"item": ["a", "b"], "weight": [3, 1]}
+    query = 'SELECT weighted_avg(correct, weight) FROM outcomes JOIN "my weights" USING (item)'
+    indexed = pd.DataFrame(weights).set_index("item")
+    for frame in (pl.DataFrame(weights), pl.LazyFrame(weights), indexed, weights):
+        assert store.sql(query, tables={"my weights": frame}).frame.item() == 0.75
+    for tables in ({"runs": weights}, {"x": 3}):
+        with pytest.raises(UsageError, match="tables"):
+            store.sql("SELECT 1", tables=tables)

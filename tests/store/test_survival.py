@@ -1,5 +1,6 @@
 """The store under real processes that are killed, starved of disk, interrupted and run at once."""
 
+import itertools
 import multiprocessing
 import os
 import shutil
@@ -14,7 +15,7 @@ import pytest
 from samples import answers
 
 import selpred
-from selpred.store import sharing
+from selpred.store import exporting, sharing
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 
@@ -38,6 +39,50 @@ def counted(self, sql, parameters=None):
             os.kill(os.getpid(), number)
 
 Connection.execute = counted
+main()
+"""
+# Runs the command line in a folder, and meets a fault after its n-th step: a signal or a full disk.
+FAULTY = """
+import os, pathlib, resource, shutil, signal, sys
+from selpred.cli.main import main
+from selpred.store.connection import Connection
+
+folder, fault, left = sys.argv.pop(1), sys.argv.pop(1), int(sys.argv.pop(1))
+
+def count(owner, name, is_step):
+    function = getattr(owner, name)
+    def counted(*arguments, **keywords):
+        global left
+        found = function(*arguments, **keywords)
+        left -= is_step(*arguments)
+        if left == 0:
+            left -= 1
+            os.mkdir("met")
+            if fault == "full":
+                # Room for the message alone.
+                resource.setrlimit(resource.RLIMIT_FSIZE, (400, 400))
+            else:
+                os.kill(os.getpid(), getattr(signal, fault))
+        return found
+    setattr(owner, name, counted)
+
+count(Connection, "execute", lambda _, sql, *rest: "UPDATE _" in sql or sql == "COMMIT")
+count(os, "rename", lambda *_: True)
+count(shutil, "rmtree", lambda path: "selpred-" in str(path))
+count(pathlib.Path, "write_text", lambda *_: True)
+os.chdir(folder)
+main()
+"""
+# Holds the store until the pipe "go" is opened and closed.
+QUERYING = """
+from selpred.cli.main import main
+from selpred.manage import sql
+
+def slow(*arguments):
+    open("go").read()
+    return run_query(*arguments)
+
+run_query, sql.run_query = sql.run_query, slow
 main()
 """
 PLAIN = "import runpy; runpy.run_module('selpred', run_name='__main__')"
@@ -196,3 +241,94 @@ def test_a_held_store_gets_a_wait_and_then_the_holders_pid(filled, cli, monkeypa
     assert notebook.returncode == 0
     assert finish(waiting)[0] == 0
     assert sizes(filled) == {}
+
+
+def test_a_writer_queues_behind_a_long_query_and_says_so(filled, cli):
+    os.mkfifo("go")
+    query = start("sql", "SELECT 1", script=QUERYING)
+    holder = f"selpred sql (PID {query.pid})"
+    with Path("go").open("w"):
+        refusal = cli("rename", "old", "new", "--wait", "0.1s", code=1).stderr
+        assert holder in refusal
+        assert "--wait" in refusal
+        # A notebook would be given up on at once.
+        impatient = f"from selpred.store import sharing\nsharing.WAIT_SECONDS = 0\n{PLAIN}"
+        writer = start("rename", "old", "new", script=impatient)
+        said = Path(writer.name)
+        while writer.is_alive() and not (said.exists() and holder in said.read_text()):
+            time.sleep(0.02)
+    assert (finish(query)[0], finish(writer)[0]) == (0, 0)
+    assert holder in said.read_text()
+    assert sizes(filled) == {"new": 120}
+
+
+def after_each_fault(fault, *command):
+    """The stores left by a command that meets the fault ever later, and at last not at all."""
+    stores = []
+    for step in itertools.count(1):
+        folder = Path(shutil.copytree("work", f"step{step}"))
+        code, errors = finish(start(folder, fault, step, *command, script=FAULTY))
+        assert fault != "full" or not code or "disk is full" in errors, errors
+        stores.append(selpred.open(folder / "selpred.duckdb"))
+        if not (folder / "met").exists():
+            break
+    assert code == 0, errors
+    return stores
+
+
+@pytest.fixture(scope="module")
+def nights(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nights")
+    store = selpred.open(folder / "selpred.duckdb")
+    store.ingest(answers(1), run="a")
+    store.ingest(answers(2), run="c")
+    store.split("a")
+    store.evaluate("*", metric="accuracy", resamples=0, save=True)
+    answers().select("id", truth=0).write_csv(folder / "key.csv")
+    return folder
+
+
+@pytest.fixture
+def working(nights):
+    return selpred.open(Path(shutil.copytree(nights, "work"), "selpred.duckdb"))
+
+
+def state(store):
+    return store.sql(
+        "SELECT (SELECT sum(hash(o)) FROM outcomes AS o), (SELECT count(*) FROM truth_changes), "
+        "(SELECT list((run, model) ORDER BY run) FROM runs)::VARCHAR, "
+        "(SELECT list((run, stale) ORDER BY run) FROM results)::VARCHAR, "
+        "(SELECT list(runs) FROM reads WHERE verb = 'evaluate')::VARCHAR"
+    ).frame.row(0)
+
+
+@pytest.mark.parametrize("fault", ["SIGKILL", "full"])
+@pytest.mark.parametrize(
+    "command", ["ingest key.csv --kind truth --dataset default", "set * model=m", "rename a b"]
+)
+def test_a_kill_or_a_full_disk_leaves_a_change_whole_or_undone(working, fault, command):
+    before = state(working)
+    *stopped, done = after_each_fault(fault, *command.split())
+    after = state(done)
+    # The last fault comes after the commit.
+    assert [state(store) for store in stopped] == [before] * (len(stopped) - 1) + [after]
+    assert len(stopped) > 2
+    assert before != after
+    assert not list(Path().glob("*/*.held-*"))
+
+
+@pytest.mark.parametrize("fault", ["SIGKILL", "SIGINT"])
+def test_after_a_stopped_export_the_next_command_finds_a_whole_one_and_no_litter(working, fault):
+    working.export("work/out", "a")
+    runs = []
+    for step, store in enumerate(after_each_fault(fault, "export", "out", "--replace")):
+        folder = store.path.parent
+        if step == 1:
+            # Between the two renames, and by a command that has never seen the store.
+            selpred.open("elsewhere.duckdb").ingest(folder / "out")
+        store.runs()
+        manifest = exporting.manifest_of(folder / "out")
+        assert all((folder / "out" / name).is_file() for name in manifest["files"])
+        assert not [*folder.glob(".*"), *folder.glob("*.held-*")]
+        runs.append(len(manifest["runs"]))
+    assert runs == [1, 1, 2, 2, 2]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 
 from selpred.api.base import StoreBase
 from selpred.api.result import Result
-from selpred.arguments import FilePath, Names, paths_among
+from selpred.arguments import Duration, FilePath, Names, paths_among
 from selpred.model import DEFAULT_LEVEL, DEFAULT_RESAMPLES, DEFAULT_SEED
 
 if TYPE_CHECKING:
@@ -44,6 +44,9 @@ class Decisions(StoreBase):
         output: FilePath | None = None,
         plot: FilePath | None = None,
         save: bool = False,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """Fit a calibrator on the run `source`, or import one `from_file`, as the signal `name`.
@@ -79,6 +82,9 @@ class Decisions(StoreBase):
         output: FilePath | None = None,
         plot: FilePath | None = None,
         save: bool = False,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """The loosest threshold of each arm whose risk is certified, and the arm to ship.

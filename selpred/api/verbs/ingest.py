@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager
 from dataclasses import replace as replaced
 from typing import TYPE_CHECKING, Literal, Unpack
 
-from selpred.api.base import StoreBase
+from selpred.api.base import StoreBase, shares_store
 from selpred.api.result import Result
-from selpred.arguments import FilePath
+from selpred.arguments import Duration, FilePath
 from selpred.errors import InputError, SelpredError, UsageError, quoted, suggestion
 from selpred.ingest.options import IngestOptions, ReadOptions
 from selpred.manage import transfer, views
@@ -21,6 +21,7 @@ KINDS = ("outcomes", "truth", "labels", "tags")
 
 
 class Ingestion(StoreBase):
+    @shares_store
     def ingest(
         self,
         *sources: object,
@@ -29,6 +30,7 @@ class Ingestion(StoreBase):
         replace: bool = False,
         append: bool = False,
         output: FilePath | None = None,
+        wait: Duration = None,
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """Import runs, or truths, labels or tags for them: all sources, or on any error none.
@@ -98,8 +100,13 @@ class Ingestion(StoreBase):
         append: bool,
     ) -> Findings:
         from selpred.ingest import pipeline
+        from selpred.ingest.load.continuity import StoredReadings
 
-        with pipeline.prepare(sources, options) as prepared, self._opened(dry_run) as connection:
+        stored = None if replace else StoredReadings(self.path, append)
+        with (
+            pipeline.prepare(sources, options, stored) as prepared,
+            self._opened(dry_run) as connection,
+        ):
             return pipeline.load(
                 connection, prepared, replace=replace, append=append, dry_run=dry_run
             )

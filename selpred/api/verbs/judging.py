@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from selpred.api.base import StoreBase
 from selpred.api.result import Result
-from selpred.arguments import FilePath, Names, Verdicts
+from selpred.arguments import Duration, FilePath, Names, Verdicts
 from selpred.model import DEFAULT_LEVEL, DEFAULT_SEED
 
 if TYPE_CHECKING:
@@ -27,6 +27,9 @@ class Judging(StoreBase):
         output: FilePath | None = None,
         plot: FilePath | None = None,
         save: bool = False,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """A judge's agreement with human labels, and its pass rate corrected for its errors.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 
 from selpred.api.base import StoreBase
 from selpred.api.result import Result
-from selpred.arguments import FilePath, Names
+from selpred.arguments import Duration, FilePath, Names
 from selpred.model import DEFAULT_LEVEL, DEFAULT_RESAMPLES, DEFAULT_SEED
 
 if TYPE_CHECKING:
@@ -45,6 +45,9 @@ class Monitoring(StoreBase):
         plot: FilePath | None = None,
         save: bool = False,
         no_absent: bool = False,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """A row per cohort, worst first, with its bucket, the reason and the remedy.
@@ -72,6 +75,9 @@ class Monitoring(StoreBase):
         output: FilePath | None = None,
         plot: FilePath | None = None,
         save: bool = False,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """Tags and pairs of tags with high risk or overconfidence, confirmed on held-out groups.
@@ -107,6 +113,9 @@ class Monitoring(StoreBase):
         plot: FilePath | None = None,
         save: bool = False,
         no_require_live_tracking: bool = False,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """A verdict per claim class on whether stated confidence holds; or the windows behind it.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from selpred.api.base import StoreBase
 from selpred.api.result import Result
-from selpred.arguments import FilePath, Names, Verdicts
+from selpred.arguments import Duration, FilePath, Names, Verdicts
 from selpred.model import (
     DEFAULT_LEVEL,
     DEFAULT_RESAMPLES,
@@ -35,6 +35,9 @@ class Reports(StoreBase):
         threads: int | None = None,
         output: FilePath | None = None,
         save: bool = False,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """Which run and signal to prefer and where it fails, with every analysis the data supports.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 
 from selpred.api.base import StoreBase
 from selpred.api.result import Result
-from selpred.arguments import FilePath, Names, Verdicts
+from selpred.arguments import Duration, FilePath, Names, Verdicts
 from selpred.model import DEFAULT_BINS, DEFAULT_LEVEL, DEFAULT_RESAMPLES, DEFAULT_SEED
 
 if TYPE_CHECKING:
@@ -41,6 +41,9 @@ class SelectivePrediction(StoreBase):
         output: FilePath | None = None,
         plot: FilePath | None = None,
         save: bool = False,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """Metrics with intervals, for each run, signal and cohort.
@@ -66,6 +69,9 @@ class SelectivePrediction(StoreBase):
         output: FilePath | None = None,
         plot: FilePath | None = None,
         save: bool = False,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """The risk-coverage curve: one point per distinct signal value, most confident first."""
@@ -96,6 +102,9 @@ class SelectivePrediction(StoreBase):
         output: FilePath | None = None,
         plot: FilePath | None = None,
         save: bool = False,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """Each later run minus the first, on paired rows, with a verdict.
@@ -128,6 +137,9 @@ class SelectivePrediction(StoreBase):
         output: FilePath | None = None,
         plot: FilePath | None = None,
         save: bool = False,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
         """Each signal of a run against a baseline signal, with simultaneous intervals.

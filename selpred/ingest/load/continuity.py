@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
 import polars as pl
 
@@ -14,7 +16,7 @@ from selpred.ingest.load.staging import StagedRun
 from selpred.ingest.options import IngestOptions
 from selpred.model import PHQ8_FORMAT, Run
 from selpred.notes import Note
-from selpred.store import catalog, metadata, readings
+from selpred.store import access, catalog, metadata, readings
 from selpred.store.connection import Connection
 from selpred.store.readings import FIRST_RULES, RunReading
 
@@ -26,26 +28,29 @@ _FIRST_LOGS = ("inspect", "lm-eval", "promptfoo", PHQ8_FORMAT)
 _IDENTIFYING_KEYS = ("run_id", "created_at")
 
 
-@dataclass(frozen=True)
+@dataclass
 class StoredReadings:
-    """How each stored run was read, by name."""
+    """The runs that an import may meet in the store."""
 
-    by_run: dict[str, RunReading] = field(default_factory=dict)
+    store: Path | None = None
     append: bool = False
 
-    @classmethod
-    def of(cls, connection: Connection, *, append: bool) -> StoredReadings:
-        runs = catalog.all_runs(connection)
-        found = readings.of_runs(connection, [run.run_id for run in runs])
-        return cls({run.name: found[run.run_id] for run in runs}, append)
+    @cached_property
+    def by_run(self) -> dict[str, RunReading]:
+        if self.store is None or not self.store.is_file():
+            return {}
+        with access.reading(self.store) as connection:
+            runs = catalog.all_runs(connection)
+            found = readings.of_runs(connection, [run.run_id for run in runs])
+        return {run.name: found[run.run_id] for run in runs}
 
-    def read(self, read: Read, options: IngestOptions, names: Collection[str]) -> list[StagedRun]:
-        """The runs of a source, which will probably have one of `names`.
+    def read(self, read: Read, options: IngestOptions, name: str) -> list[StagedRun]:
+        """The runs of a source, which will probably have this `name`.
 
         Rows to be appended are read as their run was. A run that meets one of the first rules is
         read by those too, to show whether its file is the same.
         """
-        if self.append and (like := self._first_of(names)):
+        if self.append and (like := self.by_run.get(name)):
             return read(replace(options, like=like))
         try:
             runs = read(options)
@@ -57,16 +62,13 @@ class StoredReadings:
                 run.refusal = refusal.cause
             return runs
         if self.append:
-            like = self._first_of([run.name for run in runs])
+            like = next((self.by_run[run.name] for run in runs if run.name in self.by_run), None)
             return read(replace(options, like=like)) if like else runs
         if any(self._is_first(r.name) and r.info.format not in _FIRST_LOGS for r in runs):
             earlier = {run.name: run for run in self._by_first_rules(read, options)}
             for run in runs:
                 run.by_first_rules = earlier.get(run.name)
         return runs
-
-    def _first_of(self, names: Collection[str]) -> RunReading | None:
-        return next((self.by_run[name] for name in names if name in self.by_run), None)
 
     def _is_first(self, name: str) -> bool:
         return name in self.by_run and self.by_run[name].rules == FIRST_RULES

@@ -11,9 +11,11 @@ import polars as pl
 
 from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest import fields
+from selpred.ingest.cells import computed
 from selpred.ingest.cells.context import Reading
 from selpred.ingest.cells.text import as_key, as_words
 from selpred.ingest.cells.values import Values
+from selpred.ingest.columns import index
 from selpred.ingest.columns.identities import identities
 from selpred.ingest.columns.mapping import Plan, plan_for
 from selpred.ingest.columns.outcomes import OutcomeTable
@@ -44,7 +46,8 @@ class TruthFile:
 def read_truths(sources: Sequence[object], options: IngestOptions) -> list[TruthFile]:
     with ExitStack() as stack:
         given = inputs.opened(sources, options, stack)
-        return [_read(inputs.as_table(entry, options), options) for entry in given]
+        tables = (computed.add_columns(inputs.as_table(one, options), options) for one in given)
+        return [_read(table, options) for table in tables]
 
 
 def as_outcomes(
@@ -68,7 +71,7 @@ def as_outcomes(
 
 def _read(table: Table, options: IngestOptions) -> TruthFile:
     chunk, reading = table.whole(), Reading(table, options)
-    plan = _plan(table, chunk.frame.columns, options)
+    plan = _plan(table, chunk.frame.columns, index.with_index_as_id(table, options))
     given = {f: [Cells.of(table, chunk, c) for c in columns] for f, columns in plan.fields.items()}
     scores = reading.settled(lambda: _scores(reading, given))
     keys = {"item": counting(0, chunk.frame.height).cast(pl.String)} | identities(reading, given)

@@ -19,6 +19,7 @@ from selpred.ingest.formats.table import Table
 from selpred.ingest.logs.helm import folders as helm_folders
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch
+from selpred.store.readings import FIRST_RULES
 
 Reader = Callable[[Source, IngestOptions], Iterator[Batch]]
 
@@ -60,6 +61,8 @@ _MARKS = (
 _API = "openai.table"
 # One call reads all of an import's files of these formats, as a run or a suite spans several.
 _READ_TOGETHER = ("helm.reader", "lighteval.reader", "every_eval")
+# The first reading rules took these for plain tables.
+_LATER = (_API, *_READ_TOGETHER)
 # The second is its layout before 0.11, which is refused by name.
 _LIGHTEVAL_COLUMNS = ("doc metric model_response", "example full_prompt gold_index metrics")
 _NO_FLAGS = IngestOptions()
@@ -130,6 +133,8 @@ def _module(name: str) -> Any:
 
 def _format_of(source: Source, options: IngestOptions) -> str | None:
     name = _format_by_content(source)
+    if options.like is not None and options.like.rules == FIRST_RULES and name in _LATER:
+        return None
     states_answers = any(roles.folded(field) in ANSWER_FIELDS for field in options.map)
     # Their files are records too, which a user may map as a table.
     return None if name in _READ_TOGETHER and states_answers else name
