@@ -9,7 +9,7 @@ import numpy as np
 
 from selpred.stats.cells import Floats
 from selpred.stats.clustered import LEAST_ERROR, Design, Rate, critical_value
-from selpred.stats.intervals import Interval
+from selpred.stats.intervals import Interval, normal_quantile
 
 # Rogan-Gladen divides by Youden's J, and is too unstable to report at this J or below.
 LEAST_YOUDEN = 0.1
@@ -49,6 +49,29 @@ def ppi(evidence: Evidence, level: float, trust: float = 1.0) -> Rate:
     value = trust * evidence.judged.mean(evidence.verdicts) + evidence.labelled.mean(residuals)
     margin = evidence.margin(trust, residuals, level)
     return Rate(value, None if math.isnan(margin) else Interval(value - margin, value + margin))
+
+
+def ppi_tuned(evidence: Evidence, level: float) -> Rate:
+    """PPI with the tuned lambda, and an interval that holds with few labels.
+
+    As in Agresti and Coull's interval, each of the four kinds of (human, judge) pair gains z^2/4
+    pseudo-groups, which stand for the errors that a small sample does not show.
+    """
+    trust, labelled = tuned_trust(evidence), evidence.labelled
+    value = ppi(evidence, level, trust).value
+    if min(labelled.n_groups, evidence.judged.n_groups) < 2:
+        return Rate(value)
+    residuals, pseudo = evidence.human - trust * evidence.judge, np.array([0, 1, -trust, 1 - trust])
+    size, added = labelled.effective_groups, normal_quantile(level) ** 2
+    real, seen = size / (size + added), labelled.mean(residuals)
+    mean = real * seen + (1 - real) * float(pseudo.mean())
+    spread = size * labelled.variance(residuals, plain=evidence.is_plain) + (seen - mean) ** 2
+    variance = (real * spread + (1 - real) * float(((pseudo - mean) ** 2).mean())) / (size + added)
+    variance += trust**2 * evidence.judged.variance(evidence.verdicts, plain=evidence.is_plain)
+    margin = critical_value(level, labelled, evidence.judged) * math.sqrt(variance)
+    centre = value - seen + mean
+    low, high = np.clip([centre - margin, centre + margin], 0, 1).tolist()
+    return Rate(value, Interval(min(low, value), max(high, value)))
 
 
 def tuned_trust(evidence: Evidence) -> float:
