@@ -11,6 +11,8 @@ from typing import Any
 import polars as pl
 
 from selpred.errors import InputError, counted, listing, quoted
+from selpred.ingest.logs import agreement
+from selpred.ingest.logs.agreement import AGREEMENT
 from selpred.ingest.logs.confidence import StatedConfidence
 from selpred.ingest.logs.keys import Key, Origin
 from selpred.ingest.logs.logprobs import ANSWER_PROB, token_signals
@@ -39,7 +41,6 @@ REASONS: dict[str, Grade] = {
 }
 
 _STATED, _BARE = "stated_confidence", "stated_confidence, with no scale"
-AGREEMENT = "consistency_agreement"
 # A sum of probabilities can pass 1 by a rounding error.
 _ROUNDING = 1e-6
 # An answer any longer is an output, not a label.
@@ -195,7 +196,7 @@ class LogRun:
             if copied:
                 signals.append(made.signals[copied].alias("confidence"))
             if answers is not None:
-                signals.append(_agreement(frame, answers))
+                signals.append(agreement.of_rows(frame, answers))
             tags = made.tags.get_columns()
             tags += [pl.repeat(v, len(frame), eager=True).alias(k) for k, v in self.tags.items()]
             yield replace(made, signals=pl.DataFrame(signals), tags=pl.DataFrame(tags))
@@ -328,21 +329,7 @@ class LogRun:
         if taken or not (self._repeats and self._holds_labels("prediction")):
             return None
         self.info.columns[AGREEMENT] = "signal"
-        frames = self._collector.frames(self._rows)
-        rows = pl.concat(
-            f.filter(pl.col("status") != "error")["item", "prediction"] for f in frames
-        )
-        counts = rows.group_by("item", "prediction").len("same")
-        return counts.with_columns(repeats=pl.col("same").sum().over("item"))
-
-
-def _agreement(frame: pl.DataFrame, answers: pl.DataFrame) -> pl.Series:
-    """The share of an item's other repeats that gave this row's answer."""
-    rows = frame["item", "prediction"].join(
-        answers, on=["item", "prediction"], how="left", maintain_order="left"
-    )
-    share = (pl.col("same") - 1) / (pl.col("repeats") - 1)
-    return rows.select(pl.when(pl.col("repeats") > 1).then(share).alias(AGREEMENT)).to_series()
+        return agreement.answer_counts(self._collector.frames(self._rows))
 
 
 def name_notes(info: RunInfo, stem: str) -> None:

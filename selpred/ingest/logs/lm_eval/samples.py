@@ -11,12 +11,13 @@ from typing import Any
 from selpred.errors import InputError
 from selpred.ingest.formats.json_stream import json_records
 from selpred.ingest.formats.sources import Source
+from selpred.ingest.logs.agreement import AGREEMENT
 from selpred.ingest.logs.keys import Origin
 from selpred.ingest.logs.lm_eval import metrics
 from selpred.ingest.logs.lm_eval.choices import choice_of, is_loglikelihood
 from selpred.ingest.logs.lm_eval.votes import Votes
 from selpred.ingest.logs.rows import Collector, Outcome
-from selpred.ingest.logs.runs import AGREEMENT, TEXTS, LogRun, graded
+from selpred.ingest.logs.runs import TEXTS, LogRun, graded
 from selpred.ingest.logs.values import (
     as_text,
     dig,
