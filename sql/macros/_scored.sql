@@ -39,6 +39,9 @@ combined AS (
     GROUP BY v.row_index
 )
 SELECT
+    o.item,
+    o.repeat,
+    o.group_id,
     o.status = 'answered' AS answered,
     o.correct,
     o.loss,
