@@ -66,7 +66,7 @@ def curve(request: Request[NoOptions]) -> Findings:
                 frames.append(points.with_columns(**texts).select(POINTS.names()))
     exact = "Wilson's where rows are independent and losses are 0 or 1"
     builder.notes.append(resampling_note(resampling, exact=exact))
-    if resampling.resamples:
+    if resampling.has_intervals:
         builder.notes.append(
             f"An interval is for the selective risk at its own threshold, at up to {MOST_INTERVALS}"
             " points of a curve. A threshold picked from a curve carries no guarantee."
@@ -80,7 +80,7 @@ def _points(rows: Rows, n_groups: int, resampling: Resampling) -> pl.DataFrame:
     groups, signal, loss = rows.groups[answered], rows.signal[answered], rows.loss[answered]
     points = risk_coverage(signal, loss, len(rows.groups))
     ends = np.full((2, len(points.threshold)), np.nan)
-    if resampling.resamples and count_groups(groups) > 1:
+    if resampling.has_intervals and count_groups(groups) > 1:
         marked = _marked(points)
         if count_groups(groups) == len(groups) and np.isin(loss, (0, 1)).all():
             risks, sizes = points.selective_risk[marked], points.accepted[marked]

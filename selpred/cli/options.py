@@ -136,6 +136,14 @@ SHARED = {
             "Bootstrap resamples; 0 for no intervals.",
             default=model.DEFAULT_RESAMPLES,
         ),
+        _choice(
+            "--ci",
+            "The bootstrap, corrected for small samples; its plain percentiles; or influence "
+            "functions, which need no resamples but many groups and errors.",
+            "bootstrap",
+            "percentile",
+            "analytic",
+        ),
         _flag("--seed", "N", "Random seed.", default=model.DEFAULT_SEED),
         _flag("--threads", "N", "Threads to use. Default: one per core.", type=int),
         _flag("--scheduler", "ADDRESS", "Resample on the Dask cluster at this address."),

@@ -55,21 +55,21 @@ def directions(metrics: Iterable[Metric]) -> list[str]:
 
 
 def resampling_note(resampling: Resampling, *, exact: str = "") -> str:
+    exact = exact and f"; {exact}"
     if resampling.ci == ANALYTIC:
-        rest = f"; other metrics take {resampling.resamples:,} resamples" * bool(
-            resampling.resamples
-        )
+        rest = f"; other metrics take {resampling.resamples:,} resamples"
+        rest = rest if resampling.resamples else ""
         return Note(
             "resampling",
             f"{resampling.level * 100:g}% intervals of means, areas and auroc from the influence "
-            f"of whole groups, which are assumed independent{rest}.",
+            f"of whole groups, which are assumed independent{rest}{exact}.",
         )
     if not resampling.resamples:
         return Note("resampling", "No intervals: --resamples is 0.")
     return Note(
         "resampling",
         f"{resampling.level * 100:g}% intervals from {resampling.resamples:,} resamples of whole "
-        f"groups, which are assumed independent{f'; {exact}' if exact else ''}.",
+        f"groups, which are assumed independent{exact}.",
     )
 
 

@@ -1,15 +1,19 @@
-"""Bootstrap intervals for the selective risk at fixed thresholds of a curve."""
+"""Intervals for the selective risk at fixed thresholds of a curve."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from selpred.inference.estimation import draw
+from selpred.inference.intervals import is_noise
 from selpred.inference.pseudo import Draws, Scores
-from selpred.inference.resampling import PERCENTILE, Resampling
+from selpred.inference.resampling import ANALYTIC, PERCENTILE, Resampling
 from selpred.progress import progress_bar
 from selpred.samples.rows import Rows
-from selpred.stats.cells import Floats, effective_groups
+from selpred.stats import influence
+from selpred.stats.cells import Floats, Integers, effective_groups
 from selpred.stats.corrected import Spread
 from selpred.stats.intervals import Interval, percentile_interval
 from selpred.stats.tasks import Sums
@@ -24,6 +28,8 @@ def risks_at(
     """At each of the descending thresholds, from totals over the stretches between them."""
     scores, is_corrected = Scores.of_loss(rows), resampling.ci != PERCENTILE
     stretch = np.searchsorted(-thresholds, -rows.of_answered(rows.signal))
+    if resampling.ci == ANALYTIC:
+        return list(_analytic(scores, stretch, len(thresholds), resampling.level))
     columns = [scores.values, np.ones(len(stretch))]
     task = Sums.of(scores.groups, columns, stretch, len(thresholds), exponential=is_corrected)
     with progress_bar("curve", resampling.resamples) as advance:
@@ -48,3 +54,20 @@ def risks_at(
         spread = Spread.of(float(risk), replicates, worth)
         found.append(spread and spread.interval(resampling.level, scores.limits))
     return found
+
+
+def _analytic(
+    scores: Scores, stretch: Integers, n_points: int, level: float
+) -> Iterator[Interval | None]:
+    """From each group's loss and answers so far."""
+    losses, counts = np.zeros((2, int(scores.groups[-1]) + 1))
+    order = np.argsort(stretch, kind="stable")
+    for added in np.split(order, np.searchsorted(stretch[order], np.arange(1, n_points))):
+        np.add.at(losses, scores.groups[added], scores.values[added])
+        np.add.at(counts, scores.groups[added], 1.0)
+        total, n_groups, error = counts.sum(), int(np.count_nonzero(counts)), 0.0
+        risk = float(losses.sum() / total)
+        if n_groups > 1:
+            error = influence.standard_error((losses - risk * counts) / total, n_groups)
+        is_certain = is_noise(error, risk)
+        yield None if is_certain else influence.normal_interval(risk, error, level, scores.limits)

@@ -98,7 +98,8 @@ class Calls:
 
     def _worth_repeating(self, result: Findings) -> Iterator[str]:
         """Its assumptions, without what the page says once for all, or gives in a table."""
-        general = resampling_note(Resampling(self.shared["level"], self.shared["resamples"]))
+        level, resamples, ci = (self.shared[name] for name in ("level", "resamples", "ci"))
+        general = resampling_note(Resampling(level, resamples, ci=ci))
         for note in result.assumptions:
             if kind_of(note) not in ("rows_read", "shared_rows", "resampling"):
                 yield note

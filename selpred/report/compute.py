@@ -47,9 +47,7 @@ def report(request: Request[Options]) -> Findings:
     found = overview(request.reader, request.arms, selection)
     # What every verb gets, as far as it takes it.
     shared = {name: getattr(selection, name) for name in ("loss", "where", "split")}
-    shared |= {
-        name: getattr(resampling, name) for name in ("seed", "level", "resamples", "threads")
-    }
+    shared |= {"seed": resampling.seed, "threads": resampling.threads, **resampling.parameters()}
     own: dict[str, Any] = {
         "max_risk": options.max_risk,
         "pass_": list(options.pass_),
@@ -71,7 +69,7 @@ def report(request: Request[Options]) -> Findings:
         for result in calls.results:
             digest.update(str(result.provenance["fingerprint"]).encode())
     whole.left_out |= {f"Run {run}": cause for run, cause in found.unread.items()}
-    whole.assume("Throughout", resampling_note(Resampling(shared["level"], shared["resamples"])))
+    whole.assume("Throughout", resampling_note(resampling))
     if len(parts) > 1:
         whole.assume(
             "Pairing",
@@ -211,7 +209,8 @@ def _scope(findings: Findings, shared: Mapping[str, Any]) -> str:
     filters += [f"of the split {listing(shared['split'])}"] if shared["split"] else []
     rows = " ".join([counted(findings.counts["rows"], "row"), *filters])
     intervals = f"Figures in brackets are {shared['level'] * 100:g}% intervals."
-    return f"From {rows}. {intervals if shared['resamples'] else 'No intervals were asked for.'}"
+    has_intervals = Resampling(resamples=shared["resamples"], ci=shared["ci"]).has_intervals
+    return f"From {rows}. {intervals if has_intervals else 'No intervals were asked for.'}"
 
 
 def _counts(profiles: Sequence[Profile]) -> Table:

@@ -10,8 +10,8 @@ from selpred.analyses.threshold import checking
 from selpred.analyses.threshold.certification import EXPECTED, Goal
 from selpred.analyses.threshold.checking import FAILS, NOT_CERTIFIABLE
 from selpred.errors import counted, listing, quoted
-from selpred.inference.builder import cohort_name
-from selpred.inference.resampling import Resampling
+from selpred.inference.builder import cohort_name, resampling_note
+from selpred.inference.resampling import ANALYTIC, Resampling
 from selpred.stats import risk_control
 
 Row = Mapping[str, Any]
@@ -64,6 +64,8 @@ def about_intervals(rows: Sequence[Row], resampling: Resampling) -> str:
             "With no test groups, coverage and risk are those of the certifying groups, and "
             "flatter the threshold. The guarantee stands."
         )
+    if resampling.ci == ANALYTIC:
+        return f"Coverage and risk are measured on the test groups. {resampling_note(resampling)}"
     if not resampling.resamples:
         return "Coverage and risk are measured on the test groups. No intervals: --resamples is 0."
     return (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from selpred.api.base import StoreBase
 from selpred.api.result import Result
@@ -32,6 +32,7 @@ class Reports(StoreBase):
         level: float = DEFAULT_LEVEL,
         resamples: int = DEFAULT_RESAMPLES,
         seed: int = DEFAULT_SEED,
+        ci: Literal["bootstrap", "percentile", "analytic"] = "bootstrap",
         threads: int | None = None,
         output: FilePath | None = None,
         save: bool = False,
