@@ -11,7 +11,7 @@ import properscoring
 import scoringrules
 
 from benchmarks.measuring import ROUNDS, Figure, cost, seconds, selpred
-from selpred.stats.forecast_scores import ensemble_scores
+from selpred.stats.forecasts.forecast_scores import ensemble_scores
 
 ENSEMBLES = 200_000
 DRAWS = 100

@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.data import GROUP_SIZE
 from benchmarks.measuring import ROUNDS, Figure
-from selpred.stats.bootstrap import observe, resample
-from selpred.stats.tasks import Ranking, Reading
+from selpred.stats.resampling.bootstrap import observe, resample
+from selpred.stats.resampling.tasks import Ranking, Reading
 
 RESAMPLES = 10_000
 

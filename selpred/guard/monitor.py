@@ -15,7 +15,7 @@ from selpred.guard import receipts, verdicts
 from selpred.guard.state import RULES, SEQUENTIAL, Decision, Policy, Summary, Tracking
 from selpred.guard.stream import Step, Stream, summary_of
 from selpred.guard.values import Duration, Time, epoch_of, seconds_of, share_of, stamp
-from selpred.stats.sequential import alarm_level
+from selpred.stats.decisions.sequential import alarm_level
 
 _FORMAT, _VERSION = "selpred.guard.Monitor", 1
 _NO_REGIME = "(none)"

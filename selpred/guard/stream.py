@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from selpred.guard.state import BINS, Firing, Summary
-from selpred.stats import sequential
+from selpred.stats.decisions import sequential
 
 _EDGES = [edge / BINS for edge in range(1, BINS)]
 

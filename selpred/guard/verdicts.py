@@ -9,7 +9,7 @@ from typing import NamedTuple
 from selpred.guard import receipts
 from selpred.guard.state import SEQUENTIAL, Decision, Policy, State, Tracking
 from selpred.guard.values import in_words
-from selpred.stats.sequential import LOST_CORRELATION, OVERCONFIDENCE, UNDERCONFIDENCE
+from selpred.stats.decisions.sequential import LOST_CORRELATION, OVERCONFIDENCE, UNDERCONFIDENCE
 
 HOLDS = "CALIBRATION_HOLDS"
 DRIFTED = "CALIBRATION_DRIFTED"

@@ -26,9 +26,9 @@ import numpy as np
 from selpred.errors import SelpredError, UsageError, quoted
 from selpred.inference.resampling import Resampling
 from selpred.progress import Advance
-from selpred.stats import bootstrap
 from selpred.stats.cells import Floats
-from selpred.stats.tasks import Ranking, Reading, Sums, Task
+from selpred.stats.resampling import bootstrap
+from selpred.stats.resampling.tasks import Ranking, Reading, Sums, Task
 
 # How long the scheduler or a worker may be silent, or the cluster empty.
 WAIT_SECONDS = 10.0

@@ -16,12 +16,12 @@ from selpred.inference.estimates import Estimate
 from selpred.inference.intervals import Uncertainty
 from selpred.inference.resampling import PERCENTILE, Resampling
 from selpred.metrics.metric import NEITHER, Metric, Total, needs_signal
-from selpred.stats import corrected, influence
 from selpred.stats.cells import Floats
-from selpred.stats.corrected import Spread
-from selpred.stats.corrected import is_significant as is_significant
 from selpred.stats.intervals import Interval
 from selpred.stats.paired import bootstrap_p_value, mcnemar
+from selpred.stats.resampling import corrected, influence
+from selpred.stats.resampling.corrected import Spread
+from selpred.stats.resampling.corrected import is_significant as is_significant
 
 DIFFERENCES = ESTIMATES | pl.Schema(
     {

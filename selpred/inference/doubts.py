@@ -10,7 +10,7 @@ from selpred.inference.builder import cohort_name
 from selpred.inference.estimates import Estimate
 from selpred.metrics.metric import needs_probability, needs_signal
 from selpred.notes import Note
-from selpred.stats.tasks import Reading
+from selpred.stats.resampling.tasks import Reading
 
 # The key under which a row keeps its doubts. It is in no schema, so no frame shows it.
 KEY = "doubts"

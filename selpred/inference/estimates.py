@@ -12,10 +12,10 @@ import numpy as np
 from selpred.inference.pseudo import Scores
 from selpred.metrics.metric import Metric, Total, needs_probability
 from selpred.samples.rows import Mask, Rows, count_groups
-from selpred.stats import corrected
 from selpred.stats.cells import Floats, Integers, effective_groups, group_starts, is_binary
 from selpred.stats.intervals import Interval
-from selpred.stats.tasks import Reading
+from selpred.stats.resampling import corrected
+from selpred.stats.resampling.tasks import Reading
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from selpred.metrics.metric import HIGHER, Metric, Term, Total, needs_probabilit
 from selpred.progress import Advance, progress_bar
 from selpred.samples.pairing import CANDIDATE
 from selpred.samples.rows import Rows
-from selpred.stats import bootstrap, corrected, influence
 from selpred.stats.cells import Floats, Integers
-from selpred.stats.tasks import PseudoRow, Ranking, Reading, Sums, Task
+from selpred.stats.resampling import bootstrap, corrected, influence
+from selpred.stats.resampling.tasks import PseudoRow, Ranking, Reading, Sums, Task
 
 __all__ = ["Estimate", "Job", "draw", "estimate", "group_influence", "has_influence"]
 

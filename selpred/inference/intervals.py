@@ -12,10 +12,10 @@ from selpred.inference.builder import joined, known
 from selpred.inference.estimates import Estimate
 from selpred.inference.resampling import PERCENTILE, Resampling
 from selpred.metrics.metric import Metric
-from selpred.stats import influence
 from selpred.stats.cells import Floats
-from selpred.stats.corrected import Spread
 from selpred.stats.intervals import Interval, percentile_interval, wilson
+from selpred.stats.resampling import influence
+from selpred.stats.resampling.corrected import Spread
 
 BOOTSTRAP = "group bootstrap"
 INFLUENCE = "influence function"

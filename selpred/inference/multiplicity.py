@@ -12,8 +12,8 @@ from selpred.inference.builder import known
 from selpred.inference.differences import Difference
 from selpred.inference.resampling import PERCENTILE, Resampling
 from selpred.stats import intervals
-from selpred.stats.corrected import agreeing
 from selpred.stats.paired import benjamini_hochberg, holm
+from selpred.stats.resampling.corrected import agreeing
 
 Row = dict[str, Any]
 

@@ -12,11 +12,11 @@ from selpred.inference.pseudo import Draws, Scores
 from selpred.inference.resampling import ANALYTIC, PERCENTILE, Resampling
 from selpred.progress import progress_bar
 from selpred.samples.rows import Rows
-from selpred.stats import influence
 from selpred.stats.cells import Floats, Integers, effective_groups
-from selpred.stats.corrected import Spread
 from selpred.stats.intervals import Interval, percentile_interval
-from selpred.stats.tasks import Sums
+from selpred.stats.resampling import influence
+from selpred.stats.resampling.corrected import Spread
+from selpred.stats.resampling.tasks import Sums
 
 # With this many groups behind a risk, the corrections hardly show, and are not worked out anew.
 _MANY_GROUPS = 2000

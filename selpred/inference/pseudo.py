@@ -14,9 +14,9 @@ import polars as pl
 from selpred.metrics.metric import Total
 from selpred.samples.reader import signal_column
 from selpred.samples.rows import Rows
-from selpred.stats import corrected, weights
 from selpred.stats.cells import Floats, Integers, group_starts, is_binary
 from selpred.stats.intervals import Interval
+from selpred.stats.resampling import corrected, weights
 
 
 class Draws:

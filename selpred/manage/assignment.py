@@ -11,7 +11,7 @@ from selpred.errors import SelpredError, UsageError, counted, listing, quoted
 from selpred.model import SPLITS, Run
 from selpred.result import Findings, provenance
 from selpred.samples import filters
-from selpred.stats.splitting import assign
+from selpred.stats.decisions.splitting import assign
 from selpred.store import catalog, derived, items, reads
 from selpred.store.columns import RunColumns
 from selpred.store.connection import Connection

@@ -8,12 +8,12 @@ import numpy as np
 
 from selpred.metrics.metric import LOWER, NEITHER, Direct, Metric, mean
 from selpred.samples.rows import Mask, Rows
-from selpred.stats import pit
 from selpred.stats.cells import Floats
 from selpred.stats.clustered import Design
-from selpred.stats.forecast_scores import STORED_LEVEL
+from selpred.stats.forecasts import pit
+from selpred.stats.forecasts.forecast_scores import STORED_LEVEL
+from selpred.stats.forecasts.quantile_scores import QuantileScores
 from selpred.stats.intervals import Interval
-from selpred.stats.quantile_scores import QuantileScores
 
 DEFAULT_INTERVAL = STORED_LEVEL
 # The column of uniform numbers that spread an ensemble's ranks; both arms of a pair share it.

@@ -10,7 +10,7 @@ import numpy as np
 from selpred.samples.rows import Mask, Rows, zero_outside
 from selpred.stats.cells import Floats, Integers
 from selpred.stats.intervals import Interval
-from selpred.stats.tasks import Reading
+from selpred.stats.resampling.tasks import Reading
 
 HIGHER, LOWER, NEITHER = 1, -1, 0
 

@@ -29,7 +29,7 @@ from selpred.metrics.metric import (
 from selpred.model import DEFAULT_BINS
 from selpred.samples.rows import Rows, zero_outside
 from selpred.stats.cells import Floats
-from selpred.stats.tasks import Reading
+from selpred.stats.resampling.tasks import Reading
 
 ALL = "all"
 AREAS = ("aurc", "augrc")

@@ -16,7 +16,7 @@ from selpred.policy.formulas import Tree
 from selpred.policy.models import Isotonic, Linear, Model, SignalTerm, TagTerm
 from selpred.policy.portable import LARGEST_LOGIT, LEAST_PROBABILITY
 from selpred.stats.cells import Floats
-from selpred.stats.splitting import unit_hash
+from selpred.stats.decisions.splitting import unit_hash
 
 # Calibrator files hold hashes made with it, so it must never change.
 _GROUP_SALT = "calibrator"

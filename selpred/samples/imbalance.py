@@ -10,7 +10,7 @@ import polars as pl
 from selpred.errors import counted, quoted
 from selpred.model import Run
 from selpred.stats.cells import Floats
-from selpred.stats.splitting import unit_hash
+from selpred.stats.decisions.splitting import unit_hash
 from selpred.store.connection import Connection
 
 _HAS_TRUTH = """

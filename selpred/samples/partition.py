@@ -8,7 +8,7 @@ import polars as pl
 from selpred.model import Run
 from selpred.samples.rows import Population
 from selpred.stats.cells import Floats
-from selpred.stats.splitting import unit_hash
+from selpred.stats.decisions.splitting import unit_hash
 
 
 def drawn(population: Population, run: Run, seed: int) -> Floats:

@@ -1,4 +1,4 @@
--- Private. Influence-function intervals at 95%, as selpred/stats/influence.py and `--ci analytic`
+-- Private. Influence-function intervals at 95%, as selpred/stats/resampling/influence.py and `--ci analytic`
 -- make them. `arms` names a table of side, group_id, answered, correct, loss, value and remark.
 -- Side 1 is the run. With a side -1, which is its baseline, the estimates are differences.
 CREATE OR REPLACE MACRO _selpred.intervals(arms) AS TABLE

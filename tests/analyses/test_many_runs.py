@@ -7,7 +7,7 @@ from samples import answers
 
 import selpred
 from selpred.samples import batched, ordering
-from selpred.stats import bootstrap
+from selpred.stats.resampling import bootstrap
 
 
 @pytest.fixture(scope="module")

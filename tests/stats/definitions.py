@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selpred.stats.bootstrap import resample
-from selpred.stats.tasks import Ranking, Reading, Sums
+from selpred.stats.resampling.bootstrap import resample
+from selpred.stats.resampling.tasks import Ranking, Reading, Sums
 
 EVERY_READING = [
     *(

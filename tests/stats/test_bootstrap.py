@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from stats.definitions import EVERY_READING, make_arm
 
-from selpred.stats import bootstrap, kernel
-from selpred.stats.bootstrap import observe, resample
+from selpred.stats import kernel
 from selpred.stats.cells import Cells, Kind, Probe
-from selpred.stats.tasks import Reading, Sums
-from selpred.stats.weights import draw, poisson_steps, seed_key
+from selpred.stats.resampling import bootstrap
+from selpred.stats.resampling.bootstrap import observe, resample
+from selpred.stats.resampling.tasks import Reading, Sums
+from selpred.stats.resampling.weights import draw, poisson_steps, seed_key
 
 
 def bits(results):
@@ -94,8 +95,8 @@ def test_ctrl_c_abandons_the_remaining_work_and_leaves_no_thread(threads):
     program = f"""
 import os, signal, threading
 import numpy as np
-from selpred.stats.bootstrap import resample
-from selpred.stats.tasks import Sums
+from selpred.stats.resampling.bootstrap import resample
+from selpred.stats.resampling.tasks import Sums
 signal.signal(signal.SIGINT, signal.default_int_handler)
 task = Sums.of(np.arange(10**6, dtype=np.int32), [np.ones(10**6)])
 timer = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT])

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from selpred.stats import forecast_scores
-from selpred.stats.forecast_scores import ensemble_scores, gaussian_scores
+from selpred.stats.forecasts import forecast_scores
+from selpred.stats.forecasts.forecast_scores import ensemble_scores, gaussian_scores
 
 SEEDS = st.integers(0, 2**32)
 

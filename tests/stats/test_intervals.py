@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
-from selpred.stats.bootstrap import observe, resample
 from selpred.stats.intervals import normal_quantile, percentile_interval, simultaneous, wilson
-from selpred.stats.tasks import Ranking, Reading
+from selpred.stats.resampling.bootstrap import observe, resample
+from selpred.stats.resampling.tasks import Ranking, Reading
 
 LEVELS = [0.5, 0.9, 0.95, 0.999]
 

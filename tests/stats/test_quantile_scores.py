@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scoringrules
 
-from selpred.stats.quantile_scores import central_interval, weighted_interval_score
+from selpred.stats.forecasts.quantile_scores import central_interval, weighted_interval_score
 
 HUB = np.array([0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99])
 

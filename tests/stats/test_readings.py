@@ -6,9 +6,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from stats.definitions import EVERY_READING, Arm, by_definition, make_arm, weights_of
 
-from selpred.stats.bootstrap import observe, resample
 from selpred.stats.curve import risk_coverage
-from selpred.stats.tasks import Ranking, Reading, Sums
+from selpred.stats.resampling.bootstrap import observe, resample
+from selpred.stats.resampling.tasks import Ranking, Reading, Sums
 
 pytestmark = pytest.mark.usefixtures("implementation")
 

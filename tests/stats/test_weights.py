@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from stats.definitions import weights_of
 
-from selpred.stats.weights import draw, poisson_steps, seed_key
+from selpred.stats.resampling.weights import draw, poisson_steps, seed_key
 
 pytestmark = pytest.mark.usefixtures("implementation")
 

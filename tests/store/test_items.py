@@ -4,7 +4,7 @@ import pytest
 from samples import answers
 
 import selpred
-from selpred.stats.splitting import unit_hash
+from selpred.stats.decisions.splitting import unit_hash
 
 
 @pytest.fixture

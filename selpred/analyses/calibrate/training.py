@@ -11,8 +11,8 @@ import polars as pl
 from selpred.policy import portable
 from selpred.policy.models import Isotonic, Linear, Model, SignalTerm, TagTerm, Temperature
 from selpred.policy.portable import LEAST_PROBABILITY
-from selpred.stats import fitting
 from selpred.stats.cells import Floats
+from selpred.stats.decisions import fitting
 
 
 def fit(method: str, features: Sequence[pl.Series], target: Floats, *, squared: bool) -> Model:

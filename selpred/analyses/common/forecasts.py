@@ -18,10 +18,10 @@ from selpred.model import QUANTILE_LOSS
 from selpred.notes import Note
 from selpred.samples.reader import IS_ANSWERED, Sample, SampleReader
 from selpred.samples.rows import Population, Rows
-from selpred.stats import forecast_scores, pit
 from selpred.stats.cells import Floats
-from selpred.stats.quantile_scores import LEVEL_DECIMALS, central_levels
-from selpred.stats.splitting import unit_hash
+from selpred.stats.decisions.splitting import unit_hash
+from selpred.stats.forecasts import forecast_scores, pit
+from selpred.stats.forecasts.quantile_scores import LEVEL_DECIMALS, central_levels
 
 COVERAGE = "interval_coverage"
 

@@ -16,9 +16,10 @@ from selpred.analyses.drift.settings import MICROSECONDS, Settings
 from selpred.guard import verdicts
 from selpred.guard.state import BINS, SEQUENTIAL, Decision, Firing, Summary, Tracking
 from selpred.samples.rows import Cohort, Mask
-from selpred.stats import segments, sequential
+from selpred.stats import segments
 from selpred.stats.cells import Floats, Integers
 from selpred.stats.curve import bin_indices
+from selpred.stats.decisions import sequential
 from selpred.stats.intervals import normal_quantile
 
 # A class's name in digests and receipts, where there is no --by.

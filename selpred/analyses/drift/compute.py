@@ -20,7 +20,7 @@ from selpred.guard.verdicts import LEAST_SAMPLES
 from selpred.inference.builder import ResultBuilder, known
 from selpred.result import Findings
 from selpred.samples.rows import Population
-from selpred.stats.sequential import alarm_level
+from selpred.stats.decisions.sequential import alarm_level
 
 Row = dict[str, Any]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from selpred.stats.sequential import TESTS
+from selpred.stats.decisions.sequential import TESTS
 
 _TIME = pl.Datetime("us")
 

@@ -13,7 +13,7 @@ from selpred.analyses.drift.settings import MICROSECONDS, Window
 from selpred.guard import verdicts
 from selpred.guard.state import SEQUENTIAL
 from selpred.stats.cells import Integers
-from selpred.stats.sequential import TESTS
+from selpred.stats.decisions.sequential import TESTS
 
 _MOST_PICTURED = 200
 

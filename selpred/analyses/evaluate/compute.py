@@ -29,7 +29,7 @@ from selpred.result import Findings
 from selpred.samples.reader import Sample
 from selpred.samples.rows import Population, Ranker, Rows
 from selpred.samples.selection import Arm
-from selpred.stats.bootstrap import usable_cores
+from selpred.stats.resampling.bootstrap import usable_cores
 from selpred.threads import bounded_map
 
 

@@ -10,7 +10,7 @@ from selpred.errors import SelpredError, UsageError, counted, quoted
 from selpred.samples import signals
 from selpred.samples.reader import Sample, SampleReader
 from selpred.samples.selection import Arm, Selection
-from selpred.stats.splitting import assign
+from selpred.stats.decisions.splitting import assign
 
 DEV, TEST = "dev", "test"
 HAS_VERDICT = pl.col("verdict").is_not_null()

@@ -12,8 +12,8 @@ import polars as pl
 from selpred.analyses.common.parts import CERTIFY, FIT, TEST
 from selpred.arguments import check_choice, check_share
 from selpred.errors import UsageError, counted
-from selpred.stats import risk_control
-from selpred.stats.risk_control import Claim, ScoredRows
+from selpred.stats.decisions import risk_control
+from selpred.stats.decisions.risk_control import Claim, ScoredRows
 
 SELECTIVE, EXPECTED = "selective", "expected"
 

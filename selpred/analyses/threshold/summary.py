@@ -12,7 +12,7 @@ from selpred.analyses.threshold.checking import FAILS, NOT_CERTIFIABLE
 from selpred.errors import counted, listing, quoted
 from selpred.inference.builder import cohort_name, resampling_note
 from selpred.inference.resampling import ANALYTIC, Resampling
-from selpred.stats import risk_control
+from selpred.stats.decisions import risk_control
 
 Row = Mapping[str, Any]
 

@@ -19,7 +19,7 @@ from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.formats.table import Cells, Chunk, nulls
 from selpred.ingest.records import FIELDS
 from selpred.model import FORECAST_LOSS, WIDTH_SIGNAL
-from selpred.stats.forecast_scores import (
+from selpred.stats.forecasts.forecast_scores import (
     STORED_LEVEL,
     Scores,
     ensemble_scores,

@@ -15,8 +15,8 @@ from selpred.ingest.columns.forecasts import Forecasts, blank, unpacked
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.formats.table import Cells, Chunk
 from selpred.model import QUANTILE_LOSS, WIDTH_SIGNAL
-from selpred.stats import quantile_scores
-from selpred.stats.forecast_scores import STORED_LEVEL
+from selpred.stats.forecasts import quantile_scores
+from selpred.stats.forecasts.forecast_scores import STORED_LEVEL
 
 
 class Quantiles(Forecasts):

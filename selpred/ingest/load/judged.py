@@ -12,7 +12,7 @@ from selpred.ingest.columns.judgements import LABELS
 from selpred.ingest.load.label_events import ANSWER, add_labels, other_answer, resolved_line
 from selpred.ingest.load.staging import StagedRun
 from selpred.model import DEFAULT_SEED, DEFAULT_SHARES, SPLITS, Run
-from selpred.stats.splitting import assign
+from selpred.stats.decisions.splitting import assign
 from selpred.store import catalog, items, labels
 from selpred.store.connection import Connection
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from selpred.stats import risk_control
-from selpred.stats.risk_control import Claim, ScoredRows, ThresholdTotals
+from selpred.stats.decisions import risk_control
+from selpred.stats.decisions.risk_control import Claim, ScoredRows, ThresholdTotals
 
 TRIALS = 400
 

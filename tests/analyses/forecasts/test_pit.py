@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from selpred.stats import pit
 from selpred.stats.clustered import Design
+from selpred.stats.forecasts import pit
 from selpred.stats.paired import holm
 
 

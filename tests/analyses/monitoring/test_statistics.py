@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from selpred.stats import segments, sequential, slicing
+from selpred.stats import segments, slicing
+from selpred.stats.decisions import sequential
 from selpred.stats.paired import holm
 
 OVER, UNDER, LOST = range(3)

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from selpred.stats.cells import IN_EVEN, IN_ODD, Cells, Floats, Integers, Job, Kind, Probe, Scan
-from selpred.stats.weights import draw, draw_exponential, draw_pseudo_row, pseudo_rank
+from selpred.stats.resampling.weights import draw, draw_exponential, draw_pseudo_row, pseudo_rank
 
 # Arrays of this many elements stay in the cache, yet outweigh the cost of a numpy call.
 _BATCH_ELEMENTS = 2**16

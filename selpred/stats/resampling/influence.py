@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from selpred.stats.cells import Cells, Floats, Integers, Kind, Probe, Scan
-from selpred.stats.corrected import UNIT
 from selpred.stats.intervals import Interval, normal_quantile
-from selpred.stats.tasks import Ranking
+from selpred.stats.resampling.corrected import UNIT
+from selpred.stats.resampling.tasks import Ranking
 
 KINDS = ("aurc", "augrc", "auroc")
 

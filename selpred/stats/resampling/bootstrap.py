@@ -10,9 +10,9 @@ import numpy as np
 
 from selpred.stats import kernel
 from selpred.stats.cells import Cells, Floats, Job, Kind
-from selpred.stats.numpy_kernel import NumpyKernel
-from selpred.stats.tasks import Sums, Task
-from selpred.stats.weights import UNIT, poisson_steps, seed_key
+from selpred.stats.resampling.numpy_kernel import NumpyKernel
+from selpred.stats.resampling.tasks import Sums, Task
+from selpred.stats.resampling.weights import UNIT, poisson_steps, seed_key
 
 # A block is the work between two looks at Ctrl-C and progress: ten milliseconds or so.
 _NATIVE_BLOCK_CELLS = 2**25

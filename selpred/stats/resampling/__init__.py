@@ -1,0 +1,1 @@
+"""Statistics under reweighted groups: the bootstrap, its intervals, and influence functions."""
