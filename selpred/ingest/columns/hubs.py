@@ -23,6 +23,8 @@ LEVEL, _VALUE, _TYPE, _TYPE_ID = "quantile_level", "quantile", "output_type", "o
 _VALUES = (_VALUE, "predicted", "value", "prediction", "pred", "y_pred", "forecast")
 OBSERVED = ("observed", "observation", "oracle_value", "true_value", "actual")
 _MODELS = ("model_id", "model")
+_AHEAD = ("horizon", "target_end_date", "target_date")
+_MADE_ON = ("forecast_date", "reference_date", "origin_date")
 # They differ among the rows of one forecast.
 _OF_A_ROW = (_TYPE_ID, "sample_id", "interval_range", "boundary")
 ROW_COLUMNS = (*_VALUES, *OBSERVED, *_OF_A_ROW, _TYPE, LEVEL, "type")
@@ -39,7 +41,9 @@ def type_column(columns: Sequence[str]) -> str | None:
 def completed(table: Table, columns: Sequence[str], options: IngestOptions) -> IngestOptions:
     """The options, with a hub's columns mapped if the table is one."""
     stated = {FIELD_OF.get(folded(name), name) for name in options.map}
-    flagged = [*options.drop, *options.run_by, *(c for cs in options.map.values() for c in cs)]
+    # The columns of a group tell forecasts apart too.
+    mapped = (cs for name, cs in options.map.items() if FIELD_OF.get(folded(name)) != "group")
+    flagged = [*options.drop, *options.run_by, *(c for cs in mapped for c in cs)]
     taken, _ = find_columns(flagged, columns)
     free = {folded(column): column for column in columns if column not in taken}
     if stated & _SCORING or "correct" in free or not (wanted := _shape(table, free, stated)):
@@ -59,10 +63,7 @@ def completed(table: Table, columns: Sequence[str], options: IngestOptions) -> I
         key = [c for name, c in sorted(free.items()) if c not in dropped and _is_of_the_key(name)]
         mapping |= {"item": tuple(key)} if key else {}
         if key and "group" not in stated and not any(FIELD_OF.get(n) == "group" for n in free):
-            table.notes["hub"] = (
-                f"{table.name}: each {listing(key)} is a forecast, taken to be independent of the "
-                "others. If a date's horizons err together, name their group with --map group=A,B."
-            )
+            mapping |= _grouped(table, key)
     return replace(
         options,
         map={**mapping, **options.map},
@@ -70,6 +71,25 @@ def completed(table: Table, columns: Sequence[str], options: IngestOptions) -> I
         drop=(*options.drop, *dropped),
         tag=(*options.tag, *models[1:], *([free["target"]] if "target" in free else ())),
     )
+
+
+def _grouped(table: Table, key: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """The horizons of one forecast err together: as independent, they give false verdicts."""
+    names = {folded(column) for column in key}
+    # Where there is no horizon, the target has it: "1 wk ahead inc case".
+    ahead = {*_AHEAD, *(["target"] if "horizon" not in names else [])}
+    group = tuple(column for column in key if folded(column) not in ahead)
+    if group and ("horizon" in names or (names & set(_AHEAD) and names & set(_MADE_ON))):
+        table.notes["hub"] = (
+            f"{table.name}: the horizons of one {listing(group)} are a group, as they err "
+            "together. --map group=A,B names another."
+        )
+        return {"group": group}
+    table.notes["hub"] = (
+        f"{table.name}: each {listing(key)} is a forecast, taken to be independent of the others. "
+        "If some err together, name their group with --map group=A,B."
+    )
+    return {}
 
 
 def _shape(table: Table, free: dict[str, str], stated: set[str]) -> dict[str, Sequence[str]]:

@@ -273,7 +273,9 @@ def _is_signal(key: Key) -> bool:
 
 
 def _is_named_like_a_signal(key: Key) -> bool:
-    return key.is_named(roles.CONFIDENCE_WORD) or key.is_named(roles.SIGNAL_NAME)
+    # A dataset's `label_confidence` says how sure its labellers were.
+    named = key.is_named(roles.CONFIDENCE_WORD) or key.is_named(roles.SIGNAL_NAME)
+    return named and "label" not in roles.folded(key.name).split("_")
 
 
 def _is_an_id(key: Key) -> bool:

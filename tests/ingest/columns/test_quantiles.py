@@ -137,6 +137,21 @@ def test_a_hubs_files_need_no_flag_but_its_target_data(store, tmp_path, layout):
     assert stored(store, "samples")["crps"].to_list() == [2]
 
 
+@pytest.mark.parametrize(
+    ("old_layout", "group", "groups"),
+    [(False, None, 1), (True, None, 1), (False, "horizon,location", 2), (False, "horizon", 2)],
+)
+def test_a_forecasts_horizons_are_one_group_unless_another_is_named(
+    store, old_layout, group, groups
+):
+    hub = pl.read_csv(HUB.encode(), infer_schema=False).with_columns(observed=9)
+    if old_layout:
+        hub = hub.with_columns(target=pl.format("{} wk ahead", "horizon")).drop("horizon")
+    store.ingest(hub, run="team", map=[f"group={group}"] if group else [])
+    found = store.sql("SELECT count(DISTINCT item), count(DISTINCT group_id) FROM outcomes")
+    assert found.frame.row(0) == (2, groups)
+
+
 def test_observations_that_do_not_say_which_target_they_are_of_are_refused(store, tmp_path):
     rows = [f"1 wk ahead inc {what},US,2026-01-10,quantile,0.5,7" for what in ("case", "death")]
     rows.append("1 wk ahead inc case,US,2026-01-10,point,NA,7")
