@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable
 from datetime import timedelta
@@ -50,6 +51,11 @@ def check_choice(flag: str, value: str, choices: list[str]) -> None:
 def check_share(flag: str, value: object, example: float) -> None:
     if not (isinstance(value, Real) and 0 < float(value) < 1):
         raise UsageError(f"{flag} {value} is not between 0 and 1.", f"For example: {example}.")
+
+
+def check_positive(flag: str, value: object, example: float) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise UsageError(f"{flag} {value} is not a positive number.", f"For example: {example}.")
 
 
 def check_count(flag: str, value: object, *, least: int, most: int | None = None) -> None:

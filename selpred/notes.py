@@ -129,6 +129,7 @@ def warnings_first(notes: Iterable[str]) -> list[str]:
     return sorted(notes, key=lambda note: not is_warning(note))
 
 
-def open_doubts(notes: Iterable[str]) -> list[Note]:
-    """The distinct warnings about the reading among `notes`."""
-    return [n for n in dict.fromkeys(notes) if isinstance(n, Note) and n.kind in READING_WARNINGS]
+def open_doubts(notes: Iterable[str], *, signal: bool = True) -> list[Note]:
+    """The distinct warnings about the reading; without `signal`, not those on the signal alone."""
+    doubts = [n for n in dict.fromkeys(notes) if isinstance(n, Note) and n.kind in READING_WARNINGS]
+    return [doubt for doubt in doubts if signal or not isinstance(doubt, SignalNote)]

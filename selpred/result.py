@@ -49,6 +49,8 @@ class Findings:
     _page: Page | None = None
     # Its failures raise even without `--check`.
     _is_gate: bool = False
+    # Whether its gate rests on a signal, and so fails on a warning about that signal alone.
+    _gates_signal: bool = True
 
     @property
     def verb(self) -> str:

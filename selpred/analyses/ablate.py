@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,20 +11,23 @@ import numpy as np
 import polars as pl
 
 from selpred.analyses.analysis import Analysis, Request
-from selpred.errors import SelpredError, counted, listing, quoted
-from selpred.inference import differences, doubts, multiplicity
+from selpred.errors import SelpredError, UsageError, counted, listing, quoted
+from selpred.inference import differences, doubts, multiplicity, planning
 from selpred.inference.builder import ResultBuilder, cohort_name, directions, resampling_note
 from selpred.inference.differences import BETTER, Difference
 from selpred.inference.estimation import Job, estimate
 from selpred.inference.resampling import Resampling
 from selpred.metrics.registry import MetricChoice
+from selpred.notes import open_doubts
 from selpred.render.estimates import DIFFERENCES_VIEW
 from selpred.result import Findings
 from selpred.samples import signals
+from selpred.samples.assessment import NEAR_RANDOM, assess
 from selpred.samples.pairing import BASELINE, CANDIDATE
 from selpred.samples.reader import Sample, SampleReader, signal_column
 from selpred.samples.rows import Population, Ranker, Rows
 from selpred.samples.selection import Arm, Selection
+from selpred.samples.signal_roles import is_measure
 
 # The baseline with no skill: every answer ties.
 CONSTANT = "constant"
@@ -48,6 +51,8 @@ def ablate(request: Request[Options]) -> Findings:
     baseline = columns.spelling(baseline)
     selection = replace(selection, signal=tuple(map(columns.spelling, selection.signal)))
     sample = _read(reader, arm.run, selection, baseline)
+    refused = assess(reader, sample, [n for n in sample.signals if n != CONSTANT]).refused
+    refused |= {n: "a measure" for n in sample.signals if is_measure(columns, n)}
     reader.release()
     population = Population.of(sample)
     builder = ResultBuilder()
@@ -57,13 +62,15 @@ def ablate(request: Request[Options]) -> Findings:
     metrics = {difference.metric.name: difference.metric for _, difference in found}
     for name in metrics:
         _decide([pair for pair in found if pair[1].metric.name == name], resampling)
-    rows = [row for row, _ in found]
+    rows = [row | planning.columns(difference, resampling.level) for row, difference in found]
     builder.notes += doubts.warnings(rows)
     builder.notes.append(
         resampling_note(resampling, exact="they hold for all signals and cohorts at once")
     )
     if list(metrics) != [DECIDING_METRIC]:
-        builder.notes.append(f"Only {DECIDING_METRIC} gets a verdict: it rarely crowns noise.")
+        builder.notes.append(
+            f"Only {DECIDING_METRIC} gets a verdict: the others give too many false positives."
+        )
     parameters = {
         "runs": [arm.run],
         "baseline": baseline,
@@ -73,10 +80,11 @@ def ablate(request: Request[Options]) -> Findings:
     }
     return builder.findings(
         "ablate",
-        differences.as_frame(rows),
+        differences.as_frame(rows, planning.DETECTABLE),
         parameters,
         seed=resampling.seed,
-        conclusions=_conclusions(rows, baseline) + directions(metrics.values()),
+        conclusions=_conclusions(rows, baseline, refused, sample.notes)
+        + directions(metrics.values()),
     )
 
 
@@ -113,6 +121,11 @@ def _differences(
     if not choice.metric:
         choice = replace(choice, metric=(DECIDING_METRIC, "aurc"))
     metrics = choice.for_arms([Rows(population.frame, r) for r in rankers], sample.signal_choices)
+    if unranked := [m.name for m in metrics if m.basis is not None and m.name in choice.metric]:
+        raise UsageError(
+            f"{listing(unranked)} is the same under every signal.", "`selpred evaluate` gives it."
+        )
+    metrics = [metric for metric in metrics if metric.basis is None]
     cohorts = list(population.cohorts(by))
     jobs = [
         Job(Rows(cohort.frame, ranker), metrics, BASELINE if ranker is rankers[0] else CANDIDATE)
@@ -146,7 +159,11 @@ def _decide(family: Sequence[tuple[Row, Difference]], resampling: Resampling) ->
         )
 
 
-def _conclusions(rows: Sequence[Row], baseline: str) -> list[str]:
+def _conclusions(
+    rows: Sequence[Row], baseline: str, refused: Mapping[str, str], notes: Sequence[str]
+) -> list[str]:
+    if open_doubts(notes, signal=False):
+        return ["No signal is recommended while a warning about the reading is open."]
     decided = [row for row in rows if row["verdict"]]
     overall = [row for row in decided if row["cohort_key"] is None and row["estimate"] is not None]
     if not overall:
@@ -154,6 +171,11 @@ def _conclusions(rows: Sequence[Row], baseline: str) -> list[str]:
     against = "no skill" if baseline == CONSTANT else baseline
     overall.sort(key=lambda row: row["estimate"])
     winners = [row for row in overall if row["verdict"] == BETTER]
+    unfit = [f"{n} ({refused[n]})" for row in winners if (n := row["signal"]) in refused]
+    winners = [row for row in winners if row["signal"] not in refused]
+    decided = [row for row in decided if refused.get(row["signal"], NEAR_RANDOM) == NEAR_RANDOM]
+    if unfit and not winners:
+        return [f"Better than {against}, but not recommended: {listing(unfit)}."]
     if not winners:
         sentences = [
             f"No signal clearly ranks errors better than {against}, "

@@ -16,6 +16,7 @@ from selpred.errors import UsageError, counted, listing, quoted
 from selpred.inference.cluster import spread
 from selpred.inference.resampling import Resampling
 from selpred.metrics.registry import MetricChoice
+from selpred.notes import open_doubts
 from selpred.render import files
 from selpred.result import Findings
 from selpred.samples.selection import Arm, Selection
@@ -66,11 +67,22 @@ def run(
             verbs=_Verbs(methods, found),
             **flags,
         )
+        if request.selection.macro is not None:
+            found.reader.average_alike(request.arms, request.selection)
         findings = analysis.run(request)
     if runs_where is not None:
         findings.provenance["parameters"]["runs_where"] = runs_where
     notes = list(dict.fromkeys([*findings.assumptions, *found.notes]))
-    return replace(findings, assumptions=notes, _view=analysis.view), flags["delivery"], sources
+    findings = replace(findings, assumptions=notes, _view=analysis.view)
+    if "check" in keywords:
+        findings = replace(findings, failures=[*findings.failures, *_doubted(findings)])
+    return findings, flags["delivery"], sources
+
+
+def _doubted(findings: Findings) -> list[str]:
+    """No gate passes while the input may be misread in a way that could change its answer."""
+    doubts = open_doubts(findings.assumptions, signal=findings._gates_signal)
+    return [f"the warning {doubt.kind} is open. {doubt}" for doubt in doubts]
 
 
 def _kept(

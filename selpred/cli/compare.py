@@ -18,9 +18,19 @@ from selpred.cli import options, verbs
     "--target-effect",
     type=float,
     metavar="D",
-    help="Say how many independent pairs would show this difference in accuracy or judge_rate.",
+    help="Say how many groups would show a difference of this size.",
 )
-@click.option("--check", is_flag=True, help="Exit 3 if a candidate is significantly worse.")
+@click.option(
+    "--margin",
+    type=float,
+    metavar="M",
+    help="Test whether a candidate is less than this much worse, in each metric's own units.",
+)
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Exit 3 if a candidate is worse, or may be beyond the --margin.",
+)
 def command(runs: tuple[str, ...], **keywords: Any) -> None:
     """Each candidate minus the baseline, on paired rows, with a verdict.
 

@@ -91,8 +91,11 @@ SHARED = {
         _flag(
             "--by",
             "TAG",
-            "Add a cohort per value of a tag, or of truth, prediction or split.",
+            "Add a cohort per value of a tag, or of truth, prediction or split. A,B crosses two.",
             multiple=True,
+        ),
+        _flag(
+            "--macro", "TAG", "Make overall figures the unweighted mean over this tag's cohorts."
         ),
         _flag(
             "--where", "SQL", "SQL filter on fields, tags and signals, such as \"topic = 'law'\"."
@@ -107,6 +110,12 @@ SHARED = {
         ),
         _choice(
             "--nulls", "Stop at answers whose signal is null, or rank them last.", "error", "last"
+        ),
+        _flag(
+            "--answered-only",
+            None,
+            "Go by the answered rows, however many failed or abstained.",
+            is_flag=True,
         ),
     ),
     "Metrics": (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -40,6 +40,20 @@ def joined(notes: Iterable[str]) -> str | None:
 def cohort_name(row: Mapping[str, Any]) -> str:
     value = "(none)" if row["cohort_value"] is None else row["cohort_value"]
     return f"{row['cohort_key']}={value}"
+
+
+def in_order(rows: Sequence[dict[str, Any]], metrics: Sequence[str]) -> list[dict[str, Any]]:
+    """One run's rows from several bases: by signal and cohort as first met, then by metric."""
+    places: dict[tuple[Any, ...], int] = {}
+    ranks = {name: rank for rank, name in enumerate(dict.fromkeys(metrics))}
+
+    def place(row: Mapping[str, Any]) -> tuple[int, ...]:
+        signals = ("signals", row["signal"], row.get("baseline_signal"))
+        keys = (signals, (row["cohort_key"],), (row["cohort_key"], row["cohort_value"]))
+        first_met = (places.setdefault(key, len(places)) for key in keys)
+        return (*first_met, ranks.get(row["metric"], len(ranks)))
+
+    return sorted(rows, key=place)
 
 
 def directions(metrics: Iterable[Metric]) -> list[str]:

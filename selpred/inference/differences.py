@@ -73,7 +73,7 @@ class Difference:
         if before.replicates is None or after.replicates is None:
             return None
         differences = after.replicates - before.replicates
-        if self._is_zero_by_design:
+        if self.is_zero_by_design:
             return np.zeros(len(differences))
         if before.pull is None or after.pull is None:
             return differences
@@ -81,9 +81,18 @@ class Difference:
         return np.asarray(differences * (1 - np.abs(pull)) + pull * self._widest_gap())
 
     @property
-    def _is_zero_by_design(self) -> bool:
+    def is_zero_by_design(self) -> bool:
         same_signal = self.baseline.rows.ranker == self.candidate.rows.ranker
         return self.same_answers and (same_signal or needs_signal not in self.metric.requires)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the arms have the same value on every row, so that there is nothing to test."""
+        before, after, terms = self.baseline, self.candidate, self.metric.terms
+        if self.is_zero_by_design or self.value or not self.metric.is_mean:
+            return self.is_zero_by_design
+        totals = (term for term in terms if isinstance(term, Total))
+        return all(np.array_equal(t.values(before.rows), t.values(after.rows)) for t in totals)
 
     def _widest_gap(self) -> float:
         """The pseudo-row of scores without bounds differs as much as any pair of rows does."""
@@ -171,6 +180,8 @@ class Difference:
     def _why_none(self, resampling: Resampling) -> list[str]:
         if not resampling.has_intervals or math.isnan(self.value):
             return []
+        if reason := self.baseline.why_no_interval or self.candidate.why_no_interval:
+            return [reason]
         if self.metric.direct:
             return [intervals.NOT_RESAMPLED]
         return [intervals.NO_FORMULA if self.n_groups > 1 else intervals.ONE_GROUP]
@@ -205,5 +216,6 @@ def verdict(metric: Metric, row: dict[str, Any], resampling: Resampling) -> str 
     return BETTER if gain > 0 else WORSE if gain < 0 else INCONCLUSIVE
 
 
-def as_frame(rows: Sequence[dict[str, Any]]) -> pl.DataFrame:
-    return pl.DataFrame([row | {"note": joined(row["note"])} for row in rows], DIFFERENCES)
+def as_frame(rows: Sequence[dict[str, Any]], *more: pl.Schema) -> pl.DataFrame:
+    schema = {name: kind for part in (DIFFERENCES, *more) for name, kind in part.items()}
+    return pl.DataFrame([row | {"note": joined(row["note"])} for row in rows], schema)

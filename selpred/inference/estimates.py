@@ -92,6 +92,8 @@ class Estimate:
     pull: Floats | None = None
     # The per-row values behind it, if it has an interval to make.
     scores: Scores | None = None
+    # Set where it has neither replicates nor influence for a reason of its own.
+    why_no_interval: str | None = None
 
     @classmethod
     def without_value(cls, metric: Metric, rows: Rows) -> Estimate:

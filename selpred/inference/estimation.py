@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
 
 import numpy as np
 
-from selpred.inference import pseudo
+from selpred.inference import macro, pseudo
 from selpred.inference.estimates import Estimate, Job, Scoring
 from selpred.inference.resampling import ANALYTIC, PERCENTILE, Resampling
 from selpred.metrics.metric import HIGHER, Metric, Term, Total, needs_probability
 from selpred.progress import Advance, progress_bar
 from selpred.samples.pairing import CANDIDATE
 from selpred.samples.rows import Rows
-from selpred.stats.cells import Floats, Integers
+from selpred.stats.cells import Floats, Integers, group_starts
 from selpred.stats.resampling import bootstrap, corrected, influence
 from selpred.stats.resampling.tasks import PseudoRow, Ranking, Reading, Sums, Task
 
@@ -34,13 +36,25 @@ def estimate(
     resample_proportions: bool = True,
 ) -> Iterator[list[Estimate]]:
     """Each job's estimates, in order. Use them as they come: replicates take room."""
+    parts = [macro.parts(job) for job in jobs]
+    flat = [one for job, own in zip(jobs, parts, strict=True) for one in own.values() or [job]]
+    results = _each(flat, n_groups, resampling, description, resample_proportions)
+    with closing(results):
+        for job, own in zip(jobs, parts, strict=True):
+            found = list(islice(results, len(own) or 1))
+            yield macro.averaged(job, list(own), found, resampling) if own else found[0]
+
+
+def _each(
+    jobs: Sequence[Job], n_groups: int, resampling: Resampling, description: str, proportions: bool
+) -> Generator[list[Estimate]]:
     is_corrected = resampling.resamples and resampling.ci != PERCENTILE
     draws = pseudo.Draws(int(resampling.seed), int(resampling.resamples)) if is_corrected else None
     with progress_bar(description, len(jobs) * resampling.resamples) as advance:
         batch: list[_Plan] = []
         replicates = rows = 0
         for job in jobs:
-            plan = _Plan(job, resampling, draws, resample_proportions)
+            plan = _Plan(job, resampling, draws, proportions or job.pseudo_share < 1)
             batch.append(plan)
             replicates += resampling.resamples * sum(task.width for task in plan.resampled.tasks)
             rows += len(job.rows.groups)
@@ -64,12 +78,11 @@ def group_influence(metric: Metric, rows: Rows, n_groups: int) -> tuple[float, F
     or for a metric without `has_influence`.
     """
     resampling = Resampling(resamples=0, ci=ANALYTIC)
-    plan = _Plan(Job(rows, [metric]), resampling, None, True)
-    ((found,),) = _run([plan], n_groups, resampling, lambda done: None)
+    ((found,),) = estimate([Job(rows, [metric])], n_groups, resampling, description=metric.name)
     if found.influence is None:
         return found.value, None
     everywhere = np.zeros(n_groups)
-    everywhere[plan.groups] = found.influence
+    everywhere[rows.groups[group_starts(rows.groups)]] = found.influence
     return found.value, everywhere
 
 

@@ -66,8 +66,8 @@ def of_estimate(estimate: Estimate, resampling: Resampling) -> Uncertainty:
     level = resampling.level
     if not resampling.has_intervals or np.isnan(estimate.value):
         return Uncertainty()
-    if estimate.n_groups < 2:
-        return Uncertainty(notes=[ONE_GROUP])
+    if estimate.n_groups < 2 or estimate.why_no_interval:
+        return Uncertainty(notes=[estimate.why_no_interval or ONE_GROUP])
     if (direct := estimate.metric.direct) is not None:
         if direct.interval is None:
             return Uncertainty(notes=[NOT_RESAMPLED])

@@ -1,22 +1,47 @@
-"""What a comparison can say only of independent yes/no pairs: how many it would take."""
+"""What a comparison could have detected, and how many groups a given effect needs."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import polars as pl
+
+from selpred.errors import listing
+from selpred.inference.builder import known
 from selpred.inference.differences import Difference
-from selpred.stats.paired import pairs_needed
+from selpred.inference.doubts import FEW_GROUPS
+from selpred.stats.paired import detectable_effect, pairs_needed
 
 Counts = dict[str, Any]
+Row = Mapping[str, Any]
 
-# The first of these that a comparison reports is the one planned for.
-_METRICS = ("judge_rate", "accuracy", "agreement")
+DETECTABLE = pl.Schema({"detectable_effect": pl.Float64})
+NEEDED = pl.Schema({"groups_needed": pl.Int64})
+# The first of these that a comparison reports is the one whose discordant pairs are counted.
+_SHARES = ("judge_rate", "accuracy", "agreement")
+_MOST_GROUPS = 10**15
+
+
+def columns(difference: Difference, level: float, effect: float | None = None) -> dict[str, Any]:
+    """For 80% power in one test. Withheld for few groups, and for ece, which is not near normal."""
+    error = difference.standard_error()
+    if math.isnan(error) and (discordant := difference.discordant()):
+        pairs = difference.baseline.n
+        error = math.sqrt(max(sum(discordant) / pairs - difference.value**2, 0) / pairs)
+    is_fit = difference.n_groups >= FEW_GROUPS and difference.metric.parts is None
+    is_varied = error > 1e-12 * difference.scale
+    least = known(detectable_effect(error, level)) if is_fit and is_varied else None
+    needed = None
+    if least is not None and effect is not None:
+        needed = math.ceil(min(difference.n_groups * min(least / effect, 1e9) ** 2, _MOST_GROUPS))
+    return {"detectable_effect": least, "groups_needed": needed}
 
 
 def count_discordant(counts: Counts, difference: Difference) -> None:
     """Add to a comparison's counts its discordant pairs, or why they can't be used."""
-    if difference.metric.name not in _METRICS or "planned_metric" in counts:
+    if difference.metric.name not in _SHARES or "planned_metric" in counts:
         return
     counts["planned_metric"] = difference.metric.name
     n = difference.baseline.n
@@ -26,39 +51,54 @@ def count_discordant(counts: Counts, difference: Difference) -> None:
         counts["withheld"] = f"these {n:,} pairs fall into {difference.n_groups:,} groups"
 
 
-def _why_withheld(counts: Counts) -> str:
-    here = f", but {counts['withheld']}" if "withheld" in counts else ""
-    return (
-        f"Both need {counts.get('planned_metric', 'accuracy')} on independent yes/no pairs: one "
-        f"row per group, answered by both runs{here}."
-    )
-
-
 def withheld(comparisons: Sequence[Counts]) -> list[str]:
-    """Why a comparison has no exact test, for a user who did not ask for planning."""
+    """Why a comparison has no exact test."""
     return [
-        f"McNemar's test and planning are withheld. {_why_withheld(counts)}"
+        f"McNemar's test is withheld. It needs independent pairs, but {counts['withheld']}."
         for counts in comparisons
         if "withheld" in counts
     ]
 
 
-def plan(comparisons: Sequence[Counts], effect: float, level: float) -> list[str]:
-    """How many pairs would show a difference of `effect`, with 80% power. It joins the counts."""
-    sentences = []
-    for counts in comparisons:
-        start = f"Planning for {counts['run']}:"
-        counts["pairs_needed"] = None
-        if "lost" not in counts:
-            sentences.append(f"{start} withheld, as is McNemar's test. {_why_withheld(counts)}")
-            continue
-        share = (counts["lost"] + counts["gained"]) / counts["answered"]
-        needed = counts["pairs_needed"] = pairs_needed(share, effect, level)
-        sentences.append(
-            f"{start} about {needed:,} pairs would show a difference of {effect:g} in "
-            f"{counts['planned_metric']} with 80% power (approximate)."
-            if needed
-            else f"{start} unavailable, because the runs disagree on only {share:.3g} of the "
-            f"pairs, less than the effect of {effect:g}."
+def count_pairs_needed(counts: Counts, effect: float, level: float) -> None:
+    """The sample size for McNemar's test, where that applies."""
+    share = (counts["lost"] + counts["gained"]) / counts["answered"] if "lost" in counts else 0
+    counts["pairs_needed"] = pairs_needed(share, effect, level)
+
+
+def could_detect(rows: Sequence[Row]) -> str | None:
+    """A sentence on the overall rows of one pair of arms."""
+    sizes = [
+        f"{_two_figures(row['detectable_effect'])} in {row['metric']}"
+        for row in rows
+        if row["detectable_effect"]
+    ]
+    return (
+        f"The smallest difference that it could detect, with 80% power: {listing(sizes, 8)}."
+        if sizes
+        else None
+    )
+
+
+def needed(rows: Sequence[Row], effect: float) -> str:
+    """A sentence on the overall rows of one pair of arms."""
+    start = f"Planning for {rows[0]['run']}:"
+    sizes = [
+        f"{_two_figures(row['groups_needed'])} for {row['metric']}"
+        for row in rows
+        if row["groups_needed"]
+    ]
+    if not sizes:
+        return (
+            f"{start} unavailable. It needs a standard error from at least {FEW_GROUPS} groups, "
+            "and a metric other than ece."
         )
-    return sentences
+    return (
+        f"{start} to show a difference of {effect:g} with 80% power, the groups needed are about "
+        f"{listing(sizes, 8)}. There are {max(row['n_groups'] for row in rows):,} now."
+    )
+
+
+def _two_figures(value: float) -> str:
+    rounded = float(f"{value:.2g}")
+    return f"{rounded:,.0f}" if rounded >= 10 else f"{rounded:g}"

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from selpred.errors import SelpredError, quoted
+from selpred.samples.reader import Sample
 from selpred.samples.rows import Mask, Rows, zero_outside
 from selpred.stats.cells import Floats, Integers
 from selpred.stats.intervals import Interval
@@ -84,6 +86,10 @@ class Metric:
     direct: Direct | None = None
     # For a sum of absolute values: from the terms' values, its signed parts along the last axis.
     parts: Callable[..., Floats] | None = None
+    # The view of a sample that it rests on, if not the sample itself: one of `samples.bases`.
+    basis: Callable[[Sample], Sample] | None = None
+    # Whether a run with none of the rows `among` is an error, and not just a missing value.
+    needs_rows: bool = False
 
     @property
     def is_mean(self) -> bool:
@@ -110,3 +116,30 @@ def mean(
     terms = (total, count_of(among))
     share_of = values if is_share else None
     return Metric(name, better, terms, np.divide, among, requires, share_of, caveat=caveat)
+
+
+def on_bases(
+    metrics: Iterable[Metric], *samples: Sample
+) -> list[tuple[tuple[Sample, ...], list[Metric]]]:
+    """The views of these samples that the metrics rest on, each with its metrics.
+
+    The samples themselves come first, if any metric rests on them.
+    """
+    views: dict[object, tuple[Sample, ...]] = {None: samples}
+    found: dict[tuple[int, ...], tuple[tuple[Sample, ...], list[Metric]]] = {}
+    for metric in metrics:
+        if (basis := metric.basis) not in views and basis is not None:
+            views[basis] = tuple(map(basis, samples))
+        found.setdefault(tuple(map(id, views[basis])), (views[basis], []))[1].append(metric)
+    return sorted(found.values(), key=lambda one: tuple(map(id, one[0])) != tuple(map(id, samples)))
+
+
+def check_rows(metrics: Iterable[Metric], rows: Rows, run: str) -> None:
+    """Refuse a metric such as pass@K that no row of the run is fit for."""
+    for metric in metrics:
+        if metric.needs_rows and not metric.among(rows).any():
+            raise SelpredError(
+                f"{metric.name} can't be estimated for {quoted(run)}: {metric.undefined}.",
+                "Ask for fewer. Repeats are the rows that share an item id; `--map repeat=COLUMN` "
+                "names their number.",
+            )

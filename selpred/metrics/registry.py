@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from selpred.arguments import check_choice, check_count, check_share
 from selpred.errors import SelpredError, UsageError, counted, quoted, suggestion
-from selpred.metrics import forecasts
+from selpred.metrics import forecasts, outcomes, repeats
 from selpred.metrics.metric import (
     HIGHER,
     LOWER,
@@ -26,6 +26,7 @@ from selpred.metrics.metric import (
     needs_signal,
     needs_verdicts,
 )
+from selpred.metrics.rejection import PRR
 from selpred.model import DEFAULT_BINS
 from selpred.samples.rows import Rows, zero_outside
 from selpred.stats.cells import Floats
@@ -36,7 +37,7 @@ AREAS = ("aurc", "augrc")
 _DEFAULTS = ("coverage", "accuracy", "risk", *AREAS, "auroc", "ece")
 # A forecast's report holds these only where the user chose a signal or a loss.
 _SELECTIVE = ("risk", *AREAS)
-_WITH_PARAMETER = ("aurc@T", "augrc@T", "risk@T", "coverage@A")
+_WITH_PARAMETER = ("aurc@T", "augrc@T", "risk@T", "coverage@A", "pass@K", "pass^K")
 _PROBABILITY = (needs_signal, needs_probability, needs_correct)
 # A stated certainty that is wrong has an infinite log loss; this is scikit-learn's floor too.
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -122,6 +123,9 @@ _METRICS = {
         _ece(DEFAULT_BINS, "left"),
         mean("brier", LOWER, _brier, requires=_PROBABILITY),
         mean("log_loss", LOWER, _log_loss, requires=_PROBABILITY, caveat=_certain_but_wrong),
+        PRR,
+        outcomes.OVERALL_ACCURACY,
+        outcomes.FAILURE_RATE,
         *forecasts.METRICS,
         mean(
             "agreement",
@@ -184,12 +188,19 @@ def _with_parameter(name: str) -> Metric:
     )
 
 
-def _defaults(arms: Sequence[Rows], selective: bool) -> Sequence[str]:
+def _defaults(arms: Sequence[Rows], selective: bool, statuses: Collection[str]) -> Sequence[str]:
+    failures = [outcomes.FAILURE_RATE.name] * ("error" in statuses)
     if any(map(forecasts.needs_forecasts, arms)):
-        return _DEFAULTS
+        differs = (failures or "abstained" in statuses) and all(map(needs_verdicts, arms))
+        return [*_DEFAULTS, *([outcomes.OVERALL_ACCURACY.name] if differs else ()), *failures]
     abstains = not all(rows.answered.all() for rows in arms)
     report = [metric.name for metric in forecasts.METRICS]
-    return [*report, *(["coverage"] if abstains else ()), *(_SELECTIVE if selective else ())]
+    return [
+        *report,
+        *(["coverage"] if abstains else ()),
+        *(_SELECTIVE if selective else ()),
+        *failures,
+    ]
 
 
 @dataclass(frozen=True)
@@ -221,26 +232,44 @@ class MetricChoice:
             return JUDGE_RATE
         if name in _METRICS:
             return _METRICS[name]
+        if name.startswith(outcomes.MEAN_PREFIX):
+            return outcomes.mean_of(name)
+        if metric := repeats.named(name):
+            return metric
         if "@" in name and name.partition("@")[0] in (*AREAS, "risk", "coverage"):
             return _with_parameter(name)
         raise UsageError(
             f"there is no metric {quoted(name)}.",
-            suggestion(name, [*_METRICS, JUDGE_RATE.name, *_WITH_PARAMETER], "Metrics"),
+            suggestion(
+                name,
+                [*_METRICS, JUDGE_RATE.name, "majority", "mean:NAME", *_WITH_PARAMETER],
+                "Metrics",
+            ),
         )
 
     def for_arms(
-        self, arms: Sequence[Rows], signal_choices: str, *, selective: bool = False
+        self,
+        arms: Sequence[Rows],
+        signal_choices: str,
+        *,
+        selective: bool = False,
+        statuses: Collection[str] = (),
     ) -> list[Metric]:
         """The metrics that were named; with none named, the defaults that suit all the arms.
 
-        `selective` says that the user chose a signal or a loss.
+        `selective` says that the user chose a signal or a loss. With abstentions or errors among
+        `statuses`, the defaults gain the metrics that count them.
         """
-        named = [self.get(name) for name in self.metric if name != ALL]
+        named = [self._for(name, arms) for name in self.metric if name != ALL]
         for metric in named:
             if needs_signal in metric.requires and not all(rows.ranker for rows in arms):
                 raise SelpredError(f"the metric {metric.name} needs a signal.", signal_choices)
         implied = (
-            names() if ALL in self.metric else () if self.metric else _defaults(arms, selective)
+            names()
+            if ALL in self.metric
+            else ()
+            if self.metric
+            else _defaults(arms, selective, statuses)
         )
         suitable = [
             metric
@@ -248,6 +277,11 @@ class MetricChoice:
             if not any(unmet(rows) for rows in arms for unmet in metric.requires)
         ]
         return list({metric.name: metric for metric in [*suitable, *named]}.values())
+
+    def _for(self, name: str, arms: Sequence[Rows]) -> Metric:
+        if name.startswith(outcomes.MEAN_PREFIX) and any(rows.has(name) for rows in arms):
+            return outcomes.mean_of(name, is_measure=False)
+        return self.get(name)
 
     def parameters(self) -> dict[str, Any]:
         return vars(self) | {"metric": list(self.metric), "interval": float(self.interval)}

@@ -162,6 +162,11 @@ def _difference_columns(
         Column(_interval_heading(findings, "difference"), _estimate_cells(rows, signed=True)),
         Column("p adj", [p_value(row["p_adjusted"]) for row in rows], numeric=True, optional=True),
         Column("verdict", verdicts),
+        *(
+            [Column("by margin", [row["margin_verdict"] or MISSING for row in rows])]
+            if "margin_verdict" in findings.frame.columns
+            else []
+        ),
     ]
 
 

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from selpred.errors import SelpredError, quoted, suggestion
+from selpred.errors import SelpredError, counted, quoted, suggestion
+from selpred.model import Run
+from selpred.notes import Note
 from selpred.samples.signals import described
 from selpred.store import expressions
 from selpred.store.columns import RunColumns
@@ -20,6 +25,7 @@ FIELDS = (
 COHORT_FIELDS = ("truth", "prediction", "split", "group_id", "repeat")
 # A numeric column, such as a season or a level, is stored as a signal but may name cohorts.
 _MOST_SIGNAL_COHORTS = 200
+_MOST_MACRO_COHORTS = 2000
 # What a field or tag that is itself a test, such as `correct`, holds on the rows it keeps.
 _TRUE = ["1", "1.0", "true", "True", "TRUE"]
 
@@ -68,11 +74,22 @@ def matching_rows(
 
 
 def has_cohorts(columns: RunColumns, key: str) -> bool:
+    return all(_is_known(columns, part) for part in crossed(columns, key))
+
+
+def crossed(columns: RunColumns, key: str) -> list[str]:
+    """The keys that A,B crosses. A tag of that very name wins."""
+    return [key] if _is_known(columns, key) else [part.strip() for part in key.split(",")]
+
+
+def _is_known(columns: RunColumns, key: str) -> bool:
     return key in COHORT_FIELDS or columns.referred_to(key) is not None
 
 
 def cohort_values(connection: Connection, columns: RunColumns, key: str, n_rows: int) -> pl.Series:
     """Each row's value of the tag, in stored order; null where it has none."""
+    if len(parts := crossed(columns, key)) > 1:
+        return joined_values([cohort_values(connection, columns, part, n_rows) for part in parts])
     if key in COHORT_FIELDS:
         source = (
             f"SELECT row_index, {key} AS value FROM _selpred.outcome_rows "
@@ -98,3 +115,41 @@ def cohort_values(connection: Connection, columns: RunColumns, key: str, n_rows:
     positions = np.full(n_rows, len(values))
     positions[rows.to_numpy()] = np.arange(len(values))
     return values.cast(pl.String).extend_constant(None, 1).gather(positions)
+
+
+def joined_values(parts: Sequence[pl.Series]) -> pl.Series:
+    """The names of crossed cohorts, quoted as in CSV so that no two are alike.
+
+    >>> joined_values([pl.Series(["law", "a,b", None]), pl.Series([None, "en", None])]).to_list()
+    ['law,(none)', '"a,b",en', None]
+    """
+    frame = pl.DataFrame({str(position): part for position, part in enumerate(parts)})
+    text = pl.all()
+    escaped = '"' + text.str.replace_all('"', '""', literal=True) + '"'
+    cells = pl.when(text.str.contains(r'[,"]|^\(none\)$')).then(escaped).otherwise(text)
+    names = frame.select(cells.fill_null("(none)").name.keep()).select(
+        pl.concat_str(text, separator=",")
+    )
+    is_tagged = frame.select(pl.any_horizontal(text.is_not_null())).to_series()
+    return pl.select(pl.when(is_tagged).then(names.to_series())).to_series()
+
+
+def to_average(
+    run: Run, key: str, cohorts: pl.Series, expected: set[str], notes: list[str]
+) -> pl.Series:
+    """Each row's cohort for `--macro`, as an enum that also lists the `expected` ones."""
+    if untagged := cohorts.null_count():
+        test = " AND ".join(f"{identifier(part.strip())} IS NOT NULL" for part in key.split(","))
+        raise SelpredError(
+            f"--macro {quoted(key)}: {described(run)} has {counted(untagged, 'row')} without it.",
+            f"Tag them with `selpred tag`, or leave them out with --where {shlex.quote(test)}.",
+        )
+    names = sorted(expected.union(cohorts.unique()))
+    if len(names) > _MOST_MACRO_COHORTS:
+        raise SelpredError(
+            f"--macro {quoted(key)} has {len(names):,} cohorts, and takes {_MOST_MACRO_COHORTS:,}.",
+            "Name the tag of benchmarks or tasks. For a mean over items, use --metric pass@1.",
+        )
+    text = f"Overall figures are the unweighted mean over {counted(len(names), 'cohort')} of {key}."
+    notes.append(Note("macro", text))
+    return cohorts.cast(pl.Enum(names))

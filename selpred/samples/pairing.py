@@ -9,7 +9,7 @@ import polars as pl
 from selpred.errors import SelpredError, counted, quoted
 from selpred.model import FORECAST_LOSSES, QUANTILE_LOSS
 from selpred.notes import Note
-from selpred.samples.reader import Sample
+from selpred.samples.reader import MACRO, Sample
 from selpred.samples.rows import Population
 
 BASELINE, CANDIDATE = "baseline.", "candidate."
@@ -18,7 +18,7 @@ _TRUTHS = ("truth", "truth_value")
 FIELDS = (*_TRUTHS, "question")
 
 _KEY = ["item", "repeat"]
-_SHARED = [*_KEY, "group_id"]
+_SHARED = [*_KEY, "group_id", MACRO]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def pair(
     """
     _check_comparable(baseline, candidate)
     left = _prefixed(baseline.frame, BASELINE)
-    right = _prefixed(candidate.frame.drop("group_id"), CANDIDATE)
+    right = _prefixed(candidate.frame.drop("group_id", MACRO, strict=False), CANDIDATE)
     if left.select(_KEY).equals(right.select(_KEY)):
         both = left.hstack(right.drop(_KEY))
     else:

@@ -12,7 +12,7 @@ import polars as pl
 
 from selpred.errors import SelpredError, quoted, suggestion
 from selpred.model import FORECAST_LOSSES, SPLITS, STATUSES, Run
-from selpred.notes import Note, SignalNote, kind_of, open_doubts
+from selpred.notes import Note, kind_of, open_doubts
 from selpred.policy.calibrator import Calibrator
 from selpred.samples import batched, doubts, filters, imbalance, signals
 from selpred.samples.ordering import ID_FIELDS, Identities, Ids
@@ -28,6 +28,8 @@ from selpred.store.expressions import Expression
 IS_ANSWERED = pl.col("status") == "answered"
 # The rows that a metric may rest on.
 IS_SCORED = pl.col("status").is_in(["answered", "abstained"])
+# With --macro, the column of each row's cohort. Its type lists all the cohorts to average over.
+MACRO = "macro"
 # In the order of the store's codes for them.
 _STATUSES = pl.DataFrame({"status": STATUSES}, {"status": pl.Enum(STATUSES)})
 
@@ -82,7 +84,7 @@ class Sample:
         """The notes that an analysis of accuracy alone must still pass on."""
         is_judged = self.answers is not None
         uneven = (note for note in self.notes if is_judged and kind_of(note) == "uneven_scoring")
-        return (*(n for n in open_doubts(self.notes) if not isinstance(n, SignalNote)), *uneven)
+        return (*open_doubts(self.notes, signal=False), *uneven)
 
     @cached_property
     def statuses(self) -> dict[str, int]:
@@ -108,6 +110,7 @@ class SampleReader:
         self._ahead = batched.ReadAhead()
         self._judged: dict[int, str] | None = None
         self.test_runs: dict[str, None] = {}
+        self._macro_cohorts: set[str] = set()
 
     @cached_property
     def _connection(self) -> Connection:
@@ -144,6 +147,17 @@ class SampleReader:
 
     def _expect(self, arms: Sequence[Arm]) -> None:
         self._ahead = batched.ReadAhead(self.look_up(arms) if len(arms) > 1 else ())
+
+    def average_alike(self, arms: Sequence[Arm], selection: Selection) -> None:
+        """Make each macro-average span the cohorts of all these arms, so that they compare."""
+        for run in dict.fromkeys(arm.run for arm in arms):
+            sample = self.read(Arm(run), replace(selection, by=()), with_signals=False)
+            self._macro_cohorts |= set(sample.frame[MACRO].unique())
+
+    def statuses(self, arms: Sequence[Arm]) -> set[str]:
+        """The statuses besides `answered` that any row of these runs has."""
+        runs = [run.run_id for run in self.look_up(arms)]
+        return set(self.query("other_statuses", runs=runs)["status"])
 
     def look_up(self, arms: Sequence[Arm]) -> list[Run]:
         """The arms' runs. Finding many together is quicker than one at a time."""
@@ -245,7 +259,13 @@ class SampleReader:
             )
         if frame.height < n_rows:
             stored_at = frame["row_index"].to_numpy()
+        if selection.macro is not None:
+            cohorts = self.cohorts(run.name, selection.macro, n_rows).gather(stored_at)
+            averaged = filters.to_average(run, selection.macro, cohorts, self._macro_cohorts, notes)
+            frame = frame.with_columns(averaged.alias(MACRO))
         chosen = Chosen(columns, frame, stored_at, notes)
+        if not selection.answered_only:
+            chosen.check_failures()
         chosen.check_loss(loss)
         known = self._signal_roles(columns, n_rows, self._ahead)
         values = chosen.signal_values(self._connection, selection, known) if with_signals else {}

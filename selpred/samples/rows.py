@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeVar
@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from selpred.samples.reader import IS_SCORED, Sample, signal_column, tag_column
+from selpred.samples.reader import IS_SCORED, MACRO, Sample, signal_column, tag_column
 from selpred.stats.cells import Floats, Integers, is_binary
 from selpred.stats.curve import bin_indices
 
@@ -78,14 +78,18 @@ class Population:
         A cohort that only the rows `read` have, because none of it was scored, comes empty.
         """
         yield Cohort(None, None, self.frame)
+        # Only the overall row is a macro-average.
+        frame = self.frame.drop(MACRO, strict=False) if keys else self.frame
         for key in keys:
-            parts = self.frame.partition_by(tag_column(key), as_dict=True, maintain_order=True)
+            parts = frame.partition_by(tag_column(key), as_dict=True, maintain_order=True)
             if read is not None and read.height > self.frame.height:
                 seen = read[tag_column(key)].drop_nulls().unique()
-                parts = {(value,): self.frame.clear() for value in seen} | parts
+                parts = {(value,): frame.clear() for value in seen} | parts
             values = pl.DataFrame({"text": [value for (value,) in parts]}, {"text": pl.String})
-            number = pl.col("text").cast(pl.Float64, strict=False)
-            for value in values.sort(number, "text", nulls_last=True)["text"]:
+            crossed = pl.col("text").str.splitn(",", key.count(",") + 1).struct
+            texts = [crossed[i] for i in range(key.count(",") + 1)]
+            order = [by for text in texts for by in (text.cast(pl.Float64, strict=False), text)]
+            for value in values.sort(order, nulls_last=True)["text"]:
                 yield Cohort(key, value, parts[(value,)])
 
     def digest(self) -> bytes:
@@ -189,6 +193,20 @@ class Rows:
         if self.ranker is None:
             return np.zeros(self.frame.height)
         return self.column(signal_column(self.ranker.name))
+
+    def both(self) -> list[Rows]:
+        """These rows and, in a frame of pairs, the other arm's."""
+        return [self] if self.rival is None else [self, Rows(self.frame, None, self.rival)]
+
+    def derived(self, compute: Callable[[Rows], Floats]) -> Floats:
+        """`compute` of these rows, worked out once."""
+        if compute not in self._derived:
+            self._derived[compute] = compute(self)
+        return self._derived[compute]
+
+    @cached_property
+    def _derived(self) -> dict[object, Floats]:
+        return {}
 
     def of_answered(self, values: NDArray[Number]) -> NDArray[Number]:
         return values if self.answered.all() else values[self.answered]

@@ -18,6 +18,8 @@ from selpred.stats.cells import Integers
 from selpred.store.columns import STORED, RunColumns
 from selpred.store.connection import Connection
 
+_MOST_FAILURES = 0.05
+
 
 class Chosen:
     def __init__(
@@ -26,6 +28,17 @@ class Chosen:
         """`stored_at` has each row's row_index. What the user should know is added to `notes`."""
         self._columns, self._frame, self._stored_at, self._notes = columns, frame, stored_at, notes
         self._answered = (frame["status"] == "answered").to_numpy()
+
+    def check_failures(self) -> None:
+        failed, total = int((self._frame["status"] == "error").sum()), self._frame.height
+        if failed > _MOST_FAILURES * total:
+            text = (
+                f"In {quoted(self._columns.run.name)}, {failed:,} of {counted(total, 'row')} "
+                f"failed ({failed / total:.1%}). Only overall_accuracy and failure_rate count "
+                "them, and the other rows may be the easy ones. Rerun them, or accept that with "
+                "--answered-only."
+            )
+            self._notes.append(Note("many_failures", text))
 
     def check_loss(self, loss: str) -> None:
         run = self._columns.run

@@ -41,6 +41,10 @@ class Selection:
     where: str | None = None
     split: tuple[str, ...] = ()
     nulls: str = "error"
+    # The tag over whose cohorts overall figures are averaged.
+    macro: str | None = None
+    # Whether the user accepts figures that leave failed rows out.
+    answered_only: bool = False
 
     def __post_init__(self) -> None:
         if self.loss is not None:

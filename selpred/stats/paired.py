@@ -79,6 +79,15 @@ def benjamini_hochberg(p_values: Sequence[float] | Floats) -> Floats:
     return adjusted
 
 
+def detectable_effect(standard_error: float, level: float = 0.95) -> float:
+    """The true difference that a two-sided test finds with 80% power.
+
+    >>> round(detectable_effect(0.01), 4)
+    0.028
+    """
+    return (normal_quantile(level) + NormalDist().inv_cdf(_POWER)) * standard_error
+
+
 def pairs_needed(discordant_share: float, effect: float, level: float = 0.95) -> int | None:
     """About how many independent pairs detect a stated `effect` with 80% power.
 
@@ -89,7 +98,7 @@ def pairs_needed(discordant_share: float, effect: float, level: float = 0.95) ->
     """
     if not 0 < abs(effect) <= discordant_share:
         return None
-    z = normal_quantile(level) + NormalDist().inv_cdf(_POWER)
+    z = detectable_effect(1.0, level)
     return max(1, math.ceil(z * z * (discordant_share - effect * effect) / (effect * effect)))
 
 

@@ -45,7 +45,7 @@ def evaluate_artifact(
         check_choice("--loss", loss, ["abs_norm", "abs"])
         _check_coverages(area_coverage, *coverage_grid)
         resampling = Resampling(resamples=bootstrap_resamples, seed=seed, ci=PERCENTILE)
-        selection = Selection(signal=_variants(confidence), loss=loss)
+        selection = Selection(signal=_variants(confidence), loss=loss, answered_only=True)
         scratch = connect()
         runs = {path: _read(scratch, path, n) for n, path in enumerate(dict.fromkeys(paths))}
         chosen = [_pick(path, runs[path], m) for path, m in zip(paths, modes, strict=True)]

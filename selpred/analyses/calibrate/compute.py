@@ -80,7 +80,7 @@ def calibrate(
     if not splits:
         where = "split IS NULL" if where is None else f"({where}\n) AND split IS NULL"
     numbers = tuple(feature for feature in recipe.features if feature not in tags)
-    wanted = Selection(numbers, selection.loss, tags, where, splits, nulls="last")
+    wanted = replace(selection, signal=numbers, by=tags, where=where, split=splits, nulls="last")
     sample = reader.read(Arm(arm.run), wanted, ["abs_error"])
     reader.release()
     builder = ResultBuilder()

@@ -5,19 +5,44 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+import polars as pl
+
 from selpred.analyses.common import forecasts
+from selpred.metrics.outcomes import MEAN_PREFIX, MEASURE_PREFIX
 from selpred.metrics.registry import MetricChoice
+from selpred.metrics.repeats import MAJORITY
+from selpred.samples import bases
 from selpred.samples.reader import Sample, SampleReader
 from selpred.samples.selection import Arm, Selection
+from selpred.samples.signal_roles import is_measure
 
 
 def with_own_columns(reader: SampleReader, sample: Sample, choice: MetricChoice) -> Sample:
     """A sample, just read, with the columns by which the registry knows what applies to it."""
     if sample.is_forecast:
-        return forecasts.with_scores(reader, sample, choice.interval)
+        sample = forecasts.with_scores(reader, sample, choice.interval)
+    extra = [
+        column for name in choice.metric if (column := _needed(reader, sample, name)) is not None
+    ]
     if sample.answers is not None:
-        return replace(sample, frame=sample.frame.with_columns(judged=True))
-    return sample
+        extra.append(pl.repeat(True, sample.frame.height, eager=True).alias("judged"))
+    return replace(sample, frame=sample.frame.with_columns(extra)) if extra else sample
+
+
+def _needed(reader: SampleReader, sample: Sample, metric: str) -> pl.Series | None:
+    """The column that only this metric reads."""
+    run, n_rows = sample.run.name, sample.frame.height + sample.filtered_out
+    assert sample.stored_at is not None
+    if metric == MAJORITY.name:
+        answers = reader.cohorts(run, "prediction", n_rows).gather(sample.stored_at)
+        # 4 and 4.0 are one answer.
+        return answers.str.replace(r"^(-?\d+)\.0+$", "$1").alias(bases.ANSWER)
+    if not metric.startswith(MEAN_PREFIX):
+        return None
+    columns = reader.columns(run)
+    name = columns.spelling(metric.removeprefix(MEAN_PREFIX))
+    values = reader.signal(run, name, n_rows).values[sample.stored_at]
+    return pl.Series(MEASURE_PREFIX * is_measure(columns, name) + metric, values, nan_to_null=True)
 
 
 def is_selective(arms: Sequence[Arm], selection: Selection) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,27 +9,29 @@ from typing import Any
 
 from selpred.analyses.analysis import Analysis, Request
 from selpred.analyses.common import forecasts, kinds
-from selpred.analyses.compare import verdicts
+from selpred.analyses.compare import gate, margins, verdicts
 from selpred.analyses.judge import comparing, passing
-from selpred.arguments import check_share
+from selpred.arguments import check_positive
 from selpred.errors import SelpredError, UsageError, quoted
-from selpred.inference import differences, doubts, multiplicity, planning
-from selpred.inference.builder import ResultBuilder, directions, resampling_note
+from selpred.inference import differences, doubts, planning
+from selpred.inference.builder import ResultBuilder, directions, in_order, resampling_note
 from selpred.inference.differences import Difference
 from selpred.inference.estimation import Job, estimate
 from selpred.inference.resampling import Resampling
-from selpred.metrics.metric import Metric
+from selpred.metrics.metric import Metric, check_rows, needs_signal, on_bases
+from selpred.metrics.outcomes import OVERALL_ACCURACY
 from selpred.metrics.registry import AREAS, JUDGE_RATE, MetricChoice, common_area
-from selpred.notes import Note
 from selpred.render.estimates import DIFFERENCES_VIEW
 from selpred.result import Findings
 from selpred.samples import filters, pairing
 from selpred.samples.pairing import BASELINE, CANDIDATE
-from selpred.samples.reader import Sample, SampleReader
+from selpred.samples.reader import IS_SCORED, Sample, SampleReader
 from selpred.samples.rows import Cohort, Population, Ranker, Rows
 from selpred.samples.selection import Arm, Selection
 
 Row = dict[str, Any]
+# The signals of the baseline and the candidate, and the metrics to compare under them.
+_Plan = tuple[tuple[Ranker | None, Ranker | None], list[Metric]]
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,12 @@ class Options:
     intersection: bool
     target_effect: float | None
     pass_: tuple[str, ...]
+    margin: float | None
 
     def __post_init__(self) -> None:
-        if self.target_effect is not None:
-            check_share("--target-effect", self.target_effect, example=0.02)
+        for flag, value in (("--target-effect", self.target_effect), ("--margin", self.margin)):
+            if value is not None:
+                check_positive(flag, value, example=0.02)
 
 
 def compare(request: Request[Options]) -> Findings:
@@ -55,21 +58,36 @@ def compare(request: Request[Options]) -> Findings:
             "compare needs a baseline and at least one other run or signal.",
             "For example: selpred compare OLD NEW, or selpred compare RUN@llm RUN@verbalized.",
         )
+    if options.margin is not None and not (resampling.has_intervals and resampling.level > 0.5):
+        raise UsageError(
+            "--margin needs intervals, at a --level above 0.5.", "Leave out --resamples 0."
+        )
     reader.look_up(arms)
     selective = kinds.is_selective(arms, selection)
     judges = comparing.plan(reader, arms, choice, options.pass_, selective=selective)
-    comparison = _Comparison(selection, choice, resampling, options.intersection, selective, judges)
+    comparison = _Comparison(selection, choice, resampling, options, selective, judges)
     baseline = comparison.read(reader, arms[0], arms[1:])
     read = partial(comparison.read, reader, others=arms[:1])
     for candidate in reader.each(arms[1:], read, releasing=True):
         comparison.add(baseline, candidate)
-    comparison.correct_for_multiplicity()
-    rows, builder = comparison.rows, comparison.builder
-    counts: dict[str, Any] = {"comparisons": comparison.counts}
-    conclusions = verdicts.of_comparison(rows) + directions(comparison.metrics.values())
+    rows, builder, metrics = comparison.rows, comparison.builder, comparison.metrics
+    exact = any(row["is_exact"] for row in rows)
+    mcnemar = "p-values of independent right/wrong pairs are exact (McNemar)" if exact else ""
+    builder.notes += [*doubts.warnings(rows), resampling_note(resampling, exact=mcnemar)]
+    ignored = [n for n in gate.OF_ANSWERING if selection.answered_only and n not in choice.metric]
+    is_checked = request.delivery.check
+    failures = gate.Gate(metrics, resampling, options.margin, ignored).decide(
+        rows, builder.notes, is_checked=is_checked
+    )
+    rows = [row for row in rows if is_checked or not row[gate.IS_GUARD]]
+    shown = [metrics[name] for name in dict.fromkeys(row["metric"] for row in rows)]
+    conclusions = verdicts.of_comparison(rows, options.margin, options.target_effect)
+    columns = [planning.DETECTABLE, *([] if options.margin is None else [margins.COLUMNS])]
     if options.target_effect is not None:
-        conclusions += planning.plan(comparison.counts, options.target_effect, resampling.level)
-    elif judges is not None:
+        columns.append(planning.NEEDED)
+        for counts in comparison.counts:
+            planning.count_pairs_needed(counts, options.target_effect, resampling.level)
+    if judges is not None:
         builder.notes += planning.withheld(comparison.counts)
     parameters = {
         **request.parameters(selection, choice, resampling),
@@ -77,15 +95,16 @@ def compare(request: Request[Options]) -> Findings:
         **vars(options),
         "pass_": judges.passes if judges else [],
     }
-    return builder.findings(
+    findings = builder.findings(
         "compare",
-        differences.as_frame(rows),
+        differences.as_frame(rows, *columns),
         parameters,
         seed=resampling.seed,
-        counts=counts,
-        conclusions=conclusions,
-        failures=verdicts.regressions(rows),
+        counts={"comparisons": comparison.counts},
+        conclusions=conclusions + directions(shown),
+        failures=failures,
     )
+    return replace(findings, _gates_signal=any(needs_signal in m.requires for m in shown))
 
 
 class _Comparison:
@@ -96,12 +115,13 @@ class _Comparison:
         selection: Selection,
         choice: MetricChoice,
         resampling: Resampling,
-        intersection: bool,
+        options: Options,
         selective: bool,
         judges: comparing.Plan | None,
     ) -> None:
         self._selection, self._choice, self._resampling = selection, choice, resampling
-        self._intersection, self._selective, self._judges = intersection, selective, judges
+        self._options, self._selective, self._judges = options, selective, judges
+        self._intersection = options.intersection
         self._needs_signals = judges is None or judges.needs_signals
         self.builder = ResultBuilder()
         self.rows: list[Row] = []
@@ -151,31 +171,65 @@ class _Comparison:
     def _add_pairs(
         self, baseline: Sample, candidate: Sample, choice: MetricChoice, allow_empty: bool = False
     ) -> int:
-        """Add the rows of these metrics, and say how many pairs they rest on."""
-        pairs = pairing.pair(
-            baseline, candidate, intersection=self._intersection, allow_empty=allow_empty
-        )
-        population = pairs.population
-        if population.n_groups:
+        """Add the rows of these metrics, and say how many pairs the first of them rest on."""
+        plans = self._plans(baseline, candidate, choice)
+        chosen = [metric for _, metrics in plans for metric in metrics]
+        guard = self._guard(baseline, candidate, chosen)
+        plans[0][1].extend(guard)
+        rows, sizes = list[Row](), list[int]()
+        for views, metrics in on_bases([*chosen, *guard], baseline, candidate):
+            pairs = pairing.pair(*views, intersection=self._intersection, allow_empty=allow_empty)
+            population = pairs.population
+            sizes.append(population.frame.height)
+            if not population.n_groups:
+                continue
             self.builder.used(population)
             self.builder.notes += pairs.notes
             self.counts[-1] |= {k: n for k, n in pairs.counts.items() if k not in self.counts[-1]}
             if baseline.is_forecast or candidate.is_forecast:
                 by_row = baseline.run.items_are_rows and candidate.run.items_are_rows
                 population = forecasts.with_jitter(population, by_row, self._resampling.seed)
-            self.rows += self._rows(baseline, candidate, population, choice)
-        return population.frame.height
+            check_rows(
+                metrics, Rows(population.frame, None, CANDIDATE, BASELINE), candidate.run.name
+            )
+            own = [(rankers, [m for m in all_ if m in metrics]) for rankers, all_ in plans]
+            rows += self._rows(baseline, candidate, population, own)
+        for row in rows:
+            row[gate.IS_GUARD] = any(row["metric"] == metric.name for metric in guard)
+        self.rows += in_order(rows, [metric.name for metric in chosen])
+        return sizes[0]
+
+    def _plans(self, baseline: Sample, candidate: Sample, choice: MetricChoice) -> list[_Plan]:
+        both = (baseline, candidate)
+        statuses = {status for one in both for status, count in one.statuses.items() if count}
+        scored = [one.frame.filter(IS_SCORED) for one in both]
+        choices = (candidate if baseline.signals else baseline).signal_choices
+        plans = []
+        for rankers in _matched_signals(baseline, candidate):
+            arms = list(map(Rows, scored, rankers))
+            metrics = choice.for_arms(arms, choices, selective=self._selective, statuses=statuses)
+            plans.append((rankers, metrics))
+        return plans
+
+    def _guard(self, baseline: Sample, candidate: Sample, chosen: list[Metric]) -> list[Metric]:
+        """A metric that shows what a candidate loses by answering less, unless one is there."""
+        if self._selection.answered_only or self._judges is not None:
+            return []
+        if _answered_share(candidate) >= _answered_share(baseline):
+            return []
+        is_graded = all(Rows(one.frame).knows_correct for one in (baseline, candidate))
+        is_scored = is_graded and baseline.loss == "zero_one"
+        guard = OVERALL_ACCURACY if is_scored else MetricChoice().get("coverage")
+        has_own = any(metric.name == guard.name for metric in chosen)
+        counts_all = all(metric.basis is not None for metric in chosen)
+        return [] if has_own or counts_all else [guard]
 
     def _rows(
-        self, baseline: Sample, candidate: Sample, pairs: Population, choice: MetricChoice
+        self, baseline: Sample, candidate: Sample, pairs: Population, plans: Sequence[_Plan]
     ) -> Iterator[Row]:
         cohorts = list(pairs.cohorts(self._selection.by))
-        choices = (candidate if baseline.signals else baseline).signal_choices
         cells: list[tuple[Cohort, Job, Job]] = []
-        for rankers in _matched_signals(baseline, candidate):
-            chosen = choice.for_arms(
-                _sides(cohorts[0], *rankers), choices, selective=self._selective
-            )
+        for rankers, chosen in plans:
             for cohort in cohorts:
                 before, after = _sides(cohort, *rankers)
                 metrics = list(chosen)
@@ -195,55 +249,24 @@ class _Comparison:
                     "baseline": baseline.run.name,
                     "baseline_signal": first.rows.ranker and first.rows.ranker.name,
                     **cohort.labels,
-                    **difference.columns(self._resampling),
+                    **self._figures(difference),
                 }
                 _note_coverage(row, first.rows, second.rows)
                 if cohort.key is None:
                     planning.count_discordant(self.counts[-1], difference)
                 yield row
 
-    def correct_for_multiplicity(self) -> None:
-        most_tests = 0
-        for name, metric in self.metrics.items():
-            family = [row for row in self.rows if row["metric"] == name]
-            n_tests = multiplicity.adjust(family)
-            most_tests = max(most_tests, n_tests)
-            for row in family:
-                row["verdict"] = differences.verdict(metric, row, self._resampling)
-                if _lacks_resamples(metric, row, n_tests, self._resampling):
-                    row["resamples_needed"] = 5 * _least_resamples(len(family), self._resampling)
-        notes, resamples = self.builder.notes, self._resampling.resamples
-        exact = any(row["is_exact"] for row in self.rows)
-        mcnemar = "p-values of independent right/wrong pairs are exact (McNemar)" if exact else ""
-        notes += [*doubts.warnings(self.rows), resampling_note(self._resampling, exact=mcnemar)]
-        if most_tests > 1:
-            notes.append(
-                f"Verdicts follow p-values adjusted by Holm's method over up to {most_tests:,} "
-                "tests per metric. Intervals are not adjusted."
-            )
-        needed = _least_resamples(most_tests, self._resampling)
-        if 0 < resamples < needed:
-            text = (
-                f"With {resamples:,} resamples no bootstrap p-value can be small enough for a "
-                f"verdict. Pass --resamples {5 * needed} or more."
-            )
-            notes.append(Note("few_resamples", text))
+    def _figures(self, difference: Difference) -> Row:
+        resampling, options = self._resampling, self._options
+        row = difference.columns(resampling)
+        row |= planning.columns(difference, resampling.level, options.target_effect)
+        if options.margin is not None:
+            row |= margins.columns(difference, resampling, options.margin)
+        return row | {"is_constant": difference.is_constant}
 
 
-def _least_resamples(n_tests: int, resampling: Resampling) -> int:
-    """With fewer, no bootstrap p-value can survive Holm's correction."""
-    return math.ceil(2 * n_tests / (1 - resampling.level))
-
-
-def _lacks_resamples(metric: Metric, row: Row, n_tests: int, resampling: Resampling) -> bool:
-    """Whether the row looks worse, and only the number of resamples keeps it from that verdict."""
-    if metric.direct or row["n_groups"] < 2 or (row["estimate"] or 0) * metric.better >= 0:
-        return False
-    if row["p_value"] is None:
-        return not resampling.resamples
-    is_least = row["p_value"] <= 2 / (resampling.resamples + 1)
-    is_few = resampling.resamples < _least_resamples(n_tests, resampling)
-    return is_least and is_few and not row["is_exact"]
+def _answered_share(sample: Sample) -> float:
+    return sample.statuses["answered"] / max(sample.frame.height - sample.statuses["unscored"], 1)
 
 
 def _matched_signals(

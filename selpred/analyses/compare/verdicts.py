@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
+from selpred.analyses.compare import margins
 from selpred.errors import listing
+from selpred.inference import planning
 from selpred.inference.builder import cohort_name
 from selpred.inference.differences import BETTER, INCONCLUSIVE, WORSE
 from selpred.samples.selection import Arm
 
 Row = Mapping[str, Any]
+AnyRow = TypeVar("AnyRow", bound=Row)
 
 _PAIR = ("baseline", "baseline_signal", "run", "signal")
 
 
-def _arms(row: Row) -> tuple[str, str]:
+def arms(row: Row) -> tuple[str, str]:
     """The candidate and the baseline, with their signals only where those differ."""
     if row["signal"] == row["baseline_signal"]:
         return row["run"], row["baseline"]
     return str(Arm(row["run"], row["signal"])), str(Arm(row["baseline"], row["baseline_signal"]))
 
 
-def _fair(rows: Sequence[Row]) -> list[Row]:
+def fair(rows: Sequence[AnyRow]) -> list[AnyRow]:
     """Without the whole areas of arms that differ in coverage, which reward abstaining."""
 
     def key(row: Row, metric: str) -> tuple[Any, ...]:
@@ -32,9 +35,9 @@ def _fair(rows: Sequence[Row]) -> list[Row]:
     return [row for row in rows if key(row, f"{row['metric']}@common") not in present]
 
 
-def of_comparison(rows: Sequence[Row]) -> list[str]:
+def of_comparison(rows: Sequence[Row], margin: float | None, effect: float | None) -> list[str]:
     pairs: dict[tuple[Any, ...], list[Row]] = {}
-    for row in _fair(rows):
+    for row in fair(rows):
         pairs.setdefault(tuple(row[name] for name in _PAIR), []).append(row)
     sentences = []
     for same in pairs.values():
@@ -42,13 +45,23 @@ def of_comparison(rows: Sequence[Row]) -> list[str]:
         if overall:
             sentences.append(_overall(overall))
         sentences += _exceptions(same, {row["metric"]: row["verdict"] for row in overall})
+        if margin is not None and overall:
+            sentences.append(_by_margin(overall, margin))
+        unclear = [
+            row for row in overall if row["verdict"] == INCONCLUSIVE and not row["is_constant"]
+        ]
+        if len(pairs) == 1 and (detectable := planning.could_detect(unclear)):
+            sentences.append(detectable)
+        if effect is not None:
+            varying = [row for row in same if row["cohort_key"] is None and not row["is_constant"]]
+            sentences.append(planning.needed(varying or same[:1], effect))
     if any(row["verdict"] == INCONCLUSIVE for row in rows):
         sentences.append("Inconclusive does not mean equal: the interval shows what is possible.")
     return sentences
 
 
 def _overall(rows: Sequence[Row]) -> str:
-    candidate, baseline = _arms(rows[0])
+    candidate, baseline = arms(rows[0])
     better, worse, unclear = (
         ", ".join(row["metric"] for row in rows if row["verdict"] == verdict)
         for verdict in (BETTER, WORSE, INCONCLUSIVE)
@@ -62,6 +75,22 @@ def _overall(rows: Sequence[Row]) -> str:
     return f"{candidate} is {found}{f'; inconclusive on {unclear}' if unclear else ''}."
 
 
+def _by_margin(rows: Sequence[Row], margin: float) -> str:
+    candidate, baseline = arms(rows[0])
+    words = {
+        margins.EQUIVALENT: "equivalent",
+        margins.NON_INFERIOR: "no worse",
+        margins.INFERIOR: "inferior",
+        INCONCLUSIVE: "not shown to be no worse",
+    }
+    found = [
+        f"{word} on {', '.join(names)}"
+        for verdict, word in words.items()
+        if (names := [row["metric"] for row in rows if row["margin_verdict"] == verdict])
+    ]
+    return f"Against {baseline} with a margin of {margin:g}, {candidate} is {'; '.join(found)}."
+
+
 def _exceptions(rows: Sequence[Row], overall: Mapping[str, str]) -> list[str]:
     """The cohorts with a verdict that the overall rows do not lead one to expect."""
     sentences = []
@@ -73,28 +102,4 @@ def _exceptions(rows: Sequence[Row], overall: Mapping[str, str]) -> list[str]:
         if cohorts:
             places = [f"{name} ({', '.join(metrics)})" for name, metrics in cohorts.items()]
             sentences.append(f"Unlike overall, it is {verdict} in {listing(places, 8)}.")
-    return sentences
-
-
-def regressions(rows: Sequence[Row]) -> list[str]:
-    """Why `compare --check` fails: each row that is worse, or may be for lack of resamples."""
-    if all(row["p_adjusted"] is None or row["verdict"] is None for row in rows):
-        return [
-            "no difference could be tested: that needs resamples, at least 2 groups, and a metric "
-            "that gets a verdict."
-        ]
-    sentences = []
-    for row in _fair(rows):
-        candidate, baseline = _arms(row)
-        cohort = f" in {cohort_name(row)}" if row["cohort_key"] else ""
-        if row["verdict"] == WORSE:
-            sentences.append(
-                f"{candidate} is worse than {baseline} on {row['metric']}{cohort}: "
-                f"{row['estimate']:+.4g} (adjusted p {row['p_adjusted']:.2g})."
-            )
-        elif needed := row.get("resamples_needed"):
-            sentences.append(
-                f"{candidate} may be worse than {baseline} on {row['metric']}{cohort}: "
-                f"{row['estimate']:+.4g}, with too few resamples to tell. Use --resamples {needed}."
-            )
     return sentences

@@ -10,11 +10,12 @@ from typing import Any
 
 from selpred.errors import UsageError, quoted
 from selpred.inference.builder import cohort_name
+from selpred.metrics.outcomes import FAILURE_RATE
 from selpred.samples.selection import Arm
 
 _TESTS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _BOUND = re.compile(
-    r"\s*(?P<metric>[\w@.+-]+?)(?:\.(?P<column>ci_low|ci_high))?\s*(?P<test><=|>=|<|>)\s*"
+    r"\s*(?P<metric>[^<>=]+?)(?:\.(?P<column>ci_low|ci_high))?\s*(?P<test><=|>=|<|>)\s*"
     r"(?P<limit>[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*"
 )
 
@@ -40,6 +41,10 @@ class Bound:
             )
         column = match["column"] or "estimate"
         return cls(match["metric"], column, match["test"], float(match["limit"]))
+
+    @property
+    def limits_failures(self) -> bool:
+        return self.metric == FAILURE_RATE.name and self.test.startswith("<")
 
     def breaches(self, rows: Iterable[Mapping[str, Any]]) -> list[str]:
         """A sentence per row that is not within the bound. An unknown value is not within it."""

@@ -17,11 +17,12 @@ from selpred.inference.builder import (
     ESTIMATES,
     ResultBuilder,
     directions,
+    in_order,
     resampling_note,
 )
 from selpred.inference.estimation import Job, estimate
 from selpred.inference.resampling import Resampling
-from selpred.metrics.metric import Metric
+from selpred.metrics.metric import Metric, check_rows, needs_signal, on_bases
 from selpred.metrics.registry import MetricChoice
 from selpred.progress import progress_bar
 from selpred.render.estimates import ESTIMATES_VIEW
@@ -47,12 +48,18 @@ def evaluate(request: Request[Options]) -> Findings:
     bounded = replace(choice, metric=tuple(bound.metric for bound in bounds))
     choices = [choice, *([bounded] if bounds else [])]
     selective = kinds.is_selective(arms, selection)
+    if any(bound.limits_failures for bound in bounds):
+        selection = replace(selection, answered_only=True)
+    wanted = replace(choice, metric=(*choice.metric, *bounded.metric))
+    # Every run gets the same default metrics, so that its row of the table has no gaps.
+    statuses = reader.statuses(arms) if len(arms) > 1 and not choice.metric else set()
 
     def read(arm: Arm) -> Sample:
-        return kinds.with_own_columns(reader, reader.read(arm, selection), choice)
+        return kinds.with_own_columns(reader, reader.read(arm, selection), wanted)
 
     def evaluated(sample: Sample) -> _Evaluated:
-        return _evaluate(sample, selection.by, choices, resampling, selective)
+        present = statuses | {status for status, count in sample.statuses.items() if count}
+        return _evaluate(sample, selection.by, choices, resampling, selective, present)
 
     samples = reader.each(arms, read, releasing=resampling.resamples > 0)
     builder = ResultBuilder()
@@ -76,7 +83,9 @@ def evaluate(request: Request[Options]) -> Findings:
     has_wilson = any(row["method"] == intervals.WILSON for row in rows)
     exact = "Wilson's for proportions of independent rows" if has_wilson else ""
     builder.notes += [*doubts.warnings(rows), resampling_note(resampling, exact=exact)]
-    parameters = request.parameters(selection, choice, resampling) | {"require": list(require)}
+    parameters = request.parameters(request.selection, choice, resampling) | {
+        "require": list(require)
+    }
     findings = builder.findings(
         "evaluate",
         pl.DataFrame(rows, ESTIMATES),
@@ -86,7 +95,9 @@ def evaluate(request: Request[Options]) -> Findings:
         conclusions=conclusions,
         failures=[breach for bound in bounds for breach in bound.breaches(rows)],
     )
-    return replace(findings, _is_gate=bool(bounds))
+    gated = map(choice.get, bounded.metric) if bounds else reported
+    uses_signal = any(needs_signal in metric.requires for metric in gated)
+    return replace(findings, _is_gate=bool(bounds), _gates_signal=uses_signal)
 
 
 def _runs_at_once(resampling: Resampling) -> int:
@@ -110,6 +121,7 @@ def _evaluate(
     choices: Sequence[MetricChoice],
     resampling: Resampling,
     selective: bool,
+    statuses: set[str],
 ) -> _Evaluated:
     population = Population.of(sample)
     builder = ResultBuilder()
@@ -126,19 +138,30 @@ def _evaluate(
         chosen = (
             metric
             for choice in choices
-            for metric in choice.for_arms(whole, sample.signal_choices, selective=selective)
+            for metric in choice.for_arms(
+                whole, sample.signal_choices, selective=selective, statuses=statuses
+            )
         )
         plans.append((whole[0], list({metric.name: metric for metric in chosen}.values())))
         if ranker and ranker.is_probability and whole[0].knows_correct:
             bins = details.reliability(whole[0], choices[0].bins, choices[0].closed)
             builder.attach("reliability", bins, run=sample.run.name, signal=ranker.name)
     found = _Evaluated([metric for _, metrics in plans for metric in metrics], builder)
-    for row, rows in _rows(sample, population, plans, by, resampling):
-        found.rows.append(row)
-        # Coverage is the same under every signal, and is one test.
-        is_tested = row["metric"] == forecasts.COVERAGE and rows.ranker == plans[0][0].ranker
-        if is_tested and row["estimate"] is not None:
-            found.shortfalls.append(forecasts.Shortfall.of(row, rows, choices[0].interval))
+    for (view,), metrics in on_bases(found.metrics, sample):
+        viewed, own = population, plans
+        if view is not sample:
+            viewed = Population.of(view)
+            builder.used(viewed)
+            check_rows(metrics, Rows(viewed.frame), sample.run.name)
+            own = [(Rows(viewed.frame, whole.ranker), all_) for whole, all_ in plans]
+        own = [(whole, [metric for metric in all_ if metric in metrics]) for whole, all_ in own]
+        for row, rows in _rows(view, viewed, own, by, resampling):
+            found.rows.append(row)
+            # Coverage is the same under every signal, and is one test.
+            is_tested = row["metric"] == forecasts.COVERAGE and rows.ranker == plans[0][0].ranker
+            if is_tested and row["estimate"] is not None:
+                found.shortfalls.append(forecasts.Shortfall.of(row, rows, choices[0].interval))
+    found.rows = in_order(found.rows, [metric.name for metric in found.metrics])
     return found
 
 

@@ -59,14 +59,20 @@ def baseline(reader: SampleReader, arm: Arm, selection: Selection, main: Sample)
         sample = _read(reader, arm, selection, ())
         return replace(sample, frame=sample.frame.drop("position", "prediction"))
     # With the split, reading dev rows does not count as a read of the baseline's test rows.
-    sample = _read(reader, arm, Selection(split=selection.split), selection.by)
+    sample = _read(
+        reader, arm, replace(_unfiltered(selection), split=selection.split), selection.by
+    )
     frame = sample.frame.drop("position", "prediction")
     return _following(sample, frame, main, selection.by, ["item", "repeat"])
 
 
+def _unfiltered(selection: Selection) -> Selection:
+    return Selection(answered_only=selection.answered_only)
+
+
 def stress(reader: SampleReader, arm: Arm, selection: Selection, main: Sample) -> Sample:
     """Applicable rows only, with `item` the case and `clean` marking the reference rows."""
-    sample = _read(reader, arm, Selection(), (*selection.by, "dimension", "applicable"))
+    sample = _read(reader, arm, _unfiltered(selection), (*selection.by, "dimension", "applicable"))
     frame, by_row = sample.frame, sample.run.items_are_rows or main.run.items_are_rows
     if "case_id" in reader.columns(arm.run).tags:
         cases = reader.cohorts(arm.run, "case_id", frame.height)

@@ -22,7 +22,7 @@ from selpred.inference.resampling import Resampling
 from selpred.metrics.metric import LOWER, Metric, mean
 from selpred.metrics.registry import MetricChoice
 from selpred.result import Findings
-from selpred.samples import partition, signals
+from selpred.samples import filters, partition, signals
 from selpred.samples.reader import IS_ANSWERED, Sample, SampleReader, tag_column
 from selpred.samples.rows import Population, Ranker, Rows
 from selpred.samples.selection import Arm, Selection
@@ -65,7 +65,10 @@ def slices(request: Request[Options]) -> Findings:
     reader, arm, selection = request.reader, request.only_arm("slices"), request.selection
     resampling, min_support = request.resampling, request.options.min_support
     builder = ResultBuilder()
-    selection = replace(selection, by=selection.by or _default_keys(reader, arm, builder.notes))
+    # The search crosses its tags anyway.
+    keys = (part for key in selection.by for part in filters.crossed(reader.columns(arm.run), key))
+    by = tuple(dict.fromkeys(keys)) or _default_keys(reader, arm, builder.notes)
+    selection = replace(selection, by=by)
     sample, ranker = _read(reader, arm, selection, builder.notes)
     reader.release()
     population = Population.ordered(sample.frame.filter(IS_ANSWERED), sample.run.items_are_rows)

@@ -21,6 +21,7 @@ class Judging(StoreBase):
         metric: Names = None,
         by: Names = None,
         where: str | None = None,
+        answered_only: bool = False,
         representatives: bool = False,
         level: float = DEFAULT_LEVEL,
         seed: int = DEFAULT_SEED,

@@ -28,6 +28,8 @@ class Reports(StoreBase):
         title: str | None = None,
         loss: str | None = None,
         where: str | None = None,
+        macro: str | None = None,
+        answered_only: bool = False,
         split: Names = None,
         level: float = DEFAULT_LEVEL,
         resamples: int = DEFAULT_RESAMPLES,
