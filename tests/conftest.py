@@ -105,3 +105,27 @@ def cli():
         return outcome
 
     return run
+
+
+@pytest.fixture(scope="session")
+def qa_answers(shared):
+    """The llm-confidence answers outside HaluEval, on the 3,759 items that all models have."""
+    import polars as pl
+
+    rows = pl.read_csv(
+        shared / "data/llm-confidence/llm-confidence-correct.csv.gz", infer_schema_length=None
+    )
+    rows = rows.filter(pl.col("qset") != "halu_eval_qa").with_columns(
+        id=pl.format("{}/{}", "qset", "question_id")
+    )
+    return rows.filter(pl.len().over("id") == 11)
+
+
+@pytest.fixture(scope="session")
+def qa(qa_answers, tmp_path_factory):
+    """A store with those answers, a run per model. Write nothing to it."""
+    import selpred
+
+    store = selpred.open(tmp_path_factory.mktemp("qa") / "qa.duckdb")
+    store.ingest(qa_answers.drop("question_id"), run_by="llm")
+    return store

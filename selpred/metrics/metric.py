@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,9 +19,9 @@ HIGHER, LOWER, NEITHER = 1, -1, 0
 
 @dataclass(frozen=True)
 class Total:
-    """The weighted sum of a per-row value; metrics that give it the same name share it."""
+    """The weighted sum of a per-row value; metrics that give it the same key share it."""
 
-    name: str
+    key: Hashable
     values: Callable[[Rows], Floats] = field(compare=False)
     # With bins there is a total per bin, along the last axis.
     bins: Callable[[Rows], Integers] | None = field(default=None, compare=False)
@@ -98,7 +98,7 @@ class Metric:
 
 
 def count_of(among: Callable[[Rows], Mask]) -> Total:
-    return Total(f"count of {among.__name__}", lambda rows: among(rows).astype(float))
+    return Total(among, lambda rows: among(rows).astype(float))
 
 
 def mean(

@@ -86,7 +86,7 @@ def test_intervals_of_a_paired_augrc_difference_cover_with_correlated_groups():
     for trial in range(600):
         group, runs = paired_runs(random, 100)
         resampling = Resampling(resamples=1000, seed=trial, threads=1)
-        arms, options = [[Arm("old")], [Arm("new")]], compare.Options(False, None, ())
+        arms, options = [[Arm("old")], [Arm("new")]], compare.Options(False, None, (), None)
         request = Request(Simulated(group, **runs), arms, options, Selection(), AUGRC, resampling)
         found = row(compare.compare(request))
         covered += found["ci_low"] <= truth <= found["ci_high"]
