@@ -7,13 +7,22 @@ from selpred.api.verbs.decisions import Decisions
 from selpred.api.verbs.ingest import Ingestion
 from selpred.api.verbs.judging import Judging
 from selpred.api.verbs.manage import Managing
+from selpred.api.verbs.many_runs import ManyRuns
 from selpred.api.verbs.monitoring import Monitoring
 from selpred.api.verbs.reports import Reports
 from selpred.api.verbs.selective import SelectivePrediction
 
 
 class Store(
-    Ingestion, SelectivePrediction, Decisions, Judging, Monitoring, Reports, Managing, Artifacts
+    Ingestion,
+    SelectivePrediction,
+    ManyRuns,
+    Decisions,
+    Judging,
+    Monitoring,
+    Reports,
+    Managing,
+    Artifacts,
 ):
     """A selpred store. Each command is the method of its name, and each flag a keyword.
 

@@ -42,7 +42,7 @@ def _rows(findings: Findings) -> list[dict[str, Any]]:
     return rows
 
 
-def _interval_heading(findings: Findings, name: str) -> str:
+def interval_heading(findings: Findings, name: str) -> str:
     level = findings.provenance["parameters"].get("level")
     has_intervals = level and findings.frame["ci_low"].is_not_null().any()
     return f"{name} [{level * 100:g}% interval]" if has_intervals else name
@@ -60,7 +60,7 @@ def _shared_arm(rows: Sequence[Row]) -> str:
     return arm_label(run, signal) if run else f"signal {signal}" if signal else ""
 
 
-def _estimate_cells(rows: Sequence[Row], *, signed: bool = False) -> list[str]:
+def estimate_cells(rows: Sequence[Row], *, signed: bool = False) -> list[str]:
     """Rows of one metric share their decimals."""
     decimals = {
         metric: decimals_for([row[key] for row in same for key in ("estimate", "ci_high")])
@@ -92,7 +92,7 @@ def metrics(findings: Findings, footnotes: Footnotes) -> list[Table]:
     if len(lines) == 1:
         columns = [
             Column("metric", [row["metric"] for row in rows], label=True),
-            Column(_interval_heading(findings, "estimate"), _estimate_cells(rows)),
+            Column(interval_heading(findings, "estimate"), estimate_cells(rows)),
             Column("n", [f"{row['n']:,}" for row in rows], numeric=True),
         ]
         return [Table(columns + _notes(rows, footnotes), _shared_arm(rows))]
@@ -116,7 +116,7 @@ def _metric_grid(rows: Sequence[Row], footnotes: Footnotes) -> Table:
         shared = marks[0] if len(set(marks)) == 1 else ""
         cells = {
             tuple(row[key] for key in keys): text if shared else f"{text} {mark}".rstrip()
-            for row, text, mark in zip(same, _estimate_cells(same), marks, strict=True)
+            for row, text, mark in zip(same, estimate_cells(same), marks, strict=True)
         }
         heading = f"{metric} {shared}".rstrip()
         columns.append(Column(heading, [cells.get(line, MISSING) for line in lines]))
@@ -159,7 +159,7 @@ def _difference_columns(
     return [
         Column("base", side("baseline_estimate"), numeric=True, optional=True),
         Column("this", side("candidate_estimate"), numeric=True, optional=True),
-        Column(_interval_heading(findings, "difference"), _estimate_cells(rows, signed=True)),
+        Column(interval_heading(findings, "difference"), estimate_cells(rows, signed=True)),
         Column("p adj", [p_value(row["p_adjusted"]) for row in rows], numeric=True, optional=True),
         Column("verdict", verdicts),
         *(
@@ -179,7 +179,7 @@ def flat(findings: Findings) -> Table:
         baselines = [arm_label(row["baseline"], row["baseline_signal"]) for row in rows]
         columns += [Column("baseline", baselines), *_difference_columns(findings, rows, None)]
     else:
-        columns.append(Column(_interval_heading(findings, "estimate"), _estimate_cells(rows)))
+        columns.append(Column(interval_heading(findings, "estimate"), estimate_cells(rows)))
     columns.append(Column("n", [f"{row['n']:,}" for row in rows], numeric=True))
     if any(row["note"] for row in rows):
         columns.append(Column("note", [row["note"] or "" for row in rows]))

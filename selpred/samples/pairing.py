@@ -37,7 +37,7 @@ def pair(
 
     Judges are expected to leave different rows unscored, so that alone is only noted.
     """
-    _check_comparable(baseline, candidate)
+    check_comparable(baseline, candidate)
     left = _prefixed(baseline.frame, BASELINE)
     right = _prefixed(candidate.frame.drop("group_id", MACRO, strict=False), CANDIDATE)
     if left.select(_KEY).equals(right.select(_KEY)):
@@ -97,7 +97,7 @@ def _prefixed(frame: pl.DataFrame, side: str) -> pl.DataFrame:
     return frame.rename({name: side + name for name in frame.columns if name not in _SHARED})
 
 
-def _check_comparable(baseline: Sample, candidate: Sample) -> None:
+def check_comparable(baseline: Sample, candidate: Sample) -> None:
     first, second = baseline.run, candidate.run
     if first.dataset != second.dataset:
         remedy = "If they do answer the same items, ingest both with the same --dataset NAME."

@@ -1,0 +1,85 @@
+"""What the verbs that put many runs on one metric share: their samples, and that metric."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from selpred.analyses.analysis import Request
+from selpred.analyses.common import kinds
+from selpred.errors import SelpredError, UsageError, quoted
+from selpred.metrics.metric import Metric, needs_probability, needs_signal
+from selpred.metrics.registry import ALL
+from selpred.notes import Note, SignalNote, open_doubts
+from selpred.samples import pairing
+from selpred.samples.reader import IS_SCORED, Sample
+from selpred.samples.rows import Ranker, Rows
+from selpred.samples.selection import Arm
+
+
+def read(request: Request[Any], verb: str) -> tuple[list[Sample], Metric]:
+    """Every arm with `pairing.FIELDS`, and the metric that was named or that suits them.
+
+    Signals are read only for a metric that uses them.
+    """
+    reader, arms, choice = request.reader, request.arms, request.choice
+    if len(choice.metric) > 1 or ALL in choice.metric:
+        raise UsageError(f"{verb} takes one --metric.", "`selpred evaluate` gives several at once.")
+    name = next(iter(choice.metric), None)
+    if name is None and (request.selection.signal or any(arm.signal for arm in arms)):
+        name = "augrc"
+    ranks = name is not None and uses_signal(choice.get(name))
+
+    def one(arm: Arm) -> Sample:
+        sample = reader.read(arm, request.selection, pairing.FIELDS, with_signals=ranks)
+        if ranks and not sample.signals and sample.statuses["answered"]:
+            raise SelpredError(
+                f"the metric {name} needs a signal, and none is chosen for {quoted(arm.run)}.",
+                sample.signal_choices,
+            )
+        return kinds.with_own_columns(reader, sample, choice)
+
+    distinct = arms if ranks else list(dict.fromkeys(Arm(arm.run) for arm in arms))
+    samples = list(reader.each(distinct, one, releasing=False))
+    metric = choice.get(name or _default(samples))
+    _check_applies(metric, samples)
+    return samples, metric
+
+
+def uses_signal(metric: Metric) -> bool:
+    return needs_signal in metric.requires or needs_probability in metric.requires
+
+
+def by_signal(sample: Sample) -> list[Sample]:
+    """The sample once for each of its signals."""
+    return [replace(sample, signals=(name,)) for name in sample.signals] or [sample]
+
+
+def doubts(samples: Iterable[Sample], metric: Metric) -> list[Note]:
+    """The open warnings about the reading that could change this metric."""
+    found = open_doubts(note for sample in samples for note in sample.notes)
+    return [note for note in found if uses_signal(metric) or not isinstance(note, SignalNote)]
+
+
+def _default(samples: Sequence[Sample]) -> str:
+    if all(sample.is_forecast and sample.loss == sample.run.default_loss for sample in samples):
+        return samples[0].loss
+    if all(sample.answers is not None for sample in samples):
+        return "agreement"
+    return "accuracy" if all(sample.loss == "zero_one" for sample in samples) else "risk"
+
+
+def _check_applies(metric: Metric, samples: Sequence[Sample]) -> None:
+    """Refuse a metric that no run has."""
+    reasons = []
+    for sample in samples:
+        for ranker in Ranker.all_of(sample):
+            rows = Rows(sample.frame.filter(IS_SCORED), ranker)
+            reasons.append(next(filter(None, (unmet(rows) for unmet in metric.requires)), None))
+            if reasons[-1] is None:
+                return
+    raise SelpredError(
+        f"no run has the metric {metric.name}: {reasons[0]}.",
+        "Choose another with --metric. `selpred evaluate RUN --metric all` lists those of a run.",
+    )

@@ -1,0 +1,83 @@
+"""The verbs that put many runs on one metric: rank and history."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, Unpack
+
+from selpred.api.base import StoreBase
+from selpred.api.result import Result
+from selpred.arguments import Duration, FilePath, Names
+from selpred.model import DEFAULT_BINS, DEFAULT_LEVEL, DEFAULT_RESAMPLES, DEFAULT_SEED
+
+if TYPE_CHECKING:
+    from selpred.ingest.options import ReadOptions
+
+
+class ManyRuns(StoreBase):
+    def rank(
+        self,
+        *runs: object,
+        cost: str | None = None,
+        signal: Names = None,
+        metric: Names = None,
+        loss: str | None = None,
+        by: Names = None,
+        where: str | None = None,
+        split: Names = None,
+        nulls: Literal["error", "last"] = "error",
+        bins: int = DEFAULT_BINS,
+        bin_closed: Literal["left", "right"] = "left",
+        interval: float = 0.9,
+        level: float = DEFAULT_LEVEL,
+        resamples: int = DEFAULT_RESAMPLES,
+        seed: int = DEFAULT_SEED,
+        ci: Literal["bootstrap", "percentile", "analytic"] = "bootstrap",
+        threads: int | None = None,
+        scheduler: object = None,
+        output: FilePath | None = None,
+        plot: FilePath | None = None,
+        save: bool = False,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
+        **reading: Unpack[ReadOptions],
+    ) -> Result:
+        """A leaderboard on one metric, best first, on the rows that all the runs scored.
+
+        Each row has `evaluate`'s columns and `rank`. The true ranks lie between `rank_low` and
+        `rank_high`, for all runs at once. `standing` is "best" (it beats every other), "contender"
+        (no other beats it) or "behind". `counts["wins"]` lists who beats whom. Where runs have
+        them, `cost` and `latency` are means per row, and `cost_frontier` and `latency_frontier`
+        mark the runs that no other is ahead of on both that and the metric.
+
+        Args:
+            runs: Stored names, globs, NAME@SIGNAL, files or tables.
+            cost: The measure to show as the cost. By default, one whose name says so.
+            signal: The signals to rank answers by. Each run is ranked once for each.
+            metric: One metric. By default accuracy, or the runs' loss; with a signal, augrc.
+            loss: The loss, in place of the runs' own.
+            by: Tags whose cohorts each get a leaderboard too.
+            where: A SQL filter on rows.
+            split: Read only these splits.
+            nulls: Stop at answers whose signal is null, or rank them last.
+            bins: The number of bins for ece.
+            bin_closed: The edge that belongs to a bin.
+            interval: The central interval of forecasts.
+            level: The confidence level.
+            resamples: The number of resamples; 0 for no intervals.
+            seed: The random seed.
+            ci: How intervals are made.
+            threads: The number of threads. By default one per core.
+            scheduler: A Dask scheduler's address, or a Dask client, to resample on.
+            output: A file to write the rows to.
+            plot: A file to draw the result in.
+            save: Keep the result in the `results` view.
+            runs_where: A SQL filter on the runs' metadata.
+            wait: How long to wait for the store's lock.
+            no_read_log: Don't log reads of test rows.
+            reading: How to read files and tables, as in `ingest`.
+
+        Example:
+            store.rank("*", metric="accuracy").frame.select("run", "rank_low", "rank_high")
+        """
+        return self._analyse("rank", runs, locals())
