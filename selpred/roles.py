@@ -46,6 +46,10 @@ TEXT_NAME = re.compile(
     r"|rationale|instruction|comments?|notes?)$"
 )
 ROW_NUMBER_NAME = re.compile(r"unnamed:_\d+|__index_level_\d+__|__null_dask_index__")
+ROW_NUMBER_NAME = re.compile(r"unnamed:_\d+|__index_level_\d+__")
+FAILURE_NAME = re.compile(
+    r"^((agent|api|run|request)_)?(error|exception)([_.](message|msg|type))?$"
+)
 # Its cells are text, even where they look like numbers: 0012345, 12e4567, 1.10.
 COMMIT_NAME = re.compile(r"(^|[_.])(commit|sha|sha1|sha256|md5|hash|rev|revision|version)$")
 

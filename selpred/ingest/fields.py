@@ -50,6 +50,7 @@ OUTCOME_FIELDS = (
     Field("abstained"),
     Field("probability"),
     Field("probabilities", ("probs",), composite=True),
+    Field("logits", composite=True, automatic=False),
     # One row per signal: its name and its value. Recognised only as a pair.
     Field("signal", ("signal_name",), automatic=False),
     Field("value", ("signal_value",), automatic=False),
@@ -68,7 +69,7 @@ OUTCOME_FIELDS = (
     replace(INCLUSION_PROB, automatic=False),
 )
 # A table needs one of these to say how its answers fared.
-ANSWER_FIELDS = ("prediction", "correct", "loss", "probability", "probabilities")
+ANSWER_FIELDS = ("prediction", "correct", "loss", "probability", "probabilities", "logits")
 FORECAST_FIELDS = ("mean", "sd", "draws", "draw", "quantile_level", "quantile")
 JUDGE_FIELDS = ("judge", "labels", "tags", "annotator", "inclusion_prob")
 

@@ -42,7 +42,11 @@ class Answered:
 def default_loss(connection: Connection, columns: RunColumns, notes: list[str]) -> str:
     """The loss to use when none is named. What the user should know is added to `notes`."""
     run, reading = columns.run, columns.reading
-    name, stated = quoted(run.name), map(roles.folded, reading.options.get("map", ()))
+    options = reading.options
+    name, stated = (
+        quoted(run.name),
+        {*map(roles.folded, (*options.get("map", ()), *options.get("compute", ())))},
+    )
     if doubt := reading.extra.get("loss_doubt"):
         notes.append(Note("suspect_column", f"In {name}, {doubt}"))
     elif run.default_loss == "loss" and "loss" not in stated:

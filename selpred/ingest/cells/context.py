@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -31,7 +32,28 @@ class Reading:
     stale: bool = False
     # The decimal marks that its number columns have shown beyond doubt.
     decimal_marks: set[str] = field(default_factory=set)
+    # The flags that have matched a cell, such as ("--missing", "-1").
+    matched: set[tuple[str, str]] = field(default_factory=set)
+    # The columns that --map raw= says to take as they are.
+    raw: set[str] = field(default_factory=set)
     _tallies: dict[tuple[str, str], tuple[str, int]] = field(default_factory=dict)
+
+    @property
+    def guesses(self) -> bool:
+        """False for rows that are read as the first release read them, to join one of its runs."""
+        return self.options.like is None or self.options.like.rules > 0
+
+    def found_missing(self, words: pl.Series) -> pl.Series:
+        """Which of the words --missing names. -1 is also -1.0."""
+        found = pl.repeat(False, len(words), eager=True)
+        for word in self.options.missing:
+            same = words == word
+            if self.guesses and re.fullmatch(r"-?\d+", word):
+                same |= words.cast(pl.Float64, strict=False) == float(word)
+            if same.any():
+                self.matched.add(("--missing", word))
+                found |= same.fill_null(False)
+        return found
 
     def settled(self, one_pass: Callable[[], T]) -> T:
         """The result of the first pass that leaves nothing stale."""

@@ -50,7 +50,10 @@ class NumberColumn:
         values = cells.values
         none = pl.repeat(False, len(values), eager=True)
         if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
-            return values.cast(pl.Float64).fill_nan(None), none
+            numbers = values.cast(pl.Float64).fill_nan(None)
+            if self._reading.options.missing and self._reading.guesses:
+                numbers = where(self._reading.found_missing(as_text(cells)), None, numbers)
+            return numbers, none
         if values.dtype.is_nested():
             return nulls(len(values), pl.Float64), values.is_not_null()
         text = values if values.dtype == pl.String else as_text(cells)
@@ -118,7 +121,7 @@ class NumberColumn:
             return nulls(len(text), pl.Float64), text.is_not_null()
         word = lowered(distinct).str.replace_all("[\u2212\u2013]", "-")
         blank = word.is_in(list(fields.BLANK_WORDS))
-        blank |= distinct.is_in(list(self._reading.options.missing))
+        blank |= self._reading.found_missing(distinct)
         percent = word.str.ends_with("%")
         word = word.str.replace(r"\s*%$", "")
         word = where(word.str.contains(_SPACED), word.str.replace_all(r"[ '\u2019]", ""), word)

@@ -77,7 +77,7 @@ def as_words(reading: Reading, cells: Cells) -> pl.Series:
     """`as_text`, with null for the words that stand for no value."""
     text = as_text(cells)
     usual = fields.MISSING_WORDS if cells.table.untyped else ()
-    missing = text.is_in(list(reading.options.missing or usual))
+    missing = reading.found_missing(text) if reading.options.missing else text.is_in(list(usual))
     if not missing.any():
         return text
     if not reading.options.missing:

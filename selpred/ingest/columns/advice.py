@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping
 from selpred import roles
 from selpred.errors import listing, quoted
 from selpred.ingest import fields
+from selpred.ingest.cells.context import Reading
 from selpred.ingest.columns import extras
-from selpred.ingest.columns.mapping import Plan, class_columns
+from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.options import IngestOptions
+from selpred.notes import Note
 from selpred.roles import folded
 
 _SPREAD_NAMES = fields.names_of(tuple(f for f in fields.OUTCOME_FIELDS if f.name == "sd"))
-_FAILURE_NAMES = ("error", "error.message", "error_message", "exception")
 
 
 def advice(
@@ -26,23 +27,16 @@ def advice(
             f"{name} has no truth, so no row is scored. Name its column with "
             "--map truth=COLUMN or --map correct=COLUMN, or its file with --truth."
         )
-    keys = [c for c, kind in kinds.items() if kind == extras.TAG and _is_like_id(folded(c))]
     if hashed_items:
         yield f"{name} has no id column, so each item is a hash of its input and reference."
-    elif "item" not in mapped and keys:
-        key = f"'item={keys[0]}'" if " " in keys[0] else f"item={keys[0]}"
-        yield f"{name} has no id column. Did you mean --map {key}?"
     for signal, column in plan.signals.items():
         if signal != column and not roles.SIGNAL_NAME.search(signal.lower()):
             yield f"--map {signal} names no field, so {quoted(column)} became a signal."
     unasked = {column: kind for column, kind in kinds.items() if column not in plan.taken()}
     yield from _unused(name, plan, unasked)
     for flag in sorted(options.given().keys() & {"scorer", "confidence_pattern"}):
-        yield f"--{flag.replace('_', '-')} is for harness logs, and did nothing to {name}."
-
-
-def _is_like_id(name: str) -> bool:
-    return name.endswith("id") or bool(roles.ROW_NUMBER_NAME.fullmatch(name))
+        text = f"--{flag.replace('_', '-')} is for harness logs, and did nothing to {name}."
+        yield Note("unused_flag", text)
 
 
 def _unused(name: str, plan: Plan, kinds: Mapping[str, str]) -> Iterator[str]:
@@ -55,14 +49,23 @@ def _unused(name: str, plan: Plan, kinds: Mapping[str, str]) -> Iterator[str]:
                 f"{name}: {quoted(column)} is a signal, so higher means surer. For Gaussian "
                 f"forecasts, pass --map mean={mapped['prediction'][0]} --map sd={column}."
             )
-    if "prediction" in mapped and (classes := class_columns(signals)):
-        yield (
-            f"{name}: {listing(classes, 3)} are separate signals. If they are class "
-            "probabilities, --map probabilities=A,B gives the confidence."
-        )
     for column, kind in kinds.items() if "status" not in mapped else ():
-        if folded(column) in _FAILURE_NAMES and kind in (extras.TAG, extras.TEXT):
+        if "correct" in mapped and column in plan.failures and kind in (extras.TAG, extras.TEXT):
+            failed = "CASE WHEN {0} IS NOT NULL THEN 'error' END"
             yield (
-                f"{name}: {quoted(column)} sets no status, so a row that failed counts as "
-                "abstained or by its grade. A status column with the word error sets it apart."
+                f"{name}: a row with a grade counts by it, whatever {quoted(column)} says. To "
+                f"count such rows as failed, pass {roles.compute_flag('status', failed, column)}."
+            )
+
+
+def unmatched(reading: Reading, stated: IngestOptions) -> Iterator[Note]:
+    """Warnings of the flags that no cell had a use for."""
+    for flag, words in (("--grade", stated.grade), ("--missing", stated.missing)):
+        # `--missing ""` is there to turn the usual words off.
+        idle = [word for word in words if word and (flag, word) not in reading.matched]
+        if idle:
+            yield Note(
+                "unused_flag",
+                f"{reading.table.name}: {flag} names {listing(map(quoted, idle))}, which no cell "
+                "holds. Check the spelling, or leave it out.",
             )

@@ -3,31 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import polars as pl
 
-from selpred.errors import InputError, quoted
+from selpred.errors import InputError, counted
 from selpred.ingest import fields
 from selpred.ingest.cells.context import Reading
-from selpred.ingest.cells.text import (
-    EXACT_INTEGERS,
-    as_text,
-    as_words,
-    looked_up,
-    lowered,
-    number_text,
-    where,
-)
-from selpred.ingest.cells.values import FIX_CELL, Values
+from selpred.ingest.cells.text import EXACT_INTEGERS, where
+from selpred.ingest.cells.values import Values
+from selpred.ingest.columns import grades, listed_truths, probabilities
 from selpred.ingest.columns.mapping import Plan
-from selpred.ingest.columns.probabilities import EventCodes, from_classes, from_event
+from selpred.ingest.columns.misses import Misses, Names
 from selpred.ingest.formats.table import Cells, Chunk, nulls
-from selpred.ingest.records import FIELDS
+from selpred.stats import exact_match
 
 Given = Mapping[str, list[Cells]]
 
-_STATUS = FIELDS["status"]
-_NUMBER_FLAGS = {"1": 1.0, "0": 0.0, "1.0": 1.0, "0.0": 0.0, "1,0": 1.0, "0,0": 0.0}
+# Among what is given: the columns that hold the message of a row that failed.
+FAILURE = "failure"
+_SIDES = ("prediction", "prediction_value", "truth", "truth_value")
 
 
 class Answers:
@@ -36,17 +31,19 @@ class Answers:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._values = Values(reading)
-        self._event_codes = EventCodes()
+        self._event_codes = probabilities.EventCodes()
+        # What is kept with the run: see `RunInfo.extra`.
+        self.learnt: dict[str, Any] = {}
         self.begin_pass()
 
     def begin_pass(self) -> None:
-        self._fractions = False
+        # The first answer, with its truth, of which one is a fraction; the first that is a word.
+        self._fraction: tuple[float, float] | None = None
         self._words: str | None = None
-        # Of the answers that were compared with their truth: the first, and whether any was right.
-        self._first_pair: str | None = None
-        self._any_right = False
-        # Whether every such prediction is from 0 to 1, and every truth 0 or 1.
-        self._like_events = True
+        self._misses = Misses()
+        self._names: Names | None = None
+        self._is_compared = False
+        self._skipped = self._failed = 0
 
     def settle(self) -> None:
         self._values.settle()
@@ -55,34 +52,66 @@ class Answers:
     def default_loss(self, mapped: Mapping[str, object]) -> str:
         if "loss" in mapped:
             return "loss"
-        if not self._fractions or mapped.keys() & {"correct", "probability", "probabilities"}:
+        if mapped.keys() & {*fields.ANSWER_FIELDS} != {"prediction"}:
             return "zero_one"
+        loss = self._loss_of_answers()
+        self.learnt["loss"] = loss
+        return loss
+
+    def _loss_of_answers(self) -> str:
+        table, like = self._reading.table, self._reading.options.like
         if self._words:
-            self._reading.table.notes["loss"] = (
-                f"{self._words} is not a number, so answers are scored right or wrong, and not "
-                "by their distance from the truth."
+            if self._fraction:
+                table.notes["loss"] = (
+                    f"{self._words} is not a number, so answers are scored right or wrong, and "
+                    "not by their distance from the truth."
+                )
+            return "zero_one"
+        if like and "loss" in like.extra:
+            return str(like.extra["loss"])
+        if not self._reading.guesses:
+            return "abs" if self._fraction else "zero_one"
+        kind = self._misses.kind(self._fraction)
+        if kind == exact_match.WHOLE_ESTIMATES:
+            self.learnt["loss_doubt"] = (
+                "the answers are whole numbers that follow their truths but seldom equal them, and "
+                "are scored right or wrong. To score their distance, pass --loss abs; to keep it "
+                "so, --loss zero_one."
             )
-        return "zero_one" if self._words else "abs"
+        elif kind == exact_match.EXACT and self._fraction:
+            table.notes["loss"] = (
+                f"{table.name}: many answers match exactly, so all are scored right or wrong, "
+                "fractions too. For their distance from the truth, pass --loss abs."
+            )
+        return "abs" if kind == exact_match.ESTIMATES else "zero_one"
 
     def notes(self) -> Iterator[str]:
         """What the user should know of the last pass."""
-        if self._first_pair is None:
+        name = self._reading.table.name
+        if self._skipped:
+            yield f"{name}: skipped {counted(self._skipped, 'record')} with no id, answer or truth."
+        if self._failed:
+            yield f"{name}: {counted(self._failed, 'row')} with an error and no answer, so failed."
+        if self._names is None:
             return
-        if not self._fractions or self._words:
-            if not self._any_right:
-                yield (
-                    f"{self._first_pair}, and no other prediction equals its truth either. If the "
-                    "two columns are coded differently, spell them alike or add a correct column."
-                )
-        elif self._like_events:
-            yield (
-                f"{self._reading.table.name}: the predictions are from 0 to 1 and the truths 0 or "
-                "1. If they are an event's probabilities, pass --map probability=COLUMN."
-            )
+        yield from self._misses.placeholders(self._names)
+        is_exact = self.learnt.get("loss") != "abs" and "loss_doubt" not in self.learnt
+        if self._is_compared and is_exact:
+            yield from self._misses.doubts(self._names, self._fraction)
+        if self._misses.has_many_classes():
+            self.learnt["two_classes"] = False
 
     def usable(self, chunk: Chunk, plan: Plan) -> Chunk:
-        """The rows that are outcomes."""
-        return chunk
+        """Without the records that have none of an outcome's keys, such as a header."""
+        columns = [c for f, named in plan.fields.items() for c in named if f != "time"]
+        present = [c for c in (*columns, *plan.failures) if c in chunk.frame]
+        if not (self._reading.guesses and columns) or any(c not in chunk.absent for c in present):
+            return chunk
+        idle = pl.repeat(True, chunk.frame.height, eager=True)
+        for column in present:
+            idle &= chunk.absent[column]
+        self._skipped += int(idle.sum())
+        return chunk.filter(~idle)
 
     def empty(self) -> InputError:
         """The error for a table in which no row is an outcome."""
@@ -93,28 +122,41 @@ class Answers:
         columns: dict[str, pl.Series] = {}
         # In order of precedence: the first status that is not null holds.
         statuses = self._stated_statuses(given)
+        stated = given["prediction"][0] if "prediction" in given else None
+        accepted = None
         if "truth" in given:
-            columns["truth"], columns["truth_value"] = self._values.labels(given["truth"][0])
-        prediction = self._prediction(given, columns, statuses, signals)
-        if prediction is not None:
-            columns["prediction"], columns["prediction_value"] = prediction
+            accepted = listed_truths.read(self._values, given["truth"][0], stated, columns)
+        if stated:
+            columns["prediction"], columns["prediction_value"] = self._values.labels(stated)
+            if self._reading.options.grade:
+                statuses.append(grades.of_predictions(self._reading, stated, columns["prediction"]))
+        self._add_implied(given, columns, signals)
+        columns.pop("truth_position", None)
+        prediction = columns.get("prediction")
         if "correct" in given:
-            columns["correct"], graded = self._grades(given["correct"][0])
+            columns["correct"], graded = grades.credits(self._reading, given["correct"][0])
             statuses.append(graded)
         elif prediction is not None and "truth" in given:
-            columns["correct"] = self._compared(given, columns)
-        if prediction is not None:
-            statuses.append(_status_where(prediction[0].is_null(), "abstained"))
+            same = listed_truths.is_accepted(accepted, columns) if accepted else None
+            columns["correct"] = self._compared(given, columns, same)
         if "loss" in given:
             columns["loss"] = self._values.numbers(given["loss"][0])
         score = columns.get("loss", columns.get("correct", nulls(chunk.frame.height)))
-        statuses.append(_status_where(score.is_null(), "unscored"))
+        for cells in given.get(FAILURE, ()):
+            failed = (
+                grades.has_failed(cells) & (score if prediction is None else prediction).is_null()
+            )
+            self._failed += int(failed.sum())
+            statuses.append(grades.status_where(failed, "error"))
+        if prediction is not None:
+            statuses.append(grades.status_where(prediction.is_null(), "abstained"))
+        statuses.append(grades.status_where(score.is_null(), "unscored"))
         status = pl.select(pl.coalesce(*map(pl.lit, statuses))).to_series().fill_null("answered")
         answered, unanswered = status == "answered", status.is_in(["abstained", "error"])
         if "correct" in given and prediction is not None:
             self._reading.tally(
                 given["correct"][0],
-                prediction[0].is_null() & (columns["correct"] > 0),
+                prediction.is_null() & (columns["correct"] > 0),
                 "gives credit where there is no prediction; the row counts as abstained.",
             )
         if not answered.all():
@@ -122,133 +164,78 @@ class Answers:
                 columns[name] = where(answered, columns[name], None)
             for name in columns.keys() & {"prediction", "prediction_value"}:
                 columns[name] = where(unanswered, None, columns[name])
-        self._learn_loss(given, columns, answered)
-        if given.keys() & {*fields.ANSWER_FIELDS, "truth"} == {"prediction", "truth"}:
-            self._watch_pairs(given["prediction"][0], columns, answered)
+        if prediction is not None and "truth" in given:
+            self._watch(given, columns, answered, accepted)
         return pl.DataFrame({**columns, "status": status})
 
     def _stated_statuses(self, given: Given) -> list[pl.Series]:
-        statuses = [self._status(cells) for cells in given.get("status", ())]
-        return statuses + [self._abstained(cells) for cells in given.get("abstained", ())]
+        reading = self._reading
+        statuses = [grades.of_statuses(reading, cells) for cells in given.get("status", ())]
+        return statuses + [grades.of_abstentions(reading, c) for c in given.get("abstained", ())]
 
-    def _prediction(
+    def _add_implied(
+        self, given: Given, columns: dict[str, pl.Series], signals: dict[str, pl.Series]
+    ) -> None:
+        implied: dict[str, pl.Series] = {}
+        prediction = probabilities.implied(self._values, given, columns, implied)
+        if prediction is None:
+            return
+        if probabilities.is_of_event(given) and "truth" in given:
+            self._event_codes.see(given["truth"][0], columns, prediction[1])
+        if "prediction" not in given:
+            columns["prediction"], columns["prediction_value"] = prediction
+        # A stated confidence is kept; the one from the probabilities then goes by another name.
+        if "confidence" in signals:
+            implied["max_probability"] = implied.pop("confidence")
+        signals |= implied
+        self.learnt["implied"] = sorted(implied)
+
+    def _compared(
+        self, given: Given, columns: dict[str, pl.Series], same: pl.Series | None
+    ) -> pl.Series:
+        if same is not None:
+            return same.cast(pl.Float64)
+        said, value = columns["prediction_value"], columns["truth_value"]
+        same_number = ((said == value) & (value.abs() < EXACT_INTEGERS)).fill_null(False)
+        near = ((said - value).abs() < 1e-3) & ~same_number
+        if self._reading.guesses and len(rows := near.arg_true()):
+            pair = (side.gather(rows).to_numpy() for side in (said, value))
+            is_noise = pl.Series(exact_match.are_equal(*pair)) & (value[rows].abs() < 1e15)
+            same_number.scatter(rows.filter(is_noise), True)
+        same = (columns["prediction"] == columns["truth"]) | same_number
+        if probabilities.is_of_event(given):
+            same = where(value.is_in([0.0, 1.0]), same, None)
+        return same.cast(pl.Float64)
+
+    def _watch(
         self,
         given: Given,
         columns: dict[str, pl.Series],
-        statuses: list[pl.Series],
-        signals: dict[str, pl.Series],
-    ) -> tuple[pl.Series, pl.Series] | None:
-        implied: dict[str, pl.Series] = {}
-        prediction = None
-        if "probability" in given:
-            prediction = from_event(self._values, given, columns, implied)
-            if "truth" in given:
-                self._event_codes.see(given["truth"][0], columns["truth_value"])
-        elif "probabilities" in given:
-            prediction = from_classes(self._values, given, columns, implied)
-        if "prediction" in given:
-            cells = given["prediction"][0]
-            prediction = self._values.labels(cells)
-            words = {w: m for w, m in self._reading.options.grade.items() if isinstance(m, str)}
-            if words:
-                statuses.append(looked_up(as_text(cells).fill_null(""), words, _STATUS))
-        for name, values in implied.items():
-            # A stated confidence is kept; the one from the probabilities then goes by another name.
-            signals["max_probability" if name in signals and name == "confidence" else name] = (
-                values
-            )
-        return prediction
-
-    def _compared(self, given: Given, columns: dict[str, pl.Series]) -> pl.Series:
-        prediction, truth, value = columns["prediction"], columns["truth"], columns["truth_value"]
-        same_number = (columns["prediction_value"] == value) & (value.abs() < EXACT_INTEGERS)
-        same = (prediction == truth) | same_number.fill_null(False)
-        if "probability" in given:
-            same = where(value.is_in([0.0, 1.0]), same, None)
-        elif "prediction" in given and value.null_count() > truth.null_count():
-            pairs = pl.DataFrame({"a": prediction, "b": truth}).filter(~same).unique()
-            near = pairs.filter(_loosely(pairs["a"]) == _loosely(pairs["b"]))
-            if near.height:
-                self._reading.tally(
-                    given["prediction"][0],
-                    ~same & (_loosely(prediction) == _loosely(truth)),
-                    "differs from its truth only in letter case, width or a final period, and "
-                    "counts as wrong. To count it right, spell them alike or add a correct column.",
-                )
-        return same.cast(pl.Float64)
-
-    def _grades(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
-        """The credit of each grade, and the status of those that give none."""
-        meanings = {**fields.GRADE_WORDS, **_NUMBER_FLAGS, **self._reading.options.grade}
-        text = as_text(cells).fill_null("")
-        words = text.unique()
-        keys = lowered(words)
-        numbers = keys.str.replace(",", ".").str.replace("%$", "e-2").cast(pl.Float64, strict=False)
-        known = keys.is_in(list(meanings))
-        keys = where(known, keys, number_text(numbers).fill_null(keys.str.strip_suffix(".")))
-        blank = keys.is_in(list(fields.BLANK_WORDS)) | words.is_in(
-            list(self._reading.options.missing)
+        answered: pl.Series,
+        accepted: Mapping[str, pl.Series] | None,
+    ) -> None:
+        rows = pl.DataFrame({name: columns[name] for name in (*_SIDES, "correct")})
+        if accepted:
+            rows = listed_truths.with_nearest(rows, accepted)
+        rows = rows if answered.all() else rows.filter(answered)
+        self._misses.see(rows)
+        self._is_compared = not given.keys() & {"correct", "loss"}
+        named = {field: cells[0].name for field, cells in given.items()}
+        self._names = Names(
+            self._reading.table.name,
+            named.get("prediction"),
+            named["truth"],
+            self._reading.raw,
+            named.get("probability"),
+            has_lists=bool(accepted),
         )
-        unknown = words.filter(~keys.is_in(list(meanings)) & ~blank)
-        if len(unknown):
-            bad = text.is_in(unknown.implode())
-            raise InputError(
-                f"{cells.first(bad)} is neither right nor wrong.",
-                f"Say what it means, as with --grade '{text.filter(bad)[0][:40]}=1' (a credit from "
-                f"0 to 1, abstained, unscored or error). For a loss, pass --map loss={cells.name}.",
-            )
-        credits = {word: m for word, m in meanings.items() if not isinstance(m, str)}
-        others = {word: m for word, m in meanings.items() if isinstance(m, str)}
-        credit, status = looked_up(keys, credits, pl.Float64), looked_up(keys, others, _STATUS)
-        return text.replace_strict(words, credit), text.replace_strict(words, status)
-
-    def _status(self, cells: Cells) -> pl.Series:
-        stated = self._reading.options.grade.items()
-        meanings = fields.STATUS_WORDS | {
-            w: m if isinstance(m, str) else "answered" for w, m in stated
-        }
-        text = as_words(self._reading, cells)
-        status = looked_up(text, meanings, _STATUS)
-        cells.refuse(
-            status.is_null() & text.is_not_null(),
-            "is not a status",
-            "Say what it means, as with --grade WORD=abstained (or unscored, error, or 1 for "
-            f"answered), or pass --tag {cells.name}.",
-        )
-        # "answered" leaves it to the other columns, which may yet show no answer or no truth.
-        return where(status == "answered", None, status)
-
-    def _abstained(self, cells: Cells) -> pl.Series:
-        text = as_words(self._reading, cells)
-        flags = looked_up(text, fields.FLAG_WORDS | _NUMBER_FLAGS, pl.Float64)
-        cells.refuse(flags.is_null() & text.is_not_null(), "is neither true nor false", FIX_CELL)
-        return _status_where(flags == 1, "abstained")
-
-    def _learn_loss(self, given: Given, columns: dict[str, pl.Series], answered: pl.Series) -> None:
-        for name in ("prediction", "truth") if {"prediction", "truth"} <= given.keys() else ():
+        if "prediction" not in given:
+            return
+        for name in ("prediction", "truth"):
             numbers = columns[f"{name}_value"]
-            self._fractions = self._fractions or bool(
-                ((numbers != numbers.floor()) & answered).any()
-            )
             if self._words is None and (words := numbers.is_null() & answered).any():
                 self._words = given[name][0].first(words)
-
-    def _watch_pairs(self, cells: Cells, columns: dict[str, pl.Series], scored: pl.Series) -> None:
-        if not scored.any():
-            return
-        if self._first_pair is None:
-            truth = columns["truth"][int(scored.arg_max() or 0)]
-            self._first_pair = f"{cells.first(scored)} has the truth {quoted(truth)}"
-        self._any_right = self._any_right or columns["correct"].sum() > 0
-        self._like_events = self._like_events and (
-            columns["prediction_value"].is_between(0, 1).all()
-            and columns["truth_value"].is_in([0.0, 1.0]).all()
-        )
-
-
-def _status_where(mask: pl.Series, status: str) -> pl.Series:
-    return pl.select(pl.when(mask).then(pl.lit(status, _STATUS))).to_series()
-
-
-def _loosely(text: pl.Series) -> pl.Series:
-    return lowered(text).str.strip_suffix(".")
+            if self._fraction is None and (parts := (numbers != numbers.floor()) & answered).any():
+                at = int(parts.fill_null(False).arg_max() or 0)
+                pair = columns["prediction_value"][at], columns["truth_value"][at]
+                self._fraction = pair[0] or 0.0, pair[1] or 0.0

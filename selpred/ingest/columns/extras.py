@@ -13,6 +13,7 @@ from selpred.ingest import fields, limits, raw_signals
 from selpred.ingest.cells.context import Reading
 from selpred.ingest.cells.numbers import NumberColumn, finite
 from selpred.ingest.cells.text import as_tag, as_text, looked_up, where
+from selpred.ingest.columns import recoding
 from selpred.ingest.formats.json_columns import typed
 from selpred.ingest.formats.table import Cells
 from selpred.ingest.records import ABSENT
@@ -24,7 +25,9 @@ ROW_NUMBERS, SCORE = "row numbers", "known only with the truth"
 _FLAGS = {**dict.fromkeys(fields.TRUE_WORDS, "1"), **dict.fromkeys(fields.FALSE_WORDS, "0")}
 _MAY_BE_NUMBER = r"^[-+\u2212\s.,]*\d[-+\d\s.,'\u2019eE%]*$"
 _SENTENCE = r"(?:\S+\s+){4}\S"
+_CODE = r"^(?:0\d{6,39}|\d+e(?:\d{4,}|[4-9]\d\d))$"
 _PROBE_ROWS = 200
+_MOST_WORDS = 30
 
 
 @dataclass
@@ -42,12 +45,13 @@ class Extra:
     """One such column. Its kind is `stated` by a flag, or else follows from all its cells."""
 
     def __init__(self, reading: Reading, name: str, stated: str | None = None) -> None:
-        self.name = name
+        self.name = self._column = name
         self.kind = stated or EMPTY
         self._reading = reading
         self._stated = stated is not None
         self._numbers = NumberColumn(reading)
         self._like_signal = bool(roles.SIGNAL_NAME.search(name.lower()))
+        self._counts_numbers = not roles.KEY_NAME.search(name)
         self._raw_type: pl.DataType | None = None
         self._computed: dict[str, None] = {}
         self.begin_pass()
@@ -56,6 +60,7 @@ class Extra:
         self._started = False
         self._counts = [0, 0]
         self._first_word: str | None = None
+        self._words: set[str] = set()
         # The scores that every value so far has equalled, and the values seen.
         self._twins: set[str] | None = None
         self._seen: set[float] = set()
@@ -70,6 +75,7 @@ class Extra:
         return SIGNAL if self._keeps_nulls() else f"left out ({self.kind})"
 
     def read(self, cells: Cells, absent: pl.Series | None, into: Columns) -> None:
+        self._column = cells.name
         if self.kind == EMPTY and (kind := self._kind_of(cells)) != EMPTY:
             self._become(kind)
         elif self.kind == NESTED and self._expanded(cells, probe=True) is not None:
@@ -111,7 +117,7 @@ class Extra:
                 raise InputError(f"{self._first_word} is not a number.", self._remedy())
             self._note(f"holds {counted(numbers, 'number')} among more words, so it is a tag.")
         elif self.kind == TAG and words and self._like_signal:
-            self._note("holds no numbers, so it is a tag and not a signal.")
+            self._note(f"holds no numbers, so it is a tag and not a signal.{self._ranking()}")
         if self.kind == SIGNAL and self._twins and len(self._seen) > 1:
             if self._stated or self._like_signal:
                 self._note(
@@ -119,6 +125,11 @@ class Extra:
                 )
             else:
                 self._become(SCORE)
+
+    def _ranking(self) -> str:
+        if (sql := recoding.ranked_words(sorted(self._words))) is None:
+            return ""
+        return f" To rank by it, pass {roles.compute_flag(self._column, sql, self._column)}."
 
     def _note(self, remark: str) -> None:
         table = self._reading.table
@@ -137,7 +148,9 @@ class Extra:
         if self._stated:
             names = listing((known.name for known in fields.OUTCOME_FIELDS), 30)
             return f"--map {self.name} makes a signal, which takes numbers. Fields: {names}."
-        return f"Fix the cell, leave it empty for no value, or pass --tag {self.name}."
+        return (
+            f"Fix the cell, leave it empty for no value, or pass {roles.flag('--tag', self.name)}."
+        )
 
     def _put(self, columns: dict[str, pl.Series], name: str, values: pl.Series) -> None:
         if columns.setdefault(name, values) is not values:
@@ -157,6 +170,9 @@ class Extra:
         probe = text.head(_PROBE_ROWS)
         if probe.str.contains(r"(?s)^(\[.*\]|\{.*\})$").all() and all(map(_is_json, probe)):
             return NESTED if self._expanded(cells, probe=True) is None else RAW
+        if self._reading.guesses and self._is_code(probe):
+            self._counts_numbers = False
+            return TAG
         numeric = probe.str.contains(_MAY_BE_NUMBER) & ~probe.str.contains(r"^\d+[-.]\d+[-.]\d+")
         if roles.ROW_NUMBER_NAME.fullmatch(self.name) and numeric.all():
             return ROW_NUMBERS
@@ -169,6 +185,13 @@ class Extra:
             return SCORE if roles.SCORE_NAME.search(self.name) else SIGNAL
         prose = 2 * probe.unique().str.contains(_SENTENCE).sum() > len(probe)
         return TEXT if prose else TAG
+
+    def _is_code(self, cells: pl.Series) -> bool:
+        """Whether it holds commit ids or the like, which may look like numbers."""
+        if self._like_signal or roles.ROW_NUMBER_NAME.fullmatch(self.name):
+            return False
+        is_named = roles.COMMIT_NAME.search(self.name) and not self.name.endswith("version")
+        return bool(is_named) or cells.str.contains(_CODE).any()
 
     def _read_signal(self, cells: Cells) -> pl.Series:
         if self._stated and cells.values.dtype == pl.String:
@@ -187,7 +210,7 @@ class Extra:
             if (distinct.str.len_chars() > limits.MAX_TAG_LENGTH).any():
                 self._become(TEXT)
                 return
-            if not roles.KEY_NAME.search(self.name):
+            if self._counts_numbers:
                 self._count_numbers(cells, text, distinct)
         self._put(into.tags, self.name, text)
 
@@ -198,6 +221,8 @@ class Extra:
         is_number = text.is_in(distinct.filter(numeric.is_finite()).implode())
         self._counts[0] += int(is_number.sum())
         self._counts[1] += int((~is_number).sum())
+        if self._like_signal and len(self._words) < _MOST_WORDS:
+            self._words.update(distinct.head(_MOST_WORDS))
         if self._first_word is None and (~is_number).any():
             self._first_word = cells.first(~is_number)
 

@@ -35,10 +35,41 @@ class Plan:
     signals: dict[str, str] = field(default_factory=dict)
     tags: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
+    measures: list[str] = field(default_factory=list)
+    # Columns that are taken as they are, with no doubt raised.
+    raw: list[str] = field(default_factory=list)
+    # The fields that cells confirmed, or with no column, took away. See the package `guesses`.
+    inferred: dict[str, list[str]] = field(default_factory=dict)
+    # The table could be scored without the inferred probabilities or logits.
+    is_optional: bool = False
+    # Columns of inferred fields that are signals or tags as well.
+    kept: list[str] = field(default_factory=list)
+    # The column that could be the id, of a table whose items stay row numbers.
+    row_id: str | None = None
+    # The columns that hold the message of a row that failed.
+    failures: list[str] = field(default_factory=list)
 
     def taken(self) -> set[str]:
         in_fields = (column for columns in self.fields.values() for column in columns)
-        return {*in_fields, *self.run_by, *self.signals.values(), *self.tags, *self.dropped}
+        others = (*self.run_by, *self.signals.values(), *self.tags, *self.dropped, *self.measures)
+        return {*in_fields, *others}
+
+    def free(self, columns: Iterable[str]) -> list[str]:
+        taken = self.taken()
+        return [column for column in columns if column not in taken]
+
+    def may_move(self, name: str) -> bool:
+        """Whether a field's column got it by its name alone, and may turn out to be another."""
+        return name in self.guessed and self.fields[name][0] not in self.raw
+
+    def infer(self, **found: list[str]) -> None:
+        for name, columns in found.items():
+            if columns != self.fields.get(name, []):
+                self.inferred[name] = self.fields[name] = columns
+                self.guessed.add(name)
+            if not columns:
+                self.fields.pop(name, None)
+                self.guessed.discard(name)
 
 
 def find_columns(wanted: Iterable[str], columns: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -89,15 +120,19 @@ def plan_for(
             )
         return [] if unknown and flag.startswith("--map") else found
 
+    by_name = fields.names_of(known)
     plan = Plan(
         run_by=find(options.run_by, "--run-by"),
         tags=find(options.tag, "--tag"),
         dropped=find(options.drop, "--drop"),
+        measures=find(options.measure, "--measure") if "probabilities" in by_name else [],
     )
-    by_name = fields.names_of(known)
     for name, wanted in options.map.items():
         target = by_name.get(folded(name))
         if not (found := find(wanted, f"--map {name}")):
+            continue
+        if folded(name) == "raw":
+            plan.raw = found
             continue
         if len(found) > 1 and not (target and target.composite):
             is_label = folded(name) in ("label", "annotator")
@@ -119,7 +154,7 @@ def _refuse_misspelt(name: str, column: str, by_name: dict[str, Field]) -> None:
     if flag := _OWN_FLAGS.get(folded(name)):
         raise UsageError(f"--map {name}: there is no such field.", f"Pass {flag} {column}.")
     nearest = difflib.get_close_matches(folded(name), by_name, n=1, cutoff=0.8)
-    if nearest and folded(name) != folded(column) and folded(name) != "prob":
+    if nearest and folded(name) != folded(column) and folded(name) not in ("prob", "logit"):
         raise UsageError(
             f"--map {name}: there is no such field. Did you mean {by_name[nearest[0]].name}?",
             f"Fields: {listing(dict.fromkeys(f.name for f in by_name.values()), 30)}. "
@@ -186,6 +221,26 @@ def _shape(stated: set[str], named: set[str]) -> tuple[str, ...]:
         return fields.JUDGE_FIELDS
     shapes = () if answers else (("draws",), ("mean", "sd"), ("draw",))
     return next((shape for shape in shapes if named.issuperset(shape)), ())
+
+
+def class_namings(columns: Sequence[str]) -> list[list[str]]:
+    """The classes that such columns could stand for, the likeliest first.
+
+    >>> class_namings(["Class1", "Class2"]), class_namings(["cat_prob", "dog_prob"])[-1]
+    ([['1', '2'], ['Class1', 'Class2']], ['cat', 'dog'])
+    """
+    backwards = os.path.commonprefix([column[::-1] for column in columns])  # noqa: RUF071
+    suffix = re.search(r"[_.: (].*", backwards[::-1])
+    cut = len(suffix[0]) if suffix else 0
+    namings = [
+        class_names(columns),
+        list(columns),
+        [re.sub(r"^[^_.: ]*[_.: ]", "", column) for column in columns],
+        [re.sub(r"^.*\((.+)\)$", r"\1", column) for column in columns],
+        class_names([column[: len(column) - cut] for column in columns]),
+    ]
+    distinct = dict.fromkeys(map(tuple, namings))
+    return [list(names) for names in distinct if len(set(names)) == len(names)] or [list(columns)]
 
 
 def class_names(columns: Sequence[str]) -> list[str]:

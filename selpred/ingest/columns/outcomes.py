@@ -4,21 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from typing import Any
 
 import polars as pl
 
+from selpred import roles
 from selpred.errors import InputError
 from selpred.ingest import fields
+from selpred.ingest.cells import printed
 from selpred.ingest.cells.context import Reading, T
 from selpred.ingest.cells.numbers import NumberColumn
 from selpred.ingest.cells.text import as_key, as_text, looked_up
 from selpred.ingest.cells.times import SMALLEST_EPOCH, TimeColumn
 from selpred.ingest.columns import extras, formex, hubs, shapes
-from selpred.ingest.columns.advice import advice
-from selpred.ingest.columns.answers import Answers
+from selpred.ingest.columns.advice import advice, unmatched
+from selpred.ingest.columns.answers import FAILURE, Answers, Given
 from selpred.ingest.columns.draw_rows import DrawRows
 from selpred.ingest.columns.extras import Columns, Extra
 from selpred.ingest.columns.forecasts import Forecasts
+from selpred.ingest.columns.guesses import plan as guesses
+from selpred.ingest.columns.guesses.ids import Uniqueness
+from selpred.ingest.columns.guesses.probe import Probe
 from selpred.ingest.columns.identities import identities
 from selpred.ingest.columns.long_form import widened
 from selpred.ingest.columns.mapping import Plan, plan_for
@@ -33,8 +39,9 @@ from selpred.roles import folded
 class OutcomeTable:
     """Reads a table in passes. Only the batches of the last pass count."""
 
-    def __init__(self, table: Table, options: IngestOptions) -> None:
-        self._table, self._options = table, options
+    def __init__(self, table: Table, options: IngestOptions, refuted: tuple[str, ...] = ()) -> None:
+        self._table, self._options, self._refuted = table, options, refuted
+        self._probe: Probe | None = None
         self._reading = Reading(table, options)
         self._columns: dict[str, None] = {}
         self._plan = Plan()
@@ -47,18 +54,52 @@ class OutcomeTable:
         self._times = TimeColumn(self._reading)
         self._values = NumberColumn(self._reading)
         self._runs = Runs(table, options)
+        self._uniqueness = Uniqueness()
 
     def read(self, consume: Callable[[Iterator[Batch]], T]) -> T:
         """What `consume` makes of the batches of the last pass."""
-        result = self._reading.settled(lambda: consume(self._batches()))
+        try:
+            result = self._reading.settled(lambda: consume(self._batches()))
+        except guesses.RefutedError as error:
+            refuted = (*self._refuted, error.cause)
+            return OutcomeTable(self._table, self._options, refuted).read(consume)
         loss = self._answers.default_loss(self._plan.fields)
         notes = [*self._reading.notes(), *self._answers.notes(), *self._advice()]
         hashed_splits = "answer" in self._text_roles and "split" not in self._plan.fields
-        self._runs.finish(self._plan, loss, self._described(), notes, hashed_splits=hashed_splits)
+        self._runs.finish(
+            self._plan,
+            loss,
+            self._described(),
+            notes,
+            hashed_splits=hashed_splits,
+            measures={
+                extra.name for column, extra in self._active if self._measures(column, extra)
+            },
+            extra=self._learnt(),
+        )
         return result
+
+    def _measures(self, column: str, extra: Extra) -> bool:
+        is_named = roles.proposed(column) == roles.MEASURE and extra.name == folded(column)
+        return extra.kind == extras.SIGNAL and (is_named or column in self._plan.measures)
+
+    def _learnt(self) -> dict[str, Any]:
+        """What later readers of the run need to know of its columns."""
+        plan = self._plan
+        found = self._answers.learnt | guesses.recorded(plan)
+        signals = {e.name: column for column, e in self._active if e.kind == extras.SIGNAL}
+        if headers := {name: column for name, column in signals.items() if name != column}:
+            found["headers"] = headers
+        classes = {*plan.fields.get("probabilities", ()), *plan.fields.get("logits", ())}
+        if kept := [name for name, column in signals.items() if column in classes]:
+            found["class_probabilities"] = kept
+        if not plan.fields.keys() & {"prediction", "truth"}:
+            found["two_classes"] = False
+        return found
 
     def _batches(self) -> Iterator[Batch]:
         self._runs = Runs(self._table, self._options)
+        self._uniqueness = Uniqueness()
         self._answers.begin_pass()
         for extra in self._extras.values():
             extra.begin_pass()
@@ -77,6 +118,8 @@ class OutcomeTable:
                 yield from self._gathered(draw_rows)
         if long_rows and not self._reading.stale:
             yield from self._runs.batches(widened(self._table, long_rows))
+        if not self._uniqueness.holds():
+            raise guesses.RefutedError(guesses.ITEM)
         for _, extra in self._active:
             extra.settle()
         self._values.settle()
@@ -85,15 +128,21 @@ class OutcomeTable:
 
     def _all_rows(self) -> Iterator[Rows]:
         started = False
-        for chunk in self._table.chunks():
+        for chunk in self._chunks():
             if not self._columns.keys() >= set(chunk.frame.columns):
                 self._replan(chunk, started)
+            self._runs.row_id = self._plan.row_id and folded(self._plan.row_id)
             usable = self._answers.usable(chunk, self._plan)
             if usable.frame.height:
                 started = True
                 yield self._rows(usable)
         if not started:
             raise self._answers.empty()
+
+    def _chunks(self) -> Iterator[Chunk]:
+        named = [c for f in ("probabilities", "logits") for c in self._options.map.get(f, ())]
+        for chunk in self._table.chunks():
+            yield printed.plain(chunk, named) if self._reading.guesses else chunk
 
     def _gathered(self, draw_rows: DrawRows) -> Iterator[Batch]:
         assert isinstance(self._answers, Forecasts)
@@ -111,19 +160,22 @@ class OutcomeTable:
         except InputError:
             if self._table.format not in ("json", "jsonl"):
                 raise
-            for later in self._table.chunks():
+            for later in self._chunks():
                 self._learn_columns(later)
             plan = self._planned(chunk)
-        roles = shapes.text_roles(plan, list(self._columns))
-        same = plan.fields == self._plan.fields and roles.keys() == self._text_roles.keys()
+        texts = shapes.text_roles(plan, list(self._columns))
+        texts |= {FAILURE: plan.failures} if plan.failures else {}
+        same = plan.fields == self._plan.fields and texts.keys() == self._text_roles.keys()
         self._reading.stale |= started and not same
-        self._plan, self._text_roles = plan, roles
+        self._plan, self._text_roles = plan, texts
+        self._reading.raw = set(plan.raw)
         if type(self._answers) is not (reader := shapes.reader_of(plan)):
             self._answers = reader(self._reading)
         wanted: list[tuple[str, str, str | None]] = []
         wanted += [(column, name, extras.SIGNAL) for name, column in plan.signals.items()]
         wanted += [(column, folded(column), extras.TAG) for column in self._tag_columns()]
-        taken = plan.taken()
+        wanted += [(column, folded(column), extras.SIGNAL) for column in plan.measures]
+        taken = plan.taken() - set(plan.kept)
         wanted += [
             (column, folded(column), None) for column in self._columns if column not in taken
         ]
@@ -147,7 +199,9 @@ class OutcomeTable:
             self._unfit |= unfit | ({"value"} if "signal" in unfit else set())
             plan = plan_for(name, columns, options, unfit=self._unfit)
         shapes.adjust(plan, self._table, chunk, columns)
-        shapes.check_plan(name, plan, columns)
+        self._probe = self._probe or Probe(chunk.frame)
+        guesses.complete(plan, self._table, self._probe, columns, options, self._refuted)
+        shapes.check_plan(name, plan, columns, self._probe)
         return plan
 
     def _fits(self, field: str, cells: Cells) -> bool:
@@ -188,12 +242,15 @@ class OutcomeTable:
             if column in chunk.frame:
                 extra.read(self._cells(chunk, column), chunk.absent.get(column), found)
         signals = found.computed | found.signals
-        columns = identities(self._reading, given)
+        with guesses.refutable(guesses.ITEM, "item" in self._plan.inferred, self._options):
+            keys = {field: given[field] for field in given.keys() & self._plan.inferred.keys()}
+            columns = identities(self._reading, keys)
+        columns |= identities(self._reading, {f: c for f, c in given.items() if f not in keys})
         if "time" in given:
             columns["time"] = self._times.read(given["time"][0])
         if "tags" in given:
             found.tags = listed_tags(given["tags"][0]) | found.tags
-        answers = self._answers.read(given, chunk, signals)
+        answers = self._answers_of(given, chunk, signals)
         scores = _scores(answers)
         for _, extra in self._active:
             if extra.kind == extras.SIGNAL and extra.name in found.signals:
@@ -204,10 +261,23 @@ class OutcomeTable:
         if self._plan.run_by:
             run_by = [self._cells(chunk, column) for column in self._plan.run_by]
             columns["run"] = as_key(run_by, "Name the row's run, or remove the row.")
+        if "item" in self._plan.inferred and self._options.like is None:
+            key = {name: columns[name] for name in ("run", "item", "repeat") if name in columns}
+            self._uniqueness.see(pl.DataFrame(key))
         return Rows(
             answers.with_columns(**columns, place=chunk.places),
             *(pl.DataFrame(named) for named in (signals, found.tags, found.texts)),
         )
+
+    def _answers_of(
+        self, given: Given, chunk: Chunk, signals: dict[str, pl.Series]
+    ) -> pl.DataFrame:
+        with guesses.refutable(guesses.SCORES, self._plan.is_optional, self._options):
+            answers = self._answers.read(given, chunk, signals)
+            if self._plan.is_optional and "probability" in given:
+                other = ~answers["truth_value"].is_in([0.0, 1.0]).fill_null(False)
+                given["truth"][0].refuse(other & answers["truth"].is_not_null(), "is no event", "")
+        return answers
 
     def _described(self) -> dict[str, str]:
         parts: dict[str, list[str]] = {column: [] for column in self._columns}
@@ -221,16 +291,20 @@ class OutcomeTable:
         for column, extra in self._active:
             if extra.name in self._per_draw:
                 parts[column].append("left out (differs by draw)")
-            elif not (parts[column] and extra.kind == extras.TAG):
+            elif self._measures(column, extra):
+                parts[column].append(extra.describe(column).replace(extras.SIGNAL, "measure", 1))
+            elif not (parts[column] and (extra.kind == extras.TAG or column in self._plan.kept)):
                 parts[column].append(extra.describe(column))
-        return {
-            column: " and ".join(roles) or "left out (--drop)" for column, roles in parts.items()
-        }
+        return {column: " and ".join(part) or "left out (--drop)" for column, part in parts.items()}
 
     def _advice(self) -> Iterator[str]:
         kinds = {column: extra.kind for column, extra in self._active}
         hashed = "input" in self._text_roles
-        return advice(self._table.name, self._plan, kinds, self._options, hashed_items=hashed)
+        name, plan = self._table.name, self._plan
+        if self._probe and self._options.like is None:
+            yield from guesses.notes(name, plan, self._probe, list(self._columns))
+        yield from advice(name, plan, kinds, self._options, hashed_items=hashed)
+        yield from unmatched(self._reading, self._options)
 
 
 def _scores(answers: pl.DataFrame) -> dict[str, pl.Series]:

@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from selpred.errors import InputError
 from selpred.ingest import limits
+from selpred.ingest.columns import metadata
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.formats.table import Table, counting
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch, RunInfo
 from selpred.roles import folded
 
-# The manifest key that a column of each name fills, when it divides the runs.
-_MANIFEST_KEYS = {
-    **dict.fromkeys(("model", "llm", "model_name", "model_id"), "model"),
-    "mode": "mode",
-    "task": "task",
-    "run_id": "run_id",
-}
+# The keys that the first release took from columns, and only from those that divide the runs.
+_FIRST_KEYS = ("model", "mode", "task", "run_id")
 
 
 class Rows(NamedTuple):
@@ -44,6 +40,8 @@ class _Run:
         self.rows = 0
         self.digest = hashlib.sha256()
         self.has_truth = False
+        self.constants = metadata.Constants()
+        self.id_digest = hashlib.sha256()
 
 
 class Runs:
@@ -52,6 +50,8 @@ class Runs:
     def __init__(self, table: Table, options: IngestOptions) -> None:
         self._table, self._options = table, options
         self._runs: dict[str | None, _Run] = {}
+        # The tag that could have been the id.
+        self.row_id: str | None = None
 
     def batches(self, rows: Rows) -> Iterator[Batch]:
         if "run" not in rows.fields:
@@ -69,6 +69,8 @@ class Runs:
         notes: list[str],
         *,
         hashed_splits: bool,
+        measures: set[str],
+        extra: dict[str, Any],
     ) -> None:
         """Fill in what only the whole table shows."""
         for name, run in self._runs.items():
@@ -76,10 +78,14 @@ class Runs:
             info.format, info.default_loss = self._table.format, loss
             info.columns, info.notes = columns, notes
             info.judged, info.hashed_splits = "judge" in plan.fields, hashed_splits
-            info.manifest = dict(self._table.manifest)
+            info.measures, info.extra = measures, dict(extra)
+            info.rules = like.rules if (like := self._options.like) else info.rules
+            info.manifest = (run.constants.manifest() if info.rules else {}) | self._table.manifest
             for column in map(folded, plan.run_by):
-                if column in _MANIFEST_KEYS and run.first_tags.get(column):
-                    info.manifest[_MANIFEST_KEYS[column]] = run.first_tags[column]
+                if metadata.KEYS.get(column) in _FIRST_KEYS and run.first_tags.get(column):
+                    info.manifest[metadata.KEYS[column]] = run.first_tags[column]
+            if self.row_id:
+                info.extra["row_id"] = [plan.row_id, run.id_digest.hexdigest()[:16]]
             if info.items_are_rows:
                 # Runs pair by row number only where the same truths stand in the same order.
                 if info.judged and self._options.answers:
@@ -99,6 +105,9 @@ class Runs:
             content = next(c for c in ("truth", "correct", "loss", "status") if c in fields)
             text = fields[content].cast(pl.String).fill_null("").str.join("\0").item()
             run.digest.update(f"{text}\0".encode())
+            if self.row_id and self.row_id in rows.tags:
+                run.id_digest.update(f"{rows.tags[self.row_id].str.join(chr(0)).item()}\0".encode())
+        run.constants.see(rows.signals, rows.tags, fields[:, [c for c in ("time",) if c in fields]])
         run.rows += fields.height
         return Batch(run.info, fields, rows.signals, rows.tags, rows.texts)
 

@@ -7,6 +7,8 @@ from selpred.errors import InputError, UsageError, listing, quoted
 from selpred.ingest import fields
 from selpred.ingest.columns.answers import Answers
 from selpred.ingest.columns.forecasts import Forecasts, holds_lists
+from selpred.ingest.columns.guesses.hints import hints
+from selpred.ingest.columns.guesses.probe import Probe
 from selpred.ingest.columns.judgements import column_named
 from selpred.ingest.columns.label_cells import ANNOTATOR_COLUMN, BY_ANNOTATOR
 from selpred.ingest.columns.mapping import Plan
@@ -30,6 +32,14 @@ def adjust(plan: Plan, table: Table, chunk: Chunk, columns: list[str]) -> None:
         free = (column for column in columns if column not in plan.taken())
         if named := [column for column in free if ANNOTATOR_COLUMN.fullmatch(folded(column))]:
             plan.fields[BY_ANNOTATOR] = named
+    logits = plan.fields.get("logits", [])
+    is_scalar = len(logits) == 1 and not holds_lists(Cells.of(table, chunk, logits[0]))
+    if (
+        is_scalar
+        and "logits" not in plan.guessed
+        and plan.fields.keys() & {"prediction", "correct"}
+    ):
+        plan.signals["logits"] = plan.fields.pop("logits")[0]
     for column in plan.fields.get("draw", ()):
         cells = Cells.of(table, chunk, column)
         if "draws" not in plan.fields and holds_lists(cells, if_blank=False):
@@ -50,16 +60,17 @@ def text_roles(plan: Plan, columns: list[str]) -> dict[str, list[str]]:
     return {role: found for role, found in roles.items() if found}
 
 
-def check_plan(name: str, plan: Plan, columns: list[str]) -> None:
+def check_plan(name: str, plan: Plan, columns: list[str], probe: Probe) -> None:
     """Refuse fields that are too few to score by, or that can't go together."""
     mapped = plan.fields.keys()
     if mapped & {*fields.FORECAST_FIELDS, *fields.JUDGE_FIELDS}:
         _check_forecasts_or_verdicts(name, plan)
         return
-    if "probability" in mapped and mapped & {"prediction", "probabilities"}:
+    if "probability" in mapped and mapped & {"prediction", "probabilities", "logits"}:
         raise UsageError(
             f"{name}: an event's probability makes its own prediction, but the table has one too.",
-            f"If it is a confidence, pass --map confidence={plan.fields['probability'][0]}.",
+            "If it is a confidence, pass "
+            f"{roles.flag('--map', 'confidence=' + plan.fields['probability'][0])} instead.",
         )
     if len(mapped & {"signal", "value"}) == 1 or ("signal" in mapped and "item" not in mapped):
         raise UsageError(
@@ -69,9 +80,13 @@ def check_plan(name: str, plan: Plan, columns: list[str]) -> None:
     has_signal = plan.signals or "signal" in mapped
     has_signal = has_signal or any(roles.SIGNAL_NAME.search(folded(c)) for c in columns)
     if not mapped & {*fields.ANSWER_FIELDS} and ("truth" in mapped or not has_signal):
+        likely = " or ".join(hints(plan, probe, columns))
         raise InputError(
             f"{name} has no column of predictions or grades. It has {listing(columns, 30)}.",
-            "Name one, as with --map prediction=COLUMN --map truth=COLUMN, --map correct=COLUMN, "
+            f"Going by its cells, pass {likely}"
+            if likely
+            else "Name one, as with --map prediction=COLUMN --map truth=COLUMN, "
+            "--map correct=COLUMN, "
             "--map probability=COLUMN or --map probabilities='p_*'; for forecasts "
             "--map mean=COLUMN --map sd=COLUMN or --map draw=COLUMN; for a judge "
             "--map judge=COLUMN.",

@@ -1,0 +1,134 @@
+"""Completing a plan from a table's cells, in the order in which the guesses rest on each other."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any
+
+from selpred import roles
+from selpred.errors import InputError, listing, quoted
+from selpred.ingest import fields
+from selpred.ingest.columns.guesses import answers, ids, scores
+from selpred.ingest.columns.guesses.probe import Probe
+from selpred.ingest.columns.mapping import Plan
+from selpred.ingest.formats.table import Table
+from selpred.ingest.options import IngestOptions
+from selpred.roles import flag, folded
+
+# The guesses that later rows may refute, since the table can be read without them.
+ITEM, SCORES = "item", "scores"
+_SCORE_FIELDS = ("probabilities", "logits", "probability")
+_OTHER_SHAPES = {*fields.FORECAST_FIELDS, *fields.JUDGE_FIELDS, "signal", "value"}
+
+
+class RefutedError(InputError):
+    """A row contradicts a guess. The cause names the guess, and the table is read again."""
+
+
+@contextmanager
+def refutable(guess: str, is_made: bool, options: IngestOptions) -> Iterator[None]:
+    """Within it, a cell that can't be read refutes the guess, and is no error of the file's."""
+    try:
+        yield
+    except InputError:
+        if is_made and options.like is None:
+            raise RefutedError(guess) from None
+        raise
+
+
+def complete(
+    plan: Plan,
+    table: Table,
+    probe: Probe,
+    columns: Sequence[str],
+    options: IngestOptions,
+    refuted: Collection[str] = (),
+) -> None:
+    like = options.like
+    if not is_of_answers(plan) or (like and not like.rules):
+        return
+    if "status" not in plan.fields:
+        plan.failures = [c for c in plan.free(columns) if roles.FAILURE_NAME.search(folded(c))]
+        plan.failures = [c for c in plan.failures if probe.numbers(c) is None]
+    if like:
+        _repeat(plan, like.extra, columns)
+        return
+    before = deepcopy(plan)
+    answers.guess_pair(plan, probe, columns)
+    if SCORES not in refuted:
+        scores.guess_scores(plan, probe, columns, is_array=table.format in ("npy", "array"))
+    if "correct" in before.fields:
+        _keep_harmless(plan, before, probe)
+    elif not is_scored(plan):
+        graded = deepcopy(before)
+        answers.guess_grade(graded, probe, columns)
+        if graded.inferred:
+            vars(plan).update(vars(graded))
+    if "item" not in plan.fields and ITEM not in refuted and is_scored(plan):
+        # Such runs pair by row number with those that are already stored, and must go on to.
+        by_order = options.dataset or before.fields.keys() & {"truth", "group", "split"}
+        ids.guess_item(plan, probe, columns, by_order=bool(by_order) and is_scored(before))
+    if len(unused := plan.free(plan.raw)) == 1:
+        plan.signals["raw"] = unused[0]
+    plan.kept = [c for f in _kept_fields(plan, before) for c in plan.inferred.get(f, ())]
+    plan.is_optional = is_scored(before) and not plan.inferred.keys().isdisjoint(_SCORE_FIELDS)
+
+
+def is_of_answers(plan: Plan) -> bool:
+    return plan.fields.keys().isdisjoint(_OTHER_SHAPES)
+
+
+def is_scored(plan: Plan) -> bool:
+    held = plan.fields.keys()
+    return bool(held & {"correct", "loss"} or ("truth" in held and held & {*fields.ANSWER_FIELDS}))
+
+
+def _kept_fields(plan: Plan, before: Plan) -> list[str]:
+    """The guessed fields whose columns stay signals or tags too, as users may name them so."""
+    kept = ["item", "repeat"]
+    if "correct" in before.fields:
+        kept += ["prediction", "truth"]
+    if before.fields.keys() & {"prediction", "correct"}:
+        kept += [f for f in ("probabilities", "logits") if len(plan.fields.get(f, ())) > 1]
+    return kept
+
+
+def _keep_harmless(plan: Plan, before: Plan, probe: Probe) -> None:
+    """Beside grades, answers matter only as classes, and a missing one is no abstention."""
+    guessed = [plan.inferred[f][0] for f in ("prediction", "truth") if plan.inferred.get(f)]
+    is_full = all(not probe.text(column).has_nulls() for column in guessed)
+    has_scores = any(plan.inferred.get(field) for field in _SCORE_FIELDS)
+    if not (is_full and (has_scores or all(len(probe.classes(c)) <= 2 for c in guessed))):
+        vars(plan).update(vars(deepcopy(before)))
+
+
+def recorded(plan: Plan) -> dict[str, object]:
+    """What `complete` needs to read more rows in the same way."""
+    return {"inferred": plan.inferred, "kept": plan.kept} if plan.inferred else {}
+
+
+def _repeat(plan: Plan, extra: Mapping[str, Any], columns: Sequence[str]) -> None:
+    stated = plan.fields.keys() - plan.guessed
+    earlier = extra.get("inferred", {}).items()
+    plan.infer(**{f: c for f, c in earlier if f not in stated and set(c) <= set(columns)})
+    plan.kept = [column for column in extra.get("kept", ()) if column in columns]
+
+
+def notes(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[str]:
+    """What was guessed, and what is in doubt."""
+    if not is_of_answers(plan):
+        return
+    made = {field: found for field, found in plan.inferred.items() if found}
+    if made:
+        read = (f"{listing(map(quoted, found), 3)} as {field}" for field, found in made.items())
+        softmax = " Logits go through a softmax." if "logits" in made else ""
+        yield f"{name}: going by names and cells, read {'; '.join(read)}.{softmax}"
+    if plan.row_id:
+        yield (
+            f"{name} has no id column, so it pairs only with runs whose rows are in the same "
+            f"order. To pair by {quoted(plan.row_id)}, pass {flag('--map', f'item={plan.row_id}')}."
+        )
+    yield from answers.doubts(name, plan, probe, columns)
+    yield from ids.doubts(name, plan, probe, columns)

@@ -1,0 +1,146 @@
+"""Which columns are class probabilities, logits or an event's probability."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from selpred import roles
+from selpred.ingest.columns.guesses.answers import named
+from selpred.ingest.columns.guesses.probe import Probe, as_labels, share
+from selpred.ingest.columns.mapping import Plan, class_namings
+from selpred.ingest.columns.probabilities import SUM_TOLERANCE
+from selpred.stats.cells import Floats
+
+_VECTOR = re.compile(
+    r"(\w+_)?(prob|proba|probabilit(y|ie)|logit|score|softmax|output|pred|prediction|confidence)s?"
+)
+_LOGIT = re.compile(r"(\w+_)?logits?")
+_LOGIT_COLUMN = re.compile(r"logits?[_.]?.+|.+_logit")
+EVENT = re.compile(
+    r"p|p_?hat|p1|(\w+_)?(prob|proba|probability|probabilitie)s?(_?\w+)?"
+    r"|(y_|pred_|predicted_|prediction_|model_)?scores?|sigmoid"
+)
+_BINARY = {"0", "1"}
+
+
+def guess_scores(plan: Plan, probe: Probe, columns: Sequence[str], *, is_array: bool) -> None:
+    """`is_array` is for a bare matrix, whose column is named by selpred and not by its user."""
+    held = plan.fields
+    if "probabilities" in held:
+        matrix = probe.matrix(held["probabilities"][0])
+        if is_array and matrix is not None and _kind(matrix) == "logits":
+            plan.infer(logits=held["probabilities"], probabilities=[])
+        return
+    if "logits" in held:
+        return
+    free = [column for column in plan.free(columns) if column in probe]
+    guessed = [held[f][0] for f in ("prediction", "probability") if f in held and plan.may_move(f)]
+    for column in [*guessed, *named(_VECTOR, free)]:
+        matrix = probe.matrix(column)
+        kind = None if matrix is None else _kind(matrix, column)
+        if matrix is not None and kind and _decides(plan, probe, matrix, [column]):
+            own = {f: [] for f in ("prediction", "probability") if held.get(f) == [column]}
+            plan.infer(**{kind: [column]}, **own)
+            return
+    if "probability" in held:
+        return
+    logits = named(_LOGIT_COLUMN, free)
+    for kind, found in [*_summing_to_one(probe, free), ("logits", logits)]:
+        if len(found) > 1 and _decides(plan, probe, probe.side_by_side(found), found):
+            plan.infer(**{kind: found})
+            return
+    _guess_event(plan, probe, free)
+
+
+def _kind(matrix: Floats, name: str = "") -> str | None:
+    rows = matrix[~np.isnan(matrix).all(axis=1)]
+    if (rows >= 0).all() and (np.abs(rows.sum(axis=1) - 1) <= SUM_TOLERANCE).all():
+        return "probabilities"
+    is_named = bool(_LOGIT.fullmatch(roles.folded(name)))
+    return "logits" if is_named or ((rows < 0).any() and "prob" not in name.lower()) else None
+
+
+def _summing_to_one(probe: Probe, free: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    """Neighbours among the columns of fractions that add up to 1 on every row."""
+    schema = probe.frame.schema
+    plain = [c for c in free if schema[c] == pl.String or schema[c].is_numeric()]
+    plain = [c for c in plain if roles.proposed(c) not in (roles.UNCERTAINTY, roles.MEASURE)]
+    if len(plain) < 2:
+        return
+    matrix = probe.side_by_side(plain)
+    known = ~np.isnan(matrix)
+    fits = known.any(axis=0) & ~((matrix < 0) | (matrix > 1 + 1e-6)).any(axis=0)
+    names, matrix = [c for c, fit in zip(plain, fits, strict=True) if fit], matrix[:, fits]
+    matrix = matrix[~np.isnan(matrix).any(axis=1)]
+    if not matrix.size:
+        return
+    totals = np.concatenate([np.zeros((len(matrix), 1)), matrix.cumsum(axis=1)], axis=1)
+    means = totals.mean(axis=0)
+    for start in range(len(names) - 1):
+        # The longest such stretch, since a rare class adds next to nothing.
+        stop = int(np.searchsorted(means, means[start] + 1 + SUM_TOLERANCE / 3, "right")) - 1
+        if (np.abs(totals[:, stop] - totals[:, start] - 1) <= SUM_TOLERANCE).all():
+            if (matrix[:, start:stop] % 1).any():
+                yield "probabilities", names[start:stop]
+            return
+
+
+def _decides(plan: Plan, probe: Probe, scores: Floats, columns: Sequence[str]) -> bool:
+    """Whether these can be scores of the classes that the table's answers are among."""
+    stated = [c for c in plan.fields.get("prediction", []) if c not in columns]
+    known = ~np.isnan(scores).any(axis=1)
+    if not known.any():
+        return False
+    top = pl.Series(np.nan_to_num(scores).argmax(axis=1)).filter(known)
+    indices = [[str(index) for index in range(scores.shape[1])]]
+    namings = class_namings(columns) if len(columns) > 1 else indices
+    # With no prediction of its own, the table could not be scored in any other way.
+    if not stated and "correct" not in plan.fields:
+        return "truth" in plan.fields
+    if not stated:
+        is_alike = len(columns) == 1 or namings[0] != list(columns)
+        return is_alike and "truth" in plan.fields and _are_named(probe, plan, "truth", namings)
+    if _are_named(probe, plan, "prediction", namings):
+        return True
+    pairs = pl.DataFrame({"top": top, "said": probe.labels(stated[0]).filter(known)}).drop_nulls()
+    sizes = {pairs.n_unique(), pairs["top"].n_unique(), pairs["said"].n_unique()}
+    return len(sizes) == 1 and 1 < min(sizes) <= pairs.height // 3
+
+
+def _are_named(probe: Probe, plan: Plan, field: str, namings: Sequence[Sequence[str]]) -> bool:
+    labels = probe.labels(plan.fields[field][0])
+    return any(share(labels.is_in(as_labels(pl.Series(n)).implode())) > 0.95 for n in namings)
+
+
+def _guess_event(plan: Plan, probe: Probe, free: Sequence[str]) -> None:
+    """One number, where the truths are 0 and 1 and the table names no class."""
+    held = plan.fields
+    if "truth" not in held or "correct" in held or not is_binary(probe, held["truth"][0]):
+        return
+    if "prediction" in held:
+        (column,) = held["prediction"]
+        if plan.may_move("prediction") and is_chance(probe.numbers(column)):
+            plan.infer(probability=[column], prediction=[])
+        return
+    chances = [c for c in named(EVENT, free) if is_chance(probe.numbers(c))]
+    if len(chances) == 1 and np.nanmin(probe.numbers(chances[0]) if chances else 1) < 0.5:
+        plan.infer(probability=chances)
+    elif not chances and len(logits := named(_LOGIT, free)) == 1:
+        plan.infer(logits=logits if probe.numbers(logits[0]) is not None else [])
+
+
+def is_binary(probe: Probe, column: str) -> bool:
+    classes = probe.classes(column)
+    return bool(classes) and (classes <= _BINARY or classes <= {"yes", "no"})
+
+
+def is_chance(numbers: Floats | None) -> bool:
+    """Whether they are from 0 to 1, and mostly in between or else of many values."""
+    if numbers is None or ((numbers < 0) | (numbers > 1)).any():
+        return False
+    between = numbers[(numbers > 0) & (numbers < 1)]
+    return len(np.unique(between)) > 1

@@ -1,0 +1,239 @@
+"""What the answers that missed their truths say of the reading, and which loss suits them all."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from selpred import roles
+from selpred.errors import counted, quoted
+from selpred.ingest.columns import recoding
+from selpred.notes import Note
+from selpred.stats import exact_match
+
+_MOST_PAIRS, _MOST_NUMBERS = 20_000, 100_000
+_PADDING = (-100, -1, -99, -999, -9999)
+_FAILED = r"(?i)^\W*(err\b|error\b|\w*exception\b|timed? ?out\b|api.?error|rate.?limit|failed to)"
+# Fewer near misses than this share of the answers are noted, but are no warning.
+_MATERIAL = 0.005
+
+
+@dataclass(frozen=True)
+class Names:
+    """The file, and its columns. The prediction's is None where probabilities imply it."""
+
+    file: str
+    prediction: str | None
+    truth: str
+    # The columns that --map raw= says to take as they are.
+    raw: Collection[str] = ()
+    probability: str | None = None
+    # The truth's cells are lists of accepted answers.
+    has_lists: bool = False
+
+
+class Misses:
+    """Follows the answered rows of one pass, in bounded memory."""
+
+    def __init__(self) -> None:
+        self._pairs: pl.DataFrame | None = None
+        self._numbers: list[pl.DataFrame] = []
+        self._every = 1
+        self._padding: Counter[tuple[str, float]] = Counter()
+        self._lowest = {"prediction": np.inf, "truth": np.inf}
+        self._rows = 0
+
+    def see(self, answered: pl.DataFrame) -> None:
+        """`answered` has the prediction and the truth, as text and as values, and `correct`."""
+        if answered.is_empty():
+            return
+        self._rows += answered.height
+        for side in self._lowest:
+            values = answered[f"{side}_value"]
+            least = values.min()
+            if isinstance(least, float) and least < 0:
+                padded = values.is_in([float(value) for value in _PADDING])
+                for value, count in values.filter(padded).value_counts().rows():
+                    self._padding[side, value] += count
+                least = values.filter(~padded).min()
+            if isinstance(least, float):
+                self._lowest[side] = min(self._lowest[side], least)
+        self._see_pairs(answered)
+        numbers = answered.select("prediction_value", "truth_value")
+        self._numbers.append(numbers.gather_every(self._every).drop_nulls())
+        while sum(map(len, self._numbers)) > 2 * _MOST_NUMBERS:
+            self._numbers = [pl.concat(self._numbers).gather_every(3).rechunk()]
+            self._every *= 3
+
+    def _see_pairs(self, answered: pl.DataFrame) -> None:
+        if self._pairs is not None and self._pairs.height >= _MOST_PAIRS:
+            return
+        # A long file's later chunks are sampled: a near miss matters only if there are many.
+        step = -(-answered.height // (_MOST_PAIRS * 2))
+        rows = answered.select("prediction", "truth", "correct")
+        rows = rows if step == 1 else rows.sample(rows.height // step, seed=0)
+        keys = ["prediction", "truth", "correct"]
+        found = rows.drop_nulls().group_by(keys).agg(n=pl.len().cast(pl.Int64) * step)
+        if self._pairs is not None:
+            found = pl.concat([self._pairs, found]).group_by(keys).sum()
+        self._pairs = found
+
+    def kind(self, fraction: tuple[float, float] | None) -> str:
+        """Of answers that are all numbers. `fraction` is one that the sample may have passed by."""
+        if not self._numbers or not (numbers := pl.concat(self._numbers).to_numpy()).size:
+            return exact_match.EXACT
+        if fraction and self._every > 1:
+            numbers = np.vstack([numbers, fraction])
+        return exact_match.kind_of(numbers[:, 0], numbers[:, 1])
+
+    def placeholders(self, names: Names) -> Iterator[Note]:
+        for (side, value), count in sorted(self._padding.items()):
+            column, other = getattr(names, side), "truth" if side == "prediction" else "prediction"
+            if column is None or column in names.raw or not self._stands_apart(side, value):
+                continue
+            # A model may copy the padding now and then, but a class it predicts is a class.
+            if self._padding[other, value] and (value == -1 or side == "prediction"):
+                continue
+            fix = roles.flag("--missing", f"{value:g}")
+            if side == "prediction":
+                fix = roles.flag("--grade", f"{value:g}=abstained")
+            yield Note(
+                "placeholder",
+                f"{names.file}: {quoted(column)} is {value:g} on {counted(count, 'row')}, far from "
+                f"its other values. If that stands for no {side}, pass {fix}. {_keep(column)}",
+            )
+
+    def _stands_apart(self, side: str, value: float) -> bool:
+        if value < -100:
+            return self._lowest[side] > value / 4
+        others = [v for (s, v), count in self._padding.items() if s == side and v > value and count]
+        if min(self._lowest.values()) < 0 or (others and others != [-1]):
+            return False
+        # Among sums or prices, -1 is an answer like any other.
+        labels = self._pairs["truth"].n_unique() if self._pairs is not None else 0
+        return value != -1 or labels <= max(5, self._rows // 3)
+
+    def doubts(self, names: Names, fraction: tuple[float, float] | None) -> Iterator[str]:
+        """For answers that are scored by comparing them with their truths."""
+        if self._pairs is None or self._pairs.is_empty():
+            return
+        pairs = self._pairs.sort("n", "prediction", "truth", descending=[True, False, False])
+        total, misses = int(pairs["n"].sum()), pairs.filter(correct=0).drop("correct")
+        if misses.is_empty() or {names.prediction or names.probability, names.truth} & {*names.raw}:
+            return
+        if names.prediction and fraction and (strays := self._strays(names, pairs, fraction)):
+            yield strays
+            return
+        if names.prediction and (failures := self._failures(names, pairs)):
+            yield failures
+        fix = self._best_fix(names, pairs, misses, total)
+        first = misses.row(0)
+        if fix:
+            yield _near_misses(names, fix, total)
+        elif pairs.height == misses.height or _are_sentences(pairs, misses):
+            share = "no" if pairs.height == misses.height else "hardly any"
+            text = (
+                f"{names.file}: {share} prediction equals its truth; {quoted(first[0], 40)} has "
+                f"the truth {quoted(first[1], 40)}. If the two are coded differently, rewrite one "
+                f"with --compute, or add a correct column. {_keep(names.prediction or names.truth)}"
+            )
+            is_apart = set(pairs["prediction"]).isdisjoint(pairs["truth"]) or share != "no"
+            yield Note("near_misses", text) if total >= 4 and is_apart else text
+
+    def has_many_classes(self) -> bool:
+        return self._pairs is not None and self._pairs["prediction"].n_unique() > 2
+
+    def _strays(
+        self, names: Names, pairs: pl.DataFrame, fraction: tuple[float, float]
+    ) -> Note | None:
+        """A few words among estimates have them all scored right or wrong."""
+        for side, column in (("prediction", names.prediction or ""), ("truth", names.truth)):
+            words = pairs.filter(pl.col(side).cast(pl.Float64, strict=False).is_null())
+            is_few = 0 < 4 * int(words["n"].sum()) <= int(pairs["n"].sum())
+            if is_few and self.kind(fraction) == exact_match.ESTIMATES:
+                fix = roles.compute_flag(column, "TRY_CAST({0} AS DOUBLE)", column)
+                return Note(
+                    "placeholder",
+                    f"{names.file}: {quoted(column)} holds estimates, but also words such as "
+                    f"{quoted(words[side][0], 40)}, so all count as right or wrong. If the words "
+                    f"stand for no value, pass {fix}. {_keep(column)}",
+                )
+        return None
+
+    def _best_fix(
+        self, names: Names, pairs: pl.DataFrame, misses: pl.DataFrame, total: int
+    ) -> recoding.Fix | None:
+        # Where both a and A are truths, they are two classes.
+        foreign = misses.filter(~pl.col("prediction").is_in(pairs["truth"].implode()))
+        least, fixes = 0.2 * int(misses["n"].sum()), []
+        if names.prediction:
+            few = pairs["truth"].n_unique() * 3 <= total
+            fixes.append(recoding.spelling(foreign if few else misses))
+            extraction = None if names.has_lists else recoding.best_extraction(foreign)
+            if extraction and extraction.gain >= max(least, 0.05 * total):
+                fixes.append(extraction)
+        codes = None if names.has_lists else recoding.best_codes(pairs.drop("correct"))
+        # Between the same classes, a poor model gains from a relabelling by luck.
+        luck = 3 * total**0.5 if foreign["n"].sum() <= total / 2 else 0
+        if codes and codes.gain >= max(total / 4, luck):
+            fixes.append(codes)
+        best = max(fixes, key=lambda fix: fix.gain, default=None)
+        return best if best and best.gain else None
+
+    def _failures(self, names: Names, pairs: pl.DataFrame) -> Note | None:
+        failed = pairs.filter(
+            pl.col("prediction").str.contains(_FAILED)
+            & ~pl.col("prediction").is_in(pairs["truth"].implode())
+        )
+        if failed.is_empty() or pairs["truth"].str.contains(_FAILED).any():
+            return None
+        text = failed["prediction"][0]
+        word = failed["prediction"].str.extract(r"^(\W*\w+:?)")[0]
+        pattern = text if failed["prediction"].n_unique() == 1 and len(text) < 30 else f"{word}*"
+        return Note(
+            "placeholder",
+            f"{names.file}: predictions such as {quoted(text, 40)} look like failures, and count "
+            f"as wrong answers. Pass {roles.flag('--grade', f'{pattern}=error')}. "
+            f"{_keep(names.prediction or '')}",
+        )
+
+
+def _are_sentences(pairs: pl.DataFrame, misses: pl.DataFrame) -> bool:
+    wordy = misses.filter(pl.col("prediction").str.contains(r"(?:\S+\s+){5}\S"))
+    return int(wordy["n"].sum()) > 0.7 * int(pairs["n"].sum())
+
+
+def _keep(column: str) -> str:
+    return f"To keep it as it is, pass {roles.flag('--map', f'raw={column}')}."
+
+
+def _near_misses(names: Names, fix: recoding.Fix, total: int) -> str:
+    columns = names.prediction or "", names.truth
+    if names.probability and fix.codes:
+        flags = roles.compute_flag(names.probability, "1 - {0}", names.probability)
+    elif names.prediction is None:
+        back = {truth: said for said, truth in (fix.codes or {}).items()}
+        flags = roles.compute_flag(names.truth, recoding.recoded("{1}", back), *columns)
+    elif names.has_lists:
+        sides = zip(
+            columns, (fix.prediction, "lower(CAST(to_json({1}) ->> '$' AS VARCHAR))"), strict=True
+        )
+        flags = " ".join(roles.compute_flag(column, sql, *columns) for column, sql in sides)
+    elif fix.truth == "{1}":
+        flags = roles.compute_flag(names.prediction, fix.prediction, *columns)
+    elif fix.prediction == "{0}":
+        flags = roles.compute_flag(names.truth, fix.truth, *columns)
+    else:
+        flags = roles.compute_flag("correct", f"{fix.prediction} = {fix.truth}", *columns)
+    text = (
+        f"{names.file}: {fix.gain:,} of {counted(total, 'answer')} count as wrong, but differ from "
+        f"the truth {fix.cause}. To count them right, pass {flags}."
+    )
+    if fix.gain < _MATERIAL * total:
+        return text
+    kept = names.prediction or names.probability or names.truth
+    return Note("near_misses", f"{text} {_keep(kept)}")
