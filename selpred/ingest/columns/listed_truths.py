@@ -40,7 +40,9 @@ def read(values: Values, truth: Cells, prediction: Cells | None, columns: Named)
         _one_hot(truth.having(lists), columns)
         return None
     if text is not None:
-        lists = lists.fill_null(where(text.is_not_null(), pl.select(pl.concat_list(text)).to_series(), None))
+        lists = lists.fill_null(
+            where(text.is_not_null(), pl.select(pl.concat_list(text)).to_series(), None)
+        )
     flat = pl.DataFrame({"member": lists}).with_row_index("row")
     flat = flat.explode("member", empty_as_null=False, keep_nulls=False).drop_nulls()
     members = Cells(truth.table, truth.name, flat["member"], truth.places.gather(flat["row"]))

@@ -72,7 +72,7 @@ def test_grades_need_a_meaning():
 def test_a_near_miss_is_wrong_and_pointed_out():
     found, info = read("pred,truth\nDog,dog\ncat,dog\n")
     assert found["correct"] == [0, 0]
-    assert "line 2" in info.notes[0]
+    assert info.notes[0].kind == "near_misses"
     assert "letter case" in info.notes[0]
 
 
@@ -150,7 +150,7 @@ def test_a_late_date_settles_the_order_of_earlier_ones(chunked):
 def test_mapping_mistakes_are_named():
     assert "could both be the item" in refusal("id,item_id,correct\na,b,1\n")
     assert 'Did you mean "okay"' in refusal("id,okay\na,1\n", map="correct=oky")
-    assert "--map prediction" in refusal("id,answer,truth\na,b,c\n")
+    assert "--map prediction" in refusal("id,reply,truth\na,b,c\n")
     with pytest.raises(UsageError, match="Did you mean correct"):
         read("id,ok\na,1\n", map="corect=ok")
 
@@ -198,7 +198,7 @@ def test_class_probabilities_read_alike_from_columns_cells_and_npy():
     assert columns('label,probs\n1,"[0.25,0.75]"\n1,"[0.625,0.375]"\n') == found
     by_column, other = read("label,p_0,p_1\n1,0.25,0.75\n1,0.625,0.375\n")
     assert (by_column, other.dataset) == (found, info.dataset)
-    assert "softmax" in refusal(matrix * 3)
+    assert "--map logits=" in refusal(matrix * 3)
     assert "none of the classes" in refusal(matrix, truth=np.array([1, 2]))
     assert "row by row" in refusal(matrix, truth=np.array([1]))
     assert columns("label,cat,dog\ndog,0.1,0.9\n", map="probabilities=cat,dog")["correct"] == [1]

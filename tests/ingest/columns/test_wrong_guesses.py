@@ -77,8 +77,8 @@ def test_an_event_coded_without_0_is_refused(other):
 @pytest.mark.parametrize(
     ("rows", "note"),
     [
-        ("A,0\nB,1", "coded differently"),
-        ("0.9,1\n0.2,0", "--map probability"),
+        ("A,0\nB,1", "as a letter does from its position"),
+        ("0.9,1\n0.2,0", 'read "y_pred" as probability'),
         ("A,A\nB,C", None),
         ("1.5,1\n0.2,0", None),
     ],
@@ -165,8 +165,8 @@ def test_spaces_separate_cells_where_nothing_else_does():
     [
         (",confidence,correct\nq1,0.5,1\n", "--drop 'Unnamed: 0'"),
         ("id,prediction,sd,outcome\na,1.5,1,2\n", "--map mean=prediction --map sd=sd"),
-        ("id,pred,label,prob_0,prob_1\na,1,1,0.2,0.8\n", "--map probabilities"),
-        ("id,pred,label,error\na,x,x,\nb,,x,timeout\n", "sets no status"),
+        ("id,pred,label,prob_0,prob_1\na,1,1,0.2,0.8\n", "as probabilities"),
+        ("id,pred,label,error\na,x,x,\nb,,x,timeout\n", "so failed"),
     ],
 )
 def test_a_column_that_could_have_said_more_is_pointed_out(content, note):
