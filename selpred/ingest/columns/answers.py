@@ -55,7 +55,9 @@ class Answers:
         if mapped.keys() & {*fields.ANSWER_FIELDS} != {"prediction"}:
             return "zero_one"
         loss = self._loss_of_answers()
-        self.learnt["loss"] = loss
+        # Without a scored answer, the truths that come later decide.
+        if self._misses.rows:
+            self.learnt["loss"] = loss
         return loss
 
     def _loss_of_answers(self) -> str:

@@ -26,6 +26,7 @@ _FLAGS = {**dict.fromkeys(fields.TRUE_WORDS, "1"), **dict.fromkeys(fields.FALSE_
 _MAY_BE_NUMBER = r"^[-+\u2212\s.,]*\d[-+\d\s.,'\u2019eE%]*$"
 _SENTENCE = r"(?:\S+\s+){4}\S"
 _CODE = r"^(?:0\d{6,39}|\d+e(?:\d{4,}|[4-9]\d\d))$"
+_HEX = r"^[0-9a-fA-F]{7,64}$"
 _PROBE_ROWS = 200
 _MOST_WORDS = 30
 
@@ -191,7 +192,9 @@ class Extra:
         if self._like_signal or roles.ROW_NUMBER_NAME.fullmatch(self.name):
             return False
         is_named = roles.COMMIT_NAME.search(self.name) and not self.name.endswith("version")
-        return bool(is_named) or cells.str.contains(_CODE).any()
+        return bool(is_named) or (
+            cells.str.contains(_CODE).any() and cells.str.contains(_HEX).all()
+        )
 
     def _read_signal(self, cells: Cells) -> pl.Series:
         if self._stated and cells.values.dtype == pl.String:

@@ -45,13 +45,13 @@ class Misses:
         self._every = 1
         self._padding: Counter[tuple[str, float]] = Counter()
         self._lowest = {"prediction": np.inf, "truth": np.inf}
-        self._rows = 0
+        self.rows = 0
 
     def see(self, answered: pl.DataFrame) -> None:
         """`answered` has the prediction and the truth, as text and as values, and `correct`."""
         if answered.is_empty():
             return
-        self._rows += answered.height
+        self.rows += answered.height
         for side in self._lowest:
             values = answered[f"{side}_value"]
             least = values.min()
@@ -115,7 +115,7 @@ class Misses:
             return False
         # Among sums or prices, -1 is an answer like any other.
         labels = self._pairs["truth"].n_unique() if self._pairs is not None else 0
-        return value != -1 or labels <= max(5, self._rows // 3)
+        return value != -1 or labels <= max(5, self.rows // 3)
 
     def doubts(self, names: Names, fraction: tuple[float, float] | None) -> Iterator[str]:
         """For answers that are scored by comparing them with their truths."""
