@@ -46,6 +46,7 @@ CATALOG = {
     "judge": Entry("analyses.judge.compute", "Analyse", lambda r: r["is_judged"]),
     "calibrate": Entry("analyses.calibrate.verb", "Decide", _can_fit),
     "threshold": Entry("analyses.threshold.compute", "Decide", _can_fit),
+    "cascade": Entry("analyses.cascade.compute", "Decide", _can_fit),
     "gaps": Entry("analyses.gaps.compute", "Watch", lambda r: r["knows_correct"] and r["tags"]),
     "slices": Entry("analyses.slices.compute", "Watch", lambda r: r["answered"] and r["tags"]),
     "drift": Entry(

@@ -16,7 +16,7 @@ from selpred.errors import CheckError
 from selpred.model import DEFAULT_STORE, STORE_VARIABLE
 from selpred.result import Findings
 
-_POSITIONAL = ("self", "runs", "arms", "arm", "source")
+_POSITIONAL = ("self", "runs", "arms", "arm", "source", "cheap", "big")
 
 P = ParamSpec("P")
 

@@ -20,11 +20,11 @@ from selpred.ingest.formats.sources import Source
 from selpred.ingest.formats.table import Chunk, Table
 from selpred.ingest.options import IngestOptions
 from selpred.policy import LOW_CONFIDENCE, Policy, arrays, load
-from selpred.policy.deciding import Nulls
+from selpred.policy.deciding import BIG, CHEAP, Nulls
 from selpred.render import documents, files
 from selpred.result import Findings, provenance
 
-REASON = "na_reason"
+REASON, ROUTE = "na_reason", "route"
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
@@ -74,22 +74,29 @@ def apply(
             "output": output and os.fspath(output),
         }
         digest = hashlib.sha256(decided.fill_null(float("nan")).to_numpy().tobytes()).hexdigest()
+        marked = _marked(_as_given(rows, answers), answers.prediction_column, refused)
+        if policy.routes:
+            if ROUTE in marked:
+                raise InputError(
+                    f"{table.name} has a column {quoted(ROUTE)}, which would be overwritten.",
+                    "Rename it.",
+                )
+            route = pl.when(accepted).then(pl.lit(policy.routes[CHEAP]))
+            marked = marked.with_columns(route.otherwise(pl.lit(policy.routes[BIG])).alias(ROUTE))
         findings = Findings(
-            _marked(_as_given(rows, answers), answers.prediction_column, refused),
+            marked,
             counts,
             [*answers.notes, *_notes(policy, counts, answers.prediction_column)],
             provenance("apply", parameters, fingerprint=digest),
-            [
-                f"Accepted {counts['accepted']:,} of {counted(counts['rows'], 'row')}, and "
-                f"refused {counts['refused']:,}."
-            ],
+            [_conclusion(policy, counts)],
         )
         if output is not None:
             path = Path(output)
             if path.suffix.lower() == ".jsonl" == f".{table.format}" and isinstance(opened, Source):
                 refusals = dict(zip(rows.places, refused, strict=True))
+                routes = dict(zip(rows.places, marked[ROUTE], strict=True)) if policy.routes else {}
                 with files.replacing(path, protected) as partial, partial.open("wb") as file:
-                    file.writelines(_patched(opened, refusals, answers.prediction_column))
+                    file.writelines(_patched(opened, refusals, routes, answers.prediction_column))
             else:
                 _write(findings, path, protected, was_delimited=table.format in ("csv", "tsv"))
     return findings
@@ -128,15 +135,25 @@ def _marked(frame: pl.DataFrame, prediction: str | None, refused: pl.Series) -> 
     return frame.with_columns(pl.when(~refused).then(frame[prediction]).alias(prediction), reason)
 
 
+def _conclusion(policy: Policy, counts: dict[str, int]) -> str:
+    accepted = f"{counts['accepted']:,} of {counted(counts['rows'], 'row')}"
+    if policy.routes is None:
+        return f"Accepted {accepted}, and refused {counts['refused']:,}."
+    rest = counts["rows"] - counts["accepted"]
+    return (
+        f"Kept {accepted} with {policy.routes[CHEAP]}, and sent {rest:,} to {policy.routes[BIG]}."
+    )
+
+
 def _notes(policy: Policy, counts: dict[str, int], prediction: str | None) -> Iterator[str]:
-    if prediction is None:
+    if prediction is None and not policy.routes:
         yield f"With no prediction column, only {REASON} is set; see --map prediction=COL."
     for key, remark in (
         ("abstained", "had no prediction, and stayed as they were"),
         ("null_signal", "had a null signal, and were refused"),
         ("uncertified_cohort", "had no certified threshold for their cohort, and were refused"),
     ):
-        if counts[key]:
+        if counts[key] and not policy.routes:
             yield f"{counts[key]:,} of the rows {remark}."
     if where := policy.guarantee.get("where"):
         yield f"The guarantee covers only rows that meet {quoted(where, 200)}; that is not checked."
@@ -162,7 +179,9 @@ def _line(record: dict[str, Any]) -> bytes:
     return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
 
 
-def _patched(source: Source, refusals: dict[int, bool], prediction: str | None) -> Iterator[bytes]:
+def _patched(
+    source: Source, refusals: dict[int, bool], routes: dict[int, str], prediction: str | None
+) -> Iterator[bytes]:
     """The source's own records, which keep the nesting and the types that a table would lose."""
     for first, block in line_blocks(source):
         for number, line in enumerate(block.split(b"\n"), start=first):
@@ -176,6 +195,8 @@ def _patched(source: Source, refusals: dict[int, bool], prediction: str | None) 
                     f"{source.name}, line {number}: this is not exactly one JSON object.",
                     "Fix the line, or write another format.",
                 ) from None
+            if routes:
+                record[ROUTE] = routes[number]
             if refusals[number]:
                 record[REASON] = LOW_CONFIDENCE
                 if prediction is not None and not _cleared(record, prediction):

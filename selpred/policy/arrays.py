@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from selpred.policy import portable
 from selpred.policy.calibrator import Calibrator, Folds
 from selpred.policy.deciding import Policy
-from selpred.policy.formulas import Tree
+from selpred.policy.formulas import Tree, crossed
 from selpred.policy.models import Isotonic, Linear, Model, SignalTerm, TagTerm
 from selpred.policy.portable import LARGEST_LOGIT, LEAST_PROBABILITY
 from selpred.stats.cells import Floats
@@ -128,6 +129,13 @@ def _column(policy: Policy, tree: Tree, features: pl.DataFrame) -> pl.Series:
     if tree[0] == "calibrator":
         inputs = [_column(policy, operand, features) for operand in tree[2:]]
         return pl.Series(predicted(policy._models[tree[1]], inputs), nan_to_null=True)
+    if tree[0] == "cross":
+        parts = pl.DataFrame({str(n): _column(policy, t, features) for n, t in enumerate(tree[1:])})
+        cohorts = parts.unique()
+        named = cohorts.with_columns(
+            name=pl.Series(starmap(crossed, cohorts.rows()), dtype=pl.String)
+        )
+        return parts.join(named, parts.columns, nulls_equal=True, maintain_order="left")["name"]
     # Row by row, because numpy's exp and log are not those of the single-record path.
     rows = pl.DataFrame([features[name] for name in policy.features])
     return pl.Series(list(map(policy._compiled(tree), rows.iter_rows())), dtype=pl.Float64)

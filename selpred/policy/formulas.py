@@ -48,6 +48,21 @@ def _among(value: Any, *choices: Any) -> bool | None:
     return True if value in choices else None if None in choices else False
 
 
+def crossed(*values: str | float | None) -> str | None:
+    """The name of a cohort of several tags, as `--by A,B` gives it.
+
+    >>> crossed("a,b", 2.0, None)
+    '"a,b",2,(none)'
+    """
+
+    def cell(value: str | float) -> str:
+        text = value if isinstance(value, str) else repr(value).removesuffix(".0")
+        is_plain = "," not in text and '"' not in text and text != "(none)"
+        return text if is_plain else '"' + text.replace('"', '""') + '"'
+
+    return ",".join("(none)" if v is None else cell(v) for v in values) if _known(values) else None
+
+
 # A null operand makes each of these null.
 _STRICT: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -85,6 +100,7 @@ _NULL_AWARE: dict[str, Callable[..., Any]] = {
     "is_null": lambda value: value is None,
     "nullif": lambda value, other: None if value == other else value,
     "in": _among,
+    "cross": crossed,
 }
 
 

@@ -39,8 +39,8 @@ class Unevenness:
     warning: str
     correction: str
 
-    def evened(self, frame: pl.DataFrame, seed: int) -> pl.DataFrame:
-        ids = frame.select(pl.format("{}/{}", "item", "repeat").cast(pl.Binary)).to_series()
+    def evened(self, frame: pl.DataFrame, item: str, seed: int) -> pl.DataFrame:
+        ids = frame.select(pl.format("{}/{}", item, "repeat").cast(pl.Binary)).to_series()
         return frame.filter(unit_hash(ids.to_numpy(), f"evened {seed}") < self.keep)
 
 

@@ -68,7 +68,7 @@ class Chosen:
             default = known.default(has_answers=bool(self._answered.any()))
             optional = [default] if default else []
             # A gap in a number that nothing calls a confidence must not stop the other metrics.
-            if default and (default.reason or not _is_incidental(columns, default.signal)):
+            if default and (default.reason or not is_incidental(columns, default.signal)):
                 named = [default.signal]
         if signals.ALL in selection.signal:
             optional = known.usable()
@@ -127,7 +127,7 @@ class Chosen:
         return pl.Series(values, nan_to_null=True)
 
 
-def _is_incidental(columns: RunColumns, name: str) -> bool:
+def is_incidental(columns: RunColumns, name: str) -> bool:
     is_stated = name in columns.reading.options.get("map", ())
     signal = columns.signals.get(name)
     is_plain = signal is not None and signal.origin == STORED and not is_stated

@@ -11,13 +11,13 @@ import polars as pl
 
 from selpred.analyses.calibrate import training
 from selpred.analyses.calibrate.quality import attach_reliability, quality_rows
-from selpred.analyses.common import parts
+from selpred.analyses.common import lots, parts
 from selpred.analyses.common.losses import loss_bound
 from selpred.arguments import check_choice, check_count
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted
 from selpred.inference.builder import ESTIMATES, ResultBuilder, resampling_note
 from selpred.inference.resampling import Resampling
-from selpred.notes import kind_of
+from selpred.notes import SignalNote, kind_of
 from selpred.policy import arrays
 from selpred.policy.calibrator import Calibrator, Folds
 from selpred.policy.models import Isotonic, Temperature
@@ -81,14 +81,12 @@ def calibrate(
         where = "split IS NULL" if where is None else f"({where}\n) AND split IS NULL"
     numbers = tuple(feature for feature in recipe.features if feature not in tags)
     wanted = replace(selection, signal=numbers, by=tags, where=where, split=splits, nulls="last")
-    sample = reader.read(Arm(arm.run), wanted, ["abs_error"])
+    sample = lots.added(reader, reader.read(Arm(arm.run), wanted, ["abs_error"]))
     reader.release()
     builder = ResultBuilder()
-    builder.read(
-        replace(sample, notes=tuple(n for n in sample.notes if kind_of(n) != "nulls_last"))
-    )
+    builder.read(replace(sample, notes=tuple(_about_features(sample.notes, recipe))))
     share = recipe.share or (1.0 if splits else parts.SHARES[parts.FIT])
-    population = _training_rows(sample, share, resampling.seed, builder.notes)
+    population, ids = _training_rows(sample, share, resampling.seed, builder.notes)
     builder.used(population)
     rows = population.frame
     features = [
@@ -107,8 +105,8 @@ def calibrate(
         "mean_target": float(target.mean()),
         "loss": sample.loss if recipe.target == "loss" else None,
     }
-    calibrator = _fitted(recipe, features, target, rows, sample.run.dataset, about)
-    values = arrays.held_out(calibrator, features, sample.run.dataset, rows)
+    calibrator = _fitted(recipe, features, target, rows, ids, sample.run.dataset, about)
+    values = arrays.held_out(calibrator, features, sample.run.dataset, ids)
     scored = {name: pl.Series(values)} | {
         feature: column
         for feature, column in zip(recipe.features, features, strict=True)
@@ -191,22 +189,36 @@ def _default_split(reader: SampleReader, columns: RunColumns) -> tuple[str, ...]
     return tuple(split for split in ("train", "dev") if split in present)[:1]
 
 
-def _training_rows(sample: Sample, share: float, seed: int, notes: list[str]) -> Population:
-    rows = sample.frame.filter(IS_ANSWERED)
+def _about_features(notes: Sequence[str], recipe: Recipe) -> Iterator[str]:
+    """The reader's notes, in this verb's flags, less those that the fit itself answers."""
+    # A linear fit finds a feature's direction, and every fit allows for nulls.
+    answered = ["nulls_last", *["signal_reversed"] * (recipe.method in ("logistic", "platt"))]
+    for note in (note for note in notes if kind_of(note) not in answered):
+        if isinstance(note, SignalNote):
+            text = note.replace("--signal ", "--feature ").replace(" --nulls last", "")
+            note = SignalNote(note.kind, text)
+        yield note
+
+
+def _training_rows(
+    sample: Sample, share: float, seed: int, notes: list[str]
+) -> tuple[Population, pl.DataFrame]:
+    """The rows under the ids that lots are drawn by, and the ids that the store has for them."""
+    rows = sample.frame.filter(IS_ANSWERED).sort(lots.GROUP, lots.ITEM, "repeat")
     if share < 1:
-        rows = rows.filter(arrays.hashed(rows["group_id"], str(seed)) < share)
+        rows = rows.filter(arrays.hashed(rows[lots.GROUP], str(seed)) < share)
         notes.append(
-            f"It is fitted on {share:.0%} of the groups, picked by a hash of their id with seed "
-            f"{seed}, so that the others can certify and test a threshold. --share 1 fits on all."
+            f"It is fitted on {share:.0%} of the groups, picked by a hash with seed {seed}, so "
+            "that the others can certify and test a threshold. --share 1 fits on all."
         )
-    population = Population.ordered(rows, False)
+    population = lots.ordered(rows)
     if population.n_groups < 2:
         raise SelpredError(
             f"{signals.described(sample.run)} leaves {counted(population.n_groups, 'group')} with "
             "answers to fit on, and cross-validation needs at least 2.",
             "Label more groups, or fit on more of them with --share 1.",
         )
-    return population
+    return population, rows.select("item", "group_id")
 
 
 def _target(sample: Sample, rows: pl.DataFrame, recipe: Recipe, notes: list[str]) -> Floats:
@@ -262,12 +274,16 @@ def _fitted(
     recipe: Recipe,
     features: Sequence[pl.Series],
     target: Floats,
+    rows: pl.DataFrame,
     ids: pl.DataFrame,
     dataset: str,
     about: dict[str, Any],
 ) -> Calibrator:
     key = "item" if ids["item"].equals(ids["group_id"]) else "group_id"
-    hashes, place = np.unique(arrays.hashed(ids[key]), return_inverse=True)
+    drawn = arrays.hashed(rows["group_id"])
+    _, first, place = np.unique(drawn, return_index=True, return_inverse=True)
+    # A group's place in this list gives its fold.
+    hashes = arrays.hashed(ids[key].gather(first))
     n_folds = min(recipe.folds, len(hashes))
     kept = [place >= 0, *(place % n_folds != fold for fold in range(n_folds))]
     squared = recipe.target == "loss"

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from selpred.analyses.analysis import Analysis, Request
 from selpred.analyses.calibrate import compute
+from selpred.analyses.common import standing
 from selpred.arguments import FilePath
 from selpred.display import Footnotes, Panel, Table
 from selpred.errors import UsageError
@@ -48,6 +49,10 @@ def calibrate(request: Request[Options]) -> Findings:
 
     if request.arms:
         calibrator, findings = _fitted(request)
+        # Later calls would read the calibrator's signal, and never see the warning.
+        if doubt := standing.doubt(request, findings.assumptions):
+            refusal = [f"{options.name} was neither stored nor written, as {doubt}."]
+            return replace(findings, conclusions=refusal, failures=refusal, _is_gate=True)
     elif request.delivery.plot is not None:
         raise UsageError(
             "--plot shows a calibrator as it is fitted, and no run was given to fit it on.",

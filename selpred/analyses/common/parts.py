@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
+from selpred.analyses.common import lots
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted
 from selpred.policy import arrays
 from selpred.samples.reader import IS_SCORED, Sample
@@ -26,7 +27,7 @@ def by_hash(groups: pl.Series, roles: Sequence[str], seed: int) -> pl.Series:
 
 
 def named_runs(arm: Arm, arms: Sequence[Arm], named: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """Of the runs that --fit-on and its kin name, those that go with this arm."""
+    """Of the runs that --fit-on, --certify-on and --test-on name, those that go with this arm."""
     runs = list(dict.fromkeys(other.run for other in arms))
     chosen = {}
     for role, names in named.items():
@@ -55,7 +56,7 @@ def divide(
 ) -> pl.DataFrame:
     """The answered and abstained rows, with their `role` and `dataset`.
 
-    The arm's `own` run fills the roles for which no run is `named`.
+    The samples have their lots. The arm's `own` run fills the roles for which no run is `named`.
     """
     scored = {
         run: sample.frame.filter(IS_SCORED).with_columns(dataset=pl.lit(sample.run.dataset))
@@ -84,11 +85,12 @@ def _by_split(rows: pl.DataFrame, free: Sequence[str], seed: int, notes: list[st
         {_SPLITS[role]: role for role in free}, default=None, return_dtype=pl.String
     )
     if rows["split"].has_nulls():
-        hashed = by_hash(rows["group_id"], free, seed)
+        hashed = by_hash(rows[lots.GROUP], free, seed)
         role = pl.when(pl.col("split").is_null()).then(hashed).otherwise(role)
         if len(free) > 1:
+            basis = "id" if rows[lots.GROUP].equals(rows["group_id"]) else "content"
             notes.append(
-                f"Groups without a split were split for this call, by a hash of their id with "
+                f"Groups without a split were split for this call, by a hash of their {basis} with "
                 f"seed {seed}: {_shares(free)}. Trying other seeds voids the guarantee."
             )
     rows = rows.with_columns(role=role)
@@ -123,7 +125,7 @@ def _completed(
         f"There are no {lacking} rows, so the other groups that are not test were split for this "
         f"call, by a hash of their id with seed {seed}: {_shares([FIT, CERTIFY])}."
     )
-    hashed = by_hash(frame["group_id"], [FIT, CERTIFY], seed)
+    hashed = by_hash(frame[lots.GROUP], [FIT, CERTIFY], seed)
     return frame.with_columns(role=pl.when(role=TEST).then("role").otherwise(hashed))
 
 

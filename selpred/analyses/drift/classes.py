@@ -90,23 +90,32 @@ class ClaimClass:
         self.cohort, self.watch = cohort, watch
         self.claims = Arrays.of(cohort.frame)
         self.live = self.claims[self.claims.live]
-        self.turns, steps = self._steps()
+        _, members = np.unique(self.live.group, return_inverse=True)
+        self.turns, steps = self._steps(members)
         self.log_e = np.empty((len(sequential.TESTS), 0))
         self.fired: dict[str, Firing] = {}
         if watch.settings.rule == SEQUENTIAL and len(self.live):
             tolerance = watch.settings.policy.drift_tolerance
-            live = self.live
-            self.log_e = sequential.log_e_values(live.confidence, live.correct, steps, tolerance)
-            self._fire(np.bincount(steps).cumsum())
+            stated, right, earlier = self.live.confidence, self.live.correct, ~self.claims.live
+            largest = int(np.bincount(self.claims.group[earlier]).max(initial=1))
+            gaps = np.bincount(members, stated - right)
+            caps = sequential.step_caps(np.bincount(members), gaps, steps, largest)
+            self.log_e = sequential.log_e_values(stated, right, steps[members], tolerance, caps)
+            self._fire(np.bincount(steps[members]).cumsum())
 
-    def _steps(self) -> tuple[NDArray[Any], Integers]:
-        """The steps' turns, and each claim's step. A group has its turn at its last claim."""
+    def _steps(self, members: Integers) -> tuple[NDArray[Any], Integers]:
+        """Each step's turn, and each group's step. `members` numbers each claim's group.
+
+        Groups go in the order in which they began: those that end first may be those that went
+        badly. A step's turn is the time by which it and all earlier steps had ended.
+        """
+        _, first = np.unique(members, return_index=True)
         if not self.watch.claims.timed:
-            return np.unique(self.live.turn, return_inverse=True)
-        groups, members = np.unique(self.live.group, return_inverse=True)
-        last = np.full(len(groups), np.iinfo(np.int64).min)
-        np.maximum.at(last, members, self.live.time.astype(np.int64))
-        return np.unique(last[members], return_inverse=True)
+            return np.unique(self.live.turn[first], return_inverse=True)
+        times = self.live.time.astype(np.int64)
+        turns, steps = np.unique(times[first], return_inverse=True)
+        np.maximum.at(turns, steps[members], times)
+        return np.maximum.accumulate(turns), steps
 
     def _fire(self, claims_so_far: Integers) -> None:
         for test, evidence in zip(sequential.TESTS, self.log_e, strict=True):

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from selpred.analyses.analysis import Analysis, Request
+from selpred.analyses.common import standing
 from selpred.analyses.drift import schemas, summary, timeline
 from selpred.analyses.drift.claims import read
 from selpred.analyses.drift.classes import ClaimClass, Watch
@@ -64,6 +65,7 @@ def drift(request: Request[Settings]) -> Findings:
     for key in selection.by:
         _mark_shared_shift([row for row in rows if row["cohort_key"] == key])
     builder.notes += summary.assumptions(rows, claims, settings)
+    doubt = standing.doubt(request, builder.notes)
     parameters = {
         "runs": [str(arm)],
         "reference": reference and str(reference),
@@ -78,7 +80,7 @@ def drift(request: Request[Settings]) -> Findings:
         parameters,
         seed=None if claims.timed else settings.seed,
         counts={"claims": claims.counts, "classes": len(rows)},
-        conclusions=summary.conclusions(rows),
+        conclusions=summary.conclusions(rows, doubt),
         failures=summary.failures(rows),
     )
 

@@ -65,8 +65,8 @@ def caveat(row: Row, steps: int, settings: Settings) -> str | None:
     return joined(notes)
 
 
-def conclusions(rows: Sequence[Row]) -> list[str]:
-    sentences = []
+def conclusions(rows: Sequence[Row], doubt: str | None) -> list[str]:
+    sentences = [f"Act on no verdict here while {doubt}."] if doubt else []
     for key in dict.fromkeys(row["cohort_key"] for row in rows if row["shared_shift"]):
         shared = [row for row in rows if row["shared_shift"] and row["cohort_key"] == key]
         sentences.append(
@@ -80,7 +80,7 @@ def conclusions(rows: Sequence[Row]) -> list[str]:
     for gate, why in _GATES.items():
         if names := [_name(row) for row in rows if _gate(row) == gate]:
             sentences.append(f"Withdraw confidence for {listing(names, 6)}: {why}")
-    if holding := [row for row in rows if row["verdict"] == HOLDS]:
+    if holding := [row for row in rows if row["verdict"] == HOLDS and not doubt]:
         sentences.append(
             f"No sign of drift beyond the tolerance for {listing(map(_name, holding), 6)}."
         )

@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from selpred.analyses.common import parts
+from selpred.analyses.common import lots, parts
 from selpred.analyses.common.parts import CERTIFY, FIT
+from selpred.analyses.common.standing import Standing
 from selpred.analyses.threshold import lineage
 from selpred.errors import SelpredError, counted, listing, quoted
 from selpred.inference.builder import ResultBuilder
 from selpred.notes import kind_of
+from selpred.policy.calibrator import Calibrator
 from selpred.samples.reader import IS_ANSWERED, Sample, SampleReader, signal_column, tag_column
 from selpred.samples.rows import Population
 from selpred.samples.selection import Arm, Selection
@@ -27,6 +29,12 @@ class Candidate:
     samples: Sequence[Sample]
     # Each row has its `role`, and `rank_by`, which is minus infinity on an abstention.
     population: Population
+    standing: Standing
+
+    def objection(self, *roles: str) -> str | None:
+        """Why the answers in these roles speak against recommending it."""
+        answers = self.population.frame.filter(IS_ANSWERED, pl.col("role").is_in(roles))
+        return self.standing.objection(answers, "rank_by", "loss")
 
     @property
     def label(self) -> str:
@@ -60,36 +68,45 @@ def _of_arm(
     builder: ResultBuilder,
 ) -> Iterator[Candidate]:
     runs = dict.fromkeys([arm.run, *sources.values()])
-    samples = {
-        run: _fair(reader.read(Arm(run, arm.signal), selection), seed, builder) for run in runs
-    }
+    drawn = (lots.added(reader, reader.read(Arm(run, arm.signal), selection)) for run in runs)
+    samples = {sample.run.name: fair(sample, seed, builder) for sample in drawn}
     own = samples[arm.run]
     names = [name for name in own.signals if all(name in s.signals for s in samples.values())]
     if not names:
         raise SelpredError(f"a threshold needs a signal of {listing(runs)}.", own.signal_choices)
     divided = parts.divide(arm.run, sources, samples, seed, builder.notes)
-    if own.run.items_are_rows and divided["split"].has_nulls():
-        builder.notes.append("Rows have no ids, so the split follows their order in the file.")
     columns = reader.columns(arm.run)
-    kept = ["item", "repeat", "status", "correct", "loss", *map(tag_column, selection.by)]
+    kept = ["repeat", "status", "correct", "loss", *map(tag_column, selection.by)]
     for name in names:
         fitted = lineage.calibrators(reader, columns, name)
-        trained = lineage.trained(reader, fitted, divided, builder.notes)
-        moved = pl.lit(pl.Series(trained)) & (pl.col("role") != FIT)
-        rows = divided.select(
-            *kept,
+        rows = without_training_groups(reader, divided, fitted, builder).select(
+            *(lots.ITEM, *kept, "role", "moved"),
             # Runs of different datasets may use one id for different groups.
-            group_id=pl.concat_str("role", "group_id", separator="/"),
-            role=pl.when(moved).then(pl.lit(FIT)).otherwise("role"),
-            moved=moved,
+            pl.concat_str(divided["role"], lots.GROUP, separator="/").alias(lots.GROUP),
             rank_by=pl.when(IS_ANSWERED).then(signal_column(name)).otherwise(-np.inf),
         )
-        if rows["moved"].any():
-            _account_for_moved(rows, divided, list(fitted), builder)
-        yield Candidate(arm.run, name, list(samples.values()), Population.ordered(rows, False))
+        standing = Standing.of(reader, arm, selection, name)
+        yield Candidate(arm.run, name, list(samples.values()), lots.ordered(rows), standing)
 
 
-def _fair(sample: Sample, seed: int, builder: ResultBuilder) -> Sample:
+def without_training_groups(
+    reader: SampleReader,
+    divided: pl.DataFrame,
+    fitted: dict[str, Calibrator],
+    builder: ResultBuilder,
+) -> pl.DataFrame:
+    """The rows, with the groups that trained these calibrators `moved` to the fitting role."""
+    trained = lineage.trained(reader, fitted, divided, builder.notes)
+    moved = pl.lit(pl.Series(trained)) & (pl.col("role") != FIT)
+    rows = divided.with_columns(
+        role=pl.when(moved).then(pl.lit(FIT)).otherwise("role"), moved=moved
+    )
+    if rows["moved"].any():
+        _account_for_moved(rows, divided, list(fitted), builder)
+    return rows
+
+
+def fair(sample: Sample, seed: int, builder: ResultBuilder) -> Sample:
     """The rows that stand for new answers, as a guarantee needs. All are accounted for."""
     if (uneven := sample.uneven) is None:
         builder.read(sample)
@@ -98,7 +115,7 @@ def _fair(sample: Sample, seed: int, builder: ResultBuilder) -> Sample:
         uneven.correction if kind_of(note) == "uneven_scoring" else note for note in sample.notes
     )
     builder.read(replace(sample, notes=tuple(notes)))
-    return replace(sample, frame=uneven.evened(sample.frame, seed))
+    return replace(sample, frame=uneven.evened(sample.frame, lots.ITEM, seed))
 
 
 def _account_for_moved(
@@ -112,7 +129,7 @@ def _account_for_moved(
             "Fit it on train, or on some of the groups with `calibrate --share 0.3 --replace`, "
             "or name other groups with --certify-on RUN.",
         )
-    count = counted(rows.filter("moved")["group_id"].n_unique(), "group")
+    count = counted(rows.filter("moved").n_unique(["dataset", "group_id"]), "group")
     builder.notes.append(
         f"{count} trained the calibrator {names}, so they help to choose its threshold, and "
         "neither certify nor test it."

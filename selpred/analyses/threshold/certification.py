@@ -16,6 +16,8 @@ from selpred.stats.decisions import risk_control
 from selpred.stats.decisions.risk_control import Claim, ScoredRows
 
 SELECTIVE, EXPECTED = "selective", "expected"
+# Of the largest loss.
+_ROUND_SHARES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.7)
 
 
 @dataclass(frozen=True)
@@ -58,10 +60,9 @@ def part(rows: pl.DataFrame, bound: float) -> ScoredRows:
 def certify(rows: pl.DataFrame, goal: Goal, bound: float, delta: float, binary: bool) -> Outcome:
     """From rows with a `role`, `group`, `loss` and `rank_by`. It reads no loss of a test row."""
     fit, held = (part(rows.filter(role=role), bound) for role in (FIT, CERTIFY))
-    largest = int(np.bincount(rows["group"].to_numpy()).max(initial=1))
     n_groups, notes = held.n_groups, list[str]()
-    test = _test(goal, largest, binary, n_groups, notes)
-    claim = Claim(goal.max_risk / bound, delta, test, largest)
+    claim = _claim(rows, goal, bound, delta, binary, notes)
+    test, largest = claim.test, claim.largest_group
     if test == risk_control.CONFORMAL:
         found = risk_control.conformal(held, claim.alpha, largest)
     else:
@@ -85,6 +86,9 @@ def certify(rows: pl.DataFrame, goal: Goal, bound: float, delta: float, binary: 
         )
         return Outcome(None, test, found.p_value, None, notes)
     more = _roughly((max(needed or 0, fewest) - n_groups) / share)
+    if more > _most_labels(rows["group"].n_unique()):
+        notes.append("this risk is out of reach of any practical number of labels")
+        return Outcome(None, test, found.p_value, None, notes)
     notes.append(
         f"{'about' if needed else 'at least'} {counted(more, f'more labelled {unit}')} "
         f"{'would do' if needed else 'are needed'}"
@@ -92,6 +96,36 @@ def certify(rows: pl.DataFrame, goal: Goal, bound: float, delta: float, binary: 
     if n_groups < fewest:
         notes.append(f"it takes {counted(fewest, f'certifying {unit}')} even without an error")
     return Outcome(None, test, found.p_value, more, notes)
+
+
+def least_limit(
+    rows: pl.DataFrame, goal: Goal, bound: float, delta: float, binary: bool
+) -> float | None:
+    """The least round limit above the goal's that these rows certify.
+
+    The limits share `delta`, so that none is named by luck.
+    """
+    fit, held = (part(rows.filter(role=role), bound) for role in (FIT, CERTIFY))
+    claim = _claim(rows, goal, bound, delta / len(_ROUND_SHARES), binary, [])
+    for limit in (float(f"{share * bound:.2g}") for share in _ROUND_SHARES):
+        if limit > goal.max_risk:
+            found = risk_control.learn_then_test(fit, held, replace(claim, alpha=limit / bound))
+            if found.threshold is not None:
+                return limit
+    return None
+
+
+def _most_labels(at_hand: int) -> int:
+    """The most labels that it makes sense to ask for."""
+    return min(max(20 * at_hand, 2_000), max(2 * at_hand, 100_000))
+
+
+def _claim(
+    rows: pl.DataFrame, goal: Goal, bound: float, delta: float, binary: bool, notes: list[str]
+) -> Claim:
+    largest = int(np.bincount(rows["group"].to_numpy()).max(initial=1))
+    test = _test(goal, largest, binary, rows.filter(role=CERTIFY)["group"].n_unique(), notes)
+    return Claim(goal.max_risk / bound, delta, test, largest)
 
 
 def _test(goal: Goal, largest: int, binary: bool, n_groups: int, notes: list[str]) -> str:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from selpred.analyses.analysis import Analysis, Request
-from selpred.analyses.common import parts
+from selpred.analyses.common import parts, standing
 from selpred.analyses.common.losses import loss_bound
 from selpred.analyses.common.parts import CERTIFY, TEST
 from selpred.analyses.threshold import candidates, certification, checking, export, summary
@@ -25,12 +24,13 @@ from selpred.arguments import FilePath
 from selpred.errors import UsageError
 from selpred.inference.builder import ResultBuilder, joined
 from selpred.inference.resampling import Resampling
-from selpred.policy.documents import Document, as_json
-from selpred.render.files import check_target
+from selpred.policy.documents import Document
 from selpred.result import Findings
+from selpred.samples import filters
 from selpred.samples.reader import SampleReader, tag_column
 from selpred.samples.rows import Cohort, Population
 from selpred.samples.selection import Selection
+from selpred.store.columns import RunColumns
 
 _MEASURES = [name + end for name in checking.MEASURES for end in ("", "_low", "_high")]
 SCHEMA = pl.Schema(
@@ -56,6 +56,8 @@ class _Decided:
     population: Population
     # What it is ranked by, among several. No test row counts towards it.
     merit: float
+    # Why its signal is not recommended, though it is certified.
+    objection: str | None = None
 
     @property
     def is_certified(self) -> bool:
@@ -69,11 +71,8 @@ class Options(Goal):
 
 def threshold(request: Request[Options]) -> Findings:
     reader, selection, resampling = request.reader, request.selection, request.resampling
-    goal, output = request.options, request.delivery.output
-    if goal.policy:
-        check_target(Path(goal.policy), [".json"])
-        if output and Path(goal.policy).resolve() == Path(output).resolve():
-            raise UsageError("--policy and -o name the same file.", "Give each its own.")
+    goal = request.options
+    export.check_path(request, goal.policy)
     arms = request.arms or request.named.get("certify_on")
     if not arms:
         raise UsageError(
@@ -83,11 +82,12 @@ def threshold(request: Request[Options]) -> Findings:
         option.removesuffix("_on"): list(dict.fromkeys(arm.run for arm in own))
         for option, own in request.named.items()
     }
-    key = _cohort_key(selection, goal)
+    key = _cohort_key(selection, goal, reader.columns(arms[0].run))
     builder = ResultBuilder()
     found = candidates.read(reader, arms, named, selection, resampling.seed, builder)
     reader.release()
-    bound = loss_bound([s for one in found for s in one.samples], goal.max_loss, builder.notes)
+    samples = [sample for one in found for sample in one.samples]
+    bound = loss_bound(samples, goal.max_loss, builder.notes)
     if goal.max_risk >= bound:
         raise UsageError(
             f"--max-risk {goal.max_risk:g} is not below the largest possible loss, {bound:g}.",
@@ -99,13 +99,22 @@ def threshold(request: Request[Options]) -> Findings:
         _decide(one, family, key, goal, bound, goal.delta / n_tests)
         for one, family in zip(found, families, strict=True)
     ]
-    best = _recommended(decided, goal)
+    leader, doubt = _leader(decided, goal), standing.doubt(request, builder.notes, samples)
+    best = None if doubt or (leader and leader.objection) else leader
+    refusal = [summary.in_doubt(doubt)] if doubt else []
+    if leader and leader.objection and not doubt:
+        refusal = [summary.objected_to(leader.candidate.label, leader.objection)]
+    objected = any(one.objection for one in decided)
     rows = [
         row | {"recommended": one is best}
         for one in decided
         for row in _rows(one, selection.by, goal, bound, resampling)
     ]
-    attach_curve(builder, (best or min(decided, key=_labels_needed)).candidate)
+    conclusions = refusal or summary.conclusions(goal, rows, bound, objected=objected)
+    if not (leader or doubt) and goal.guarantee != EXPECTED:
+        limits = _least_limits(found, families, goal, bound, goal.delta / n_tests)
+        conclusions += summary.in_reach(min(limits, default=None), bound)
+    attach_curve(builder, (leader or min(decided, key=_labels_needed)).candidate)
     sizes = {one.label: parts.group_counts(one.population.frame) for one in found}
     builder.notes += summary.assumptions(goal, rows, sizes, n_tests, selection.where)
     builder.notes.append(summary.about_intervals(rows, resampling))
@@ -124,28 +133,24 @@ def threshold(request: Request[Options]) -> Findings:
         parameters,
         seed=resampling.seed,
         counts={"groups": sizes, "tests": n_tests},
-        conclusions=summary.conclusions(goal, rows, bound),
-        failures=summary.failures(goal, rows, bound),
+        conclusions=conclusions,
+        failures=refusal or summary.failures(goal, rows, bound),
     )
-    if not goal.policy:
-        return findings
-    path = os.fspath(goal.policy)
-    if best is None or (request.delivery.check and findings.failures):
-        # A script must not go on to ship an older file of that name.
-        failures = [*findings.failures, f"No policy was written to {path}."]
-        return replace(findings, failures=failures, _is_gate=True)
-    request.write_text(path, as_json(_policy(reader, best, key, selection, goal, findings)))
-    return replace(findings, conclusions=[*findings.conclusions, f"Wrote the policy to {path}."])
+    document = best and partial(_policy, reader, best, key, selection, goal, findings)
+    return export.delivered(request, findings, goal.policy, document)
 
 
-def _cohort_key(selection: Selection, goal: Goal) -> str | None:
+def _cohort_key(selection: Selection, goal: Goal, columns: RunColumns) -> str | None:
     if not goal.per_cohort:
         return None
     if len(selection.by) != 1:
-        raise UsageError("--per-cohort needs exactly one --by TAG.", "For example: --by topic.")
-    if selection.by[0] in ("truth", "split", "group_id"):
         raise UsageError(
-            f"--per-cohort can't go by {selection.by[0]}, which says nothing of a new answer.",
+            "--per-cohort needs exactly one --by TAG.",
+            "For example: --by topic, or --by topic,language.",
+        )
+    if late := {*filters.crossed(columns, selection.by[0])} & {"truth", "split", "group_id"}:
+        raise UsageError(
+            f"--per-cohort can't go by {min(late)}, which says nothing of a new answer.",
             "Use a tag, or prediction.",
         )
     return selection.by[0]
@@ -181,13 +186,38 @@ def _decide(
     else:
         accepted = frame.filter(role=CERTIFY)["accepted"]
         merit = int(accepted.sum()) / max(len(accepted), 1)
-    return _Decided(candidate, outcomes, Population(frame, candidate.population.n_groups), merit)
+    decided = _Decided(candidate, outcomes, Population(frame, candidate.population.n_groups), merit)
+    if not decided.is_certified:
+        return decided
+    return replace(decided, objection=candidate.objection(parts.FIT, CERTIFY))
 
 
-def _recommended(decided: Sequence[_Decided], goal: Goal) -> _Decided | None:
+def _leader(decided: Sequence[_Decided], goal: Goal) -> _Decided | None:
+    def order(one: _Decided) -> tuple[bool, float, str]:
+        objection = one.objection
+        if goal.guarantee == EXPECTED:
+            objection = one.candidate.objection(parts.FIT)
+        return objection is not None, -one.merit, one.candidate.label
+
     eligible = [one for one in decided if one.is_certified or goal.guarantee == EXPECTED]
-    best = min(eligible, key=lambda one: (-one.merit, one.candidate.label), default=None)
+    best = min(eligible, key=order, default=None)
     return best if best and best.is_certified else None
+
+
+def _least_limits(
+    found: Sequence[Candidate],
+    families: Sequence[Sequence[Cohort]],
+    goal: Goal,
+    bound: float,
+    delta: float,
+) -> Iterator[float]:
+    for one, family in zip(found, families, strict=True):
+        if one.objection(parts.FIT, CERTIFY) is None:
+            binary = certification.is_binary(one.population.frame, one.samples[0].loss, bound)
+            limits = (
+                certification.least_limit(c.frame, goal, bound, delta, binary) for c in family
+            )
+            yield from filter(None, limits)
 
 
 def _labels_needed(decided: _Decided) -> float:
@@ -217,6 +247,8 @@ def _rows(
         outcome = _outcome_of(decided, cohort, goal)
         has_own = cohort.key is None or goal.per_cohort
         notes = list(outcome.notes) if has_own else []
+        if decided.objection and cohort.key is None:
+            notes.append(f"not recommended: {decided.objection}")
         combined = goal.per_cohort and cohort.key is None
         if not (decided.is_certified if combined else outcome.threshold is not None):
             verdict, row = NOT_CERTIFIABLE, {}
@@ -257,25 +289,17 @@ def _policy(
     goal: Goal,
     findings: Findings,
 ) -> Document:
-    candidate, about = best.candidate, findings.provenance
+    candidate = best.candidate
     thresholds: Any = {value: outcome.threshold for value, outcome in best.outcomes.items()}
-    sample = candidate.samples[0]
-    outcomes = "forecasts" if sample.is_forecast else "verdicts" if sample.answers else "answers"
     guarantee = {
         "kind": goal.guarantee,
         "max_risk": float(goal.max_risk),
         "delta": None if goal.guarantee == EXPECTED else float(goal.delta),
-        "outcomes": outcomes,
-        "loss": sample.loss,
-        "max_loss": about["parameters"]["max_loss"],
         "methods": sorted(
             {str(o.method) for o in best.outcomes.values() if o.threshold is not None}
         ),
-        "run": candidate.run,
-        "where": selection.where,
         "groups": findings.counts["groups"][candidate.label],
-        **{name: about[name] for name in ("seed", "fingerprint")},
-        "selpred": about["version"],
+        **export.basis(candidate.samples[0], selection, findings),
     }
     return export.policy_document(
         reader,

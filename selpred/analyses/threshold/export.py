@@ -2,23 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from selpred.analyses.analysis import Request
 from selpred.analyses.threshold import lineage
 from selpred.analyses.threshold.translation import translated
-from selpred.errors import SelpredError, quoted
+from selpred.arguments import FilePath
+from selpred.errors import SelpredError, UsageError, quoted
 from selpred.model import RAW_PREFIX
 from selpred.policy import arrays, deciding, documents
 from selpred.policy.calibrator import Calibrator
 from selpred.policy.documents import Document
 from selpred.policy.formulas import Tree
+from selpred.render.files import check_target
+from selpred.result import Findings
 from selpred.samples import filters
-from selpred.samples.reader import SampleReader
+from selpred.samples.reader import Sample, SampleReader
+from selpred.samples.selection import Selection
 from selpred.store.columns import STORED, RunColumns
+
+
+def check_path(request: Request[Any], policy: FilePath | None) -> None:
+    if policy:
+        check_target(Path(policy), [".json"])
+        output = request.delivery.output
+        if output and Path(policy).resolve() == Path(output).resolve():
+            raise UsageError("--policy and -o name the same file.", "Give each its own.")
+
+
+def delivered(
+    request: Request[Any],
+    findings: Findings,
+    policy: FilePath | None,
+    document: Callable[[], Document] | None,
+) -> Findings:
+    """Write the policy, if one was asked for. Without a `document`, that fails as a gate does."""
+    # The verb has weighed the warnings about its signals.
+    findings = replace(findings, _gates_signal=False)
+    if not policy:
+        return findings
+    path = os.fspath(policy)
+    if document is None or (request.delivery.check and findings.failures):
+        # A script must not go on to ship an older file of that name.
+        failures = [*findings.failures, f"No policy was written to {path}."]
+        return replace(findings, failures=failures, _is_gate=True)
+    request.write_text(path, documents.as_json(document()))
+    return replace(findings, conclusions=[*findings.conclusions, f"Wrote the policy to {path}."])
+
+
+def basis(sample: Sample, selection: Selection, findings: Findings) -> dict[str, Any]:
+    """What a policy's guarantee rests on."""
+    about = findings.provenance
+    outcomes = "forecasts" if sample.is_forecast else "verdicts" if sample.answers else "answers"
+    return {
+        "outcomes": outcomes,
+        "loss": sample.loss,
+        "max_loss": about["parameters"]["max_loss"],
+        "run": sample.run.name,
+        "where": selection.where,
+        **{name: about[name] for name in ("seed", "fingerprint")},
+        "selpred": about["version"],
+    }
 
 
 class _Trees:
@@ -60,19 +111,20 @@ def policy_document(
     reader: SampleReader,
     columns: RunColumns,
     signal: str,
-    thresholds: float | Mapping[str, float | None],
+    thresholds: float | Mapping[str, float | None] | None,
     cohort_key: str | None,
     nulls: str,
     guarantee: Mapping[str, Any],
+    routes: Mapping[str, str] | None = None,
 ) -> Document:
     trees = _Trees(reader, columns)
     formula, cohorts = trees.of(signal), None
     if cohort_key is not None:
-        is_text = (
-            cohort_key in filters.COHORT_FIELDS or columns.spelling(cohort_key) in columns.tags
-        )
-        kind = "tag" if is_text else "signal"
-        tree = trees.of(cohort_key, kind)
+        keys = filters.crossed(columns, cohort_key)
+        is_text = (k in filters.COHORT_FIELDS or columns.spelling(k) in columns.tags for k in keys)
+        kinds = ["tag" if text else "signal" for text in is_text]
+        parts = list(map(trees.of, keys, kinds))
+        kind, tree = (kinds[0], parts[0]) if len(keys) == 1 else ("tag", ["cross", *parts])
         cohorts = {"key": cohort_key, "kind": kind, "formula": tree, "thresholds": thresholds}
     if not trees.features:
         raise SelpredError(f"no policy was written: {quoted(signal)} reads nothing of an answer.")
@@ -85,6 +137,7 @@ def policy_document(
         "guarantee": dict(guarantee),
         "formula": formula,
         "calibrators": trees.calibrators,
+        **({"routes": dict(routes)} if routes else {}),
     }
     document = documents.sealed(deciding.KIND, content)
     _check_agreement(reader, columns, deciding.Policy(document))

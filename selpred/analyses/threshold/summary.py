@@ -34,13 +34,8 @@ def assumptions(
 ) -> list[str]:
     notes = []
     if len({tuple(size.values()) for size in sizes.values()}) == 1:
-        size = next(iter(sizes.values()))
-        notes.append(
-            f"Groups: {size[FIT]:,} choose the threshold, {size[CERTIFY]:,} certify it and "
-            f"{size[TEST]:,} test it."
-        )
-    for method in dict.fromkeys(row["method"] for row in rows if row.get("method")):
-        notes.append(f"Test: {method}. It assumes that {_PREMISES[method]}.")
+        notes.append(about_groups(next(iter(sizes.values()))))
+    notes += map(about_test, dict.fromkeys(row["method"] for row in rows if row.get("method")))
     if goal.guarantee == EXPECTED:
         notes.append(
             "The expected guarantee bounds the accepted loss per question asked, on average over "
@@ -48,14 +43,46 @@ def assumptions(
         )
         if len(sizes) > 1:
             notes.append("The arm was chosen on the fitting groups, so the search costs nothing.")
-    elif n_tests > 1:
-        notes.append(
-            f"Corrected for the search: each of {n_tests:,} thresholds is tested at delta "
-            f"{goal.delta:g}/{n_tests}, so all the certified ones hold together."
-        )
+    else:
+        notes += about_search(n_tests, goal.delta)
+    return [*notes, about_scope(where)]
+
+
+def about_groups(size: Mapping[str, int]) -> str:
+    return (
+        f"Groups: {size[FIT]:,} choose the threshold, {size[CERTIFY]:,} certify it and "
+        f"{size[TEST]:,} test it."
+    )
+
+
+def about_test(method: str) -> str:
+    return f"Test: {method}. It assumes that {_PREMISES[method]}."
+
+
+def about_search(n_tests: int, delta: float) -> list[str]:
+    return [
+        f"Corrected for the search: each of {n_tests:,} thresholds is tested at delta "
+        f"{delta:g}/{n_tests}, so all the certified ones hold together."
+    ] * (n_tests > 1)
+
+
+def about_scope(where: str | None) -> str:
     scope = f" It covers only rows that meet {quoted(where, 200)}." if where else ""
-    notes.append(f"A guarantee holds while new data is drawn as the certifying groups were.{scope}")
-    return notes
+    return f"A guarantee holds while new data is drawn as the certifying groups were.{scope}"
+
+
+def in_doubt(doubt: str) -> str:
+    return f"No recommendation while {doubt}. Settle it with the flag that it names."
+
+
+def in_reach(limit: float | None, bound: float) -> list[str]:
+    if limit is None:
+        return []
+    return [f"A risk of {_amount(limit, bound)} is in reach: pass --max-risk {limit:g}."]
+
+
+def objected_to(arm: str, objection: str) -> str:
+    return f"No recommendation: {arm} is within the limit, but {objection}. Try another signal."
 
 
 def about_intervals(rows: Sequence[Row], resampling: Resampling) -> str:
@@ -74,14 +101,17 @@ def about_intervals(rows: Sequence[Row], resampling: Resampling) -> str:
     )
 
 
-def conclusions(goal: Goal, rows: Sequence[Row], bound: float) -> list[str]:
+def conclusions(goal: Goal, rows: Sequence[Row], bound: float, *, objected: bool) -> list[str]:
+    """`objected` says that some certified arm was ruled out for its signal."""
     best = [row for row in rows if row["recommended"]]
     if not best:
         return [_nothing(goal, rows, bound)]
     overall, cohorts = best[0], best[1:]
     n_arms = sum(row["cohort_key"] is None for row in rows)
     limit = "its cohort's threshold" if goal.per_cohort else repr(overall["threshold"])
-    among = f", which answers the most of {n_arms} arms" if n_arms > 1 else ""
+    among = f", the best of {n_arms} arms" if n_arms > 1 else ""
+    if among and not objected:
+        among = f", which answers the most of {n_arms} arms"
     start = "With care, ship" if any(row["verdict"] == FAILS for row in cohorts) else "Ship"
     if overall["verdict"] == FAILS:
         start = "Certified, but in doubt:"

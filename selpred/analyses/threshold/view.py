@@ -75,7 +75,7 @@ def _columns(
     verdicts = [f"{row['verdict']} {footnotes.marks(row['note'])}".rstrip() for row in rows]
     sizes = [MISSING if row["n"] is None else f"{row['n']:,}" for row in rows]
     # The conclusion gives the threshold in full, as it must be used.
-    limits = Column("threshold", [_rounded(row["threshold"]) for row in rows], optional=True)
+    limits = Column("threshold", [rounded(row["threshold"]) for row in rows], optional=True)
     return [
         Column("n", sizes, numeric=True, optional=True),
         *([] if pooled else [limits]),
@@ -86,7 +86,7 @@ def _columns(
     ]
 
 
-def _rounded(value: float | None) -> str:
+def rounded(value: float | None) -> str:
     """Marked where it is rounded, since a rounded threshold is another threshold."""
     if value is None:
         return MISSING
@@ -132,7 +132,7 @@ def _curve(findings: Findings) -> list[Panel]:
         name = (
             "thresholds by cohort"
             if row["threshold"] is None
-            else f"threshold {_rounded(row['threshold'])}"
+            else f"threshold {rounded(row['threshold'])}"
         )
         return legend | {name: point}
 

@@ -98,6 +98,39 @@ class Decisions(StoreBase):
         """
         return self._analyse("threshold", arms, locals())
 
+    def cascade(
+        self,
+        cheap: object,
+        big: object,
+        /,
+        *,
+        cost: Mapping[str, float | str] | Sequence[str] | str,
+        margin: float,
+        delta: float = DEFAULT_DELTA,
+        signal: Names = None,
+        loss: str | None = None,
+        max_loss: float | None = None,
+        where: str | None = None,
+        nulls: Literal["error", "last"] = "error",
+        answered_only: bool = False,
+        intersection: bool = False,
+        policy: FilePath | None = None,
+        level: float = DEFAULT_LEVEL,
+        resamples: int = DEFAULT_RESAMPLES,
+        ci: Literal["bootstrap", "percentile", "analytic"] = "bootstrap",
+        seed: int = DEFAULT_SEED,
+        threads: int | None = None,
+        check: bool = False,
+        output: FilePath | None = None,
+        plot: FilePath | None = None,
+        save: bool = False,
+        wait: Duration = None,
+        no_read_log: bool = False,
+        **reading: Unpack[ReadOptions],
+    ) -> Result:
+        """The threshold below which a cheap model's answers go to a big one, and the cost saved."""
+        return self._analyse("cascade", [cheap, big], locals())
+
     def apply(
         self,
         policy: FilePath | Policy,
