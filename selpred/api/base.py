@@ -74,7 +74,8 @@ class StoreBase:
         findings = replace(findings, assumptions=[*findings.assumptions, *sharing.terms().notes])
         result = Result(**vars(findings), _protected=(self.path, *paths_among(inputs)))
         if save:
-            from selpred.store import access, saved
+            from selpred.store import access
+            from selpred.store.records import saved
 
             with access.writing(self.path) as connection:
                 saved.save_result(connection, result.to_dict())

@@ -12,9 +12,10 @@ from selpred.model import SPLITS, Run
 from selpred.result import Findings, provenance
 from selpred.samples import filters
 from selpred.stats.decisions.splitting import assign
-from selpred.store import catalog, derived, items, reads
-from selpred.store.columns import RunColumns
+from selpred.store import catalog, items, reads
 from selpred.store.connection import Connection
+from selpred.store.signals import derived
+from selpred.store.signals.columns import RunColumns
 
 _SPLIT_SIZES = """
 SELECT split, count(DISTINCT group_id) AS n_groups, count(DISTINCT item) AS items

@@ -11,8 +11,8 @@ from selpred.manage.derive import install
 from selpred.model import RAW_PREFIX
 from selpred.policy.calibrator import Calibrator
 from selpred.result import Findings, provenance
-from selpred.store import derived
 from selpred.store.connection import Connection
+from selpred.store.signals import derived
 
 
 def keep(

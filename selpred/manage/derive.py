@@ -11,10 +11,11 @@ from selpred.errors import SelpredError, UsageError, counted, listing, quoted, s
 from selpred.result import Findings, provenance
 from selpred.roles import match_key
 from selpred.samples.filters import FIELDS
-from selpred.store import catalog, derived, expressions
-from selpred.store.builtin_signals import BUILTIN_SIGNALS
-from selpred.store.columns import RunColumns
+from selpred.store import catalog, expressions
 from selpred.store.connection import Connection
+from selpred.store.signals import derived
+from selpred.store.signals.builtin_signals import BUILTIN_SIGNALS
+from selpred.store.signals.columns import RunColumns
 
 _RESERVED = {"all", "constant", *FIELDS, *BUILTIN_SIGNALS}
 

@@ -12,8 +12,9 @@ import polars as pl
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted
 from selpred.model import Run
 from selpred.result import Findings, provenance
-from selpred.store import catalog, metadata, reads, resources, run_filter
+from selpred.store import catalog, reads, resources
 from selpred.store.connection import Connection
+from selpred.store.records import metadata, run_filter
 
 # The columns of `runs` that show a key of the manifest, with that key and the type it must have.
 _SHOWN = {

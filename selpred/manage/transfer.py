@@ -18,7 +18,9 @@ def export(
 ) -> Findings:
     import polars as pl
 
-    from selpred.store import access, catalog, exporting, folders, reads, run_filter
+    from selpred.store import access, catalog, reads
+    from selpred.store.records import run_filter
+    from selpred.store.transfer import exporting, folders
 
     patterns = list(runs) or ([] if where is None else ["*"])
     access.require(store)
@@ -52,7 +54,7 @@ SELECT list(name ORDER BY name) FROM _selpred.runs WHERE run_id IN (
 
 
 def _check_target(target: Path, replace: bool) -> None:
-    from selpred.store import exporting
+    from selpred.store.transfer import exporting
 
     final = target.resolve()
     if final.exists() and (not final.is_dir() or any(final.iterdir())):
@@ -69,8 +71,8 @@ def _check_target(target: Path, replace: bool) -> None:
 
 def are_exports(sources: Sequence[object]) -> bool:
     """Whether the sources of an `ingest` are export folders. They can't be mixed with files."""
-    from selpred.store import exporting
-    from selpred.store.folders import recover
+    from selpred.store.transfer import exporting
+    from selpred.store.transfer.folders import recover
 
     paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
     for path in paths:
@@ -93,7 +95,8 @@ def take_back(store: Path, folders: Sequence[object], *, replace: bool, dry_run:
 
     import polars as pl
 
-    from selpred.store import access, exporting, merging
+    from selpred.store import access
+    from selpred.store.transfer import exporting, merging
 
     actions: dict[str, str] = {}
     notes = ["A dry run: the store is unchanged."] if dry_run else []

@@ -11,8 +11,9 @@ from selpred.errors import counted
 from selpred.manage.derive import forget
 from selpred.model import Run
 from selpred.result import Findings, provenance
-from selpred.store import access, catalog, labels, migrations
+from selpred.store import access, catalog, migrations
 from selpred.store.connection import Connection
+from selpred.store.records import labels
 
 
 def delete(

@@ -21,10 +21,10 @@ from selpred.samples.signal_roles import SignalRoles
 from selpred.samples.skill import is_plainly_forward, skill
 from selpred.stats import exact_match
 from selpred.stats.cells import Floats
-from selpred.store.columns import STORED, RunColumns
 from selpred.store.connection import Connection
 from selpred.store.readings import FIRST_RULES
-from selpred.store.transforms import NEG, Transform
+from selpred.store.signals.columns import STORED, RunColumns
+from selpred.store.signals.transforms import NEG, Transform
 
 _PLACEHOLDERS = (-1, -2, -9, -99, -100, -999, -1000, -9999, -99999, 999, 9999, 99999)
 # With fewer errors or fewer right answers, a perfect ranking may be luck.

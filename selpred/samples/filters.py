@@ -14,8 +14,8 @@ from selpred.model import Run
 from selpred.notes import Note
 from selpred.samples.signals import described
 from selpred.store import expressions
-from selpred.store.columns import RunColumns
 from selpred.store.connection import Connection, QueryError, identifier
+from selpred.store.signals.columns import RunColumns
 
 # As in the `outcomes` view.
 FIELDS = (

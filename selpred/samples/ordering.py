@@ -9,8 +9,8 @@ import polars as pl
 
 from selpred.model import Run
 from selpred.stats.cells import Integers
-from selpred.store import id_digests
 from selpred.store.connection import Connection
+from selpred.store.records import id_digests
 
 ID_FIELDS = ("item", "repeat", "group_id", "split")
 

@@ -20,10 +20,13 @@ from selpred.samples.selected import Chosen
 from selpred.samples.selection import LOSSES, Arm, Selection
 from selpred.samples.signal_roles import SignalRoles
 from selpred.stats.cells import Integers
-from selpred.store import catalog, copying, derived, resources, run_filter
-from selpred.store.columns import RunColumns
+from selpred.store import catalog, resources
 from selpred.store.connection import Connection
 from selpred.store.expressions import Expression
+from selpred.store.records import run_filter
+from selpred.store.signals import derived
+from selpred.store.signals.columns import RunColumns
+from selpred.store.transfer import copying
 
 IS_ANSWERED = pl.col("status") == "answered"
 # The rows that a metric may rest on.

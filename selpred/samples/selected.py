@@ -15,8 +15,8 @@ from selpred.samples import doubts, signals
 from selpred.samples.selection import Selection
 from selpred.samples.signal_roles import Fetch, Role, SignalRoles
 from selpred.stats.cells import Integers
-from selpred.store.columns import STORED, RunColumns
 from selpred.store.connection import Connection
+from selpred.store.signals.columns import STORED, RunColumns
 
 _MOST_FAILURES = 0.05
 

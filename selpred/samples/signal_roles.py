@@ -24,9 +24,9 @@ from selpred.samples import signals
 from selpred.samples.selection import LOSSES
 from selpred.samples.skill import skill
 from selpred.stats.cells import Floats
-from selpred.store.columns import STORED, RunColumns
 from selpred.store.connection import Connection
-from selpred.store.transforms import ABS, EVENT, NEG, Transform
+from selpred.store.signals.columns import STORED, RunColumns
+from selpred.store.signals.transforms import ABS, EVENT, NEG, Transform
 
 # From a signal's name to its values on all of the run's rows.
 Fetch = Callable[[str], signals.SignalValues]

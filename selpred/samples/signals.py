@@ -12,11 +12,11 @@ from selpred.errors import SelpredError, UsageError, counted, listing, quoted, s
 from selpred.model import PHQ8_FORMAT, RAW_PREFIX, Run
 from selpred.samples.batched import ReadAhead
 from selpred.stats.cells import Floats
-from selpred.store import derived
-from selpred.store.builtin_signals import BUILTIN_SIGNALS
-from selpred.store.columns import STORED, RunColumns
 from selpred.store.connection import Connection, identifier
-from selpred.store.transforms import Transform
+from selpred.store.signals import derived
+from selpred.store.signals.builtin_signals import BUILTIN_SIGNALS
+from selpred.store.signals.columns import STORED, RunColumns
+from selpred.store.signals.transforms import Transform
 
 ALL = "all"
 _VALUES = "SELECT run_id, row_index, value FROM _selpred.signal_values"

@@ -14,8 +14,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from selpred.errors import StoreError, listing
-from selpred.store import folders, holders, migrations, reads, sharing, surface
+from selpred.store import holders, migrations, reads, sharing, surface
 from selpred.store.connection import BusyError, Connection, damaged
+from selpred.store.transfer import folders
 
 # Closing one handle on a file drops the whole process's lock on it, so threads take turns.
 _THREAD_TURN = threading.RLock()

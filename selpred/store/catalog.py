@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 
 from selpred.errors import SelpredError, quoted, suggestion
 from selpred.model import Run
-from selpred.store import labels
 from selpred.store.connection import Connection
+from selpred.store.records import labels
 
 _LEDGER = ("migrations", "settings")
 _RUNS = """

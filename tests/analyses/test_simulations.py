@@ -13,7 +13,7 @@ from selpred.metrics.registry import MetricChoice
 from selpred.model import Run
 from selpred.samples.reader import Sample
 from selpred.samples.selection import Arm, Selection
-from selpred.store.columns import RunColumns
+from selpred.store.signals.columns import RunColumns
 
 AUGRC = MetricChoice(("augrc",))
 

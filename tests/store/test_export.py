@@ -9,7 +9,8 @@ from phq8_fixtures import write_artifact
 from samples import answers
 
 import selpred
-from selpred.store import exporting, migrations, surface
+from selpred.store import migrations, surface
+from selpred.store.transfer import exporting
 
 ODD_NAME = "007/a=b 'c'"
 

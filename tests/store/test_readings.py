@@ -10,7 +10,9 @@ from selpred.ingest.load.staging import StagedRun
 from selpred.ingest.records import READING_RULES, Batch, RunInfo
 from selpred.ingest.spool import Spool
 from selpred.notes import Note
-from selpred.store import access, catalog, copying, pairs, readings
+from selpred.store import access, catalog, readings
+from selpred.store.records import pairs
+from selpred.store.transfer import copying
 
 
 def load(store, name, fields, *, append=False, **about):

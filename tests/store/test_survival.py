@@ -15,7 +15,8 @@ import pytest
 from samples import answers
 
 import selpred
-from selpred.store import exporting, sharing
+from selpred.store import sharing
+from selpred.store.transfer import exporting
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 

@@ -86,7 +86,7 @@ def _check_coverages(*coverages: float) -> None:
 
 
 def _variants(confidence: Names) -> tuple[str, ...]:
-    from selpred.store.builtin_signals import BUILTIN_SIGNALS
+    from selpred.store.signals.builtin_signals import BUILTIN_SIGNALS
 
     sets = {"default": ["llm", "total_evidence"], "all": list(BUILTIN_SIGNALS)}
     names = as_tuple(confidence) or ("default",)
@@ -96,7 +96,8 @@ def _variants(confidence: Names) -> tuple[str, ...]:
 def _add_calibrated(scratch: Connection, names: Sequence[str], path: FilePath | None) -> None:
     """Define the variants that a calibrator file gives, each under the evaluator's name for it."""
     from selpred.policy import calibrator
-    from selpred.store import catalog, derived
+    from selpred.store import catalog
+    from selpred.store.signals import derived
 
     signals = {"calibrated": None, "verbalized_calibrated": "verbalized"}
     signals |= {name: name.partition(":")[2] for name in names if name.startswith("calibrated:")}

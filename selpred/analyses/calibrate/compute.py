@@ -28,7 +28,7 @@ from selpred.samples.reader import IS_ANSWERED, Sample, SampleReader, signal_col
 from selpred.samples.rows import Population
 from selpred.samples.selection import Arm, Selection
 from selpred.stats.cells import Floats
-from selpred.store.columns import RunColumns
+from selpred.store.signals.columns import RunColumns
 
 METHODS = ("logistic", "platt", "isotonic", "temperature")
 TARGETS = ("correct", "near_correct", "loss")

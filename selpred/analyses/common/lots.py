@@ -10,7 +10,7 @@ import polars as pl
 
 from selpred.samples.reader import Sample, SampleReader
 from selpred.samples.rows import Population
-from selpred.store.columns import STORED
+from selpred.store.signals.columns import STORED
 
 # They stand in for `group_id` and `item`, which still say what the store calls a row.
 GROUP, ITEM = "lot_group", "lot_item"

@@ -20,7 +20,7 @@ from selpred.samples.selected import is_incidental
 from selpred.samples.selection import Arm, Selection
 from selpred.samples.signal_roles import is_measure
 from selpred.samples.skill import skill
-from selpred.store.transforms import Transform
+from selpred.store.signals.transforms import Transform
 
 # With fewer errors, even a good signal often fails to show its skill.
 _ERRORS_TO_TELL = 10

@@ -30,7 +30,7 @@ from selpred.samples import filters
 from selpred.samples.reader import SampleReader, tag_column
 from selpred.samples.rows import Cohort, Population
 from selpred.samples.selection import Selection
-from selpred.store.columns import RunColumns
+from selpred.store.signals.columns import RunColumns
 
 _MEASURES = [name + end for name in checking.MEASURES for end in ("", "_low", "_high")]
 SCHEMA = pl.Schema(

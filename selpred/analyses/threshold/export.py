@@ -26,7 +26,7 @@ from selpred.result import Findings
 from selpred.samples import filters
 from selpred.samples.reader import Sample, SampleReader
 from selpred.samples.selection import Selection
-from selpred.store.columns import STORED, RunColumns
+from selpred.store.signals.columns import STORED, RunColumns
 
 
 def check_path(request: Request[Any], policy: FilePath | None) -> None:

@@ -10,8 +10,8 @@ from selpred.policy import arrays
 from selpred.policy.calibrator import Calibrator
 from selpred.samples.reader import SampleReader
 from selpred.samples.rows import Mask
-from selpred.store import derived
-from selpred.store.columns import STORED, RunColumns
+from selpred.store.signals import derived
+from selpred.store.signals.columns import STORED, RunColumns
 
 _SECONDARY = "secondary:"
 

@@ -40,7 +40,8 @@ class Managing(StoreBase):
         """
         from selpred.analyses.catalog import applicable
         from selpred.manage.inventory import list_runs
-        from selpred.store import access, catalog, run_filter
+        from selpred.store import access, catalog
+        from selpred.store.records import run_filter
 
         is_all = run is None and runs_where is None
         is_new = is_all and not self.path.exists()
@@ -234,7 +235,8 @@ class Managing(StoreBase):
         self, *patterns: str, where: str | None = None
     ) -> Iterator[tuple[Connection, list[Run]]]:
         """A transaction on the existing store, and the runs that the names or globs match."""
-        from selpred.store import access, run_filter
+        from selpred.store import access
+        from selpred.store.records import run_filter
 
         access.require(self.path)
         with access.writing(self.path) as connection:

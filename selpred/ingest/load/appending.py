@@ -15,8 +15,9 @@ from selpred.ingest.load.streams import relation
 from selpred.ingest.records import FIELDS
 from selpred.model import FORECAST_LOSSES, Run
 from selpred.notes import Note
-from selpred.store import labels, resources, truths
+from selpred.store import resources
 from selpred.store.connection import Connection
+from selpred.store.records import labels, truths
 
 
 class Continuation(StagedRun):

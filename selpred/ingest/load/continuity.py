@@ -16,9 +16,10 @@ from selpred.ingest.load.staging import StagedRun
 from selpred.ingest.options import IngestOptions
 from selpred.model import PHQ8_FORMAT, Run
 from selpred.notes import Note
-from selpred.store import access, catalog, metadata, readings
+from selpred.store import access, catalog, readings
 from selpred.store.connection import Connection
 from selpred.store.readings import FIRST_RULES, RunReading
+from selpred.store.records import metadata
 
 # Reads one source by these options, and names its runs.
 Read = Callable[[IngestOptions], list[StagedRun]]

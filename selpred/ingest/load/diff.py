@@ -14,9 +14,10 @@ from selpred.ingest.load.staging import LONG_TABLES, OUTCOME_FIELDS, StagedRun
 from selpred.ingest.load.streams import relation
 from selpred.ingest.records import DETAILS, FIELDS
 from selpred.model import Run
-from selpred.store import content, labels, metadata, readings, resources, truths
+from selpred.store import readings, resources
 from selpred.store.connection import Connection
-from selpred.store.content import Part
+from selpred.store.records import content, labels, metadata, truths
+from selpred.store.records.content import Part
 
 
 def difference(

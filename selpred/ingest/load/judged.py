@@ -13,8 +13,9 @@ from selpred.ingest.load.label_events import ANSWER, add_labels, other_answer, r
 from selpred.ingest.load.staging import StagedRun
 from selpred.model import DEFAULT_SEED, DEFAULT_SHARES, SPLITS, Run
 from selpred.stats.decisions.splitting import assign
-from selpred.store import catalog, items, labels
+from selpred.store import catalog, items
 from selpred.store.connection import Connection
+from selpred.store.records import labels
 
 _OWN_NAME = "import it under another name with --run"
 

@@ -9,8 +9,8 @@ import polars as pl
 
 from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest.columns.judgements import LABELS, UNKNOWN
-from selpred.store import labels
 from selpred.store.connection import Connection
+from selpred.store.records import labels
 
 ANSWER = ["item", "repeat"]
 

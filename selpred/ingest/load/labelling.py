@@ -14,8 +14,9 @@ from selpred.ingest.load.label_files import LabelFile
 from selpred.ingest.options import IngestOptions
 from selpred.model import Run
 from selpred.result import Findings, provenance
-from selpred.store import catalog, labels
+from selpred.store import catalog
 from selpred.store.connection import Connection
+from selpred.store.records import labels
 
 
 def load_labels(

@@ -14,8 +14,9 @@ from selpred.ingest.load.truth_files import TruthFile
 from selpred.ingest.options import IngestOptions
 from selpred.model import Run
 from selpred.result import Findings, provenance
-from selpred.store import catalog, saved, truths
+from selpred.store import catalog
 from selpred.store.connection import Connection
+from selpred.store.records import saved, truths
 
 _GIVEN = {"truth": pl.String, "status": pl.String, "correct": pl.Float64, "loss": pl.Float64}
 _COUNTS = ("matched", "filled", "corrected", "now_right", "now_wrong")

@@ -16,8 +16,10 @@ from selpred.ingest.load.judged import check_answers, settle_labels, split_by_ha
 from selpred.ingest.load.staging import StagedRun
 from selpred.model import ADDED, REPLACED, UNCHANGED, Run
 from selpred.notes import Note
-from selpred.store import catalog, derived, items, metadata, saved, truths
+from selpred.store import catalog, items
 from selpred.store.connection import Connection
+from selpred.store.records import metadata, saved, truths
+from selpred.store.signals import derived
 
 APPENDED, LABELLED = "appended", "labelled"
 

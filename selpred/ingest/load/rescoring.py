@@ -14,8 +14,9 @@ from selpred.ingest.load.truth_files import as_outcomes
 from selpred.ingest.options import IngestOptions
 from selpred.model import FORECAST_LOSSES, QUANTILE_LOSS, Run
 from selpred.notes import Note
-from selpred.store import resources, truths
+from selpred.store import resources
 from selpred.store.connection import Connection
+from selpred.store.records import truths
 
 # Stored numbers are written with a point.
 _AS_STORED = IngestOptions(decimal=".")

@@ -23,8 +23,9 @@ from selpred.ingest.load import summary
 from selpred.ingest.load.streams import relation
 from selpred.ingest.options import IngestOptions
 from selpred.result import Findings, provenance
-from selpred.store import catalog, derived, items
+from selpred.store import catalog, items
 from selpred.store.connection import Connection
+from selpred.store.signals import derived
 
 _TAGS = {"item": pl.String, "key": pl.String, "value": pl.String}
 _ITEMS = {"item": pl.String, "group_key": pl.String, "split": pl.String}

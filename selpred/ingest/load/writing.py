@@ -13,8 +13,8 @@ from selpred.ingest.load.streams import relation
 from selpred.ingest.records import DETAILS, FIELDS
 from selpred.model import Run
 from selpred.progress import Advance, progress_bar
-from selpred.store import id_digests
 from selpred.store.connection import Connection, now
+from selpred.store.records import id_digests
 
 Numbered = list[tuple[Run, StagedRun]]
 

@@ -6,8 +6,8 @@ import polars as pl
 
 from selpred.policy import arrays
 from selpred.policy.calibrator import Calibrator
-from selpred.store.columns import RunColumns
 from selpred.store.connection import Connection
+from selpred.store.signals.columns import RunColumns
 
 
 def misfits(columns: RunColumns, calibrator: Calibrator) -> list[str]:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from selpred.model import Run
-from selpred.store import catalog, resources, saved
+from selpred.store import catalog, resources
 from selpred.store.connection import Connection, literal, now
+from selpred.store.records import saved
 
 if TYPE_CHECKING:
     import polars as pl

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 
 from selpred.errors import InputError, counted, quoted
 from selpred.model import ADDED, REPLACED, UNCHANGED
-from selpred.store import catalog, content, derived, items, labels, metadata, resources, saved
+from selpred.store import catalog, items, resources
 from selpred.store.connection import Connection, identifier
+from selpred.store.records import content, labels, metadata, saved
+from selpred.store.signals import derived
 
 # An item of shared answers whose text differs among its judges, or from a replaced judge's.
 _OTHER_ANSWERS = """

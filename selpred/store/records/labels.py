@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from selpred.model import Run
-from selpred.store import resources, saved
+from selpred.store import resources
 from selpred.store.connection import Connection
+from selpred.store.records import saved
 
 if TYPE_CHECKING:
     import polars as pl

@@ -13,10 +13,10 @@ from selpred.errors import SelpredError, counted, quoted
 from selpred.model import PHQ8_FORMAT, RAW_PREFIX, Run
 from selpred.policy.calibrator import Calibrator
 from selpred.store import expressions
-from selpred.store.builtin_signals import BUILTIN_SIGNALS
-from selpred.store.columns import STORED, RunColumns
 from selpred.store.connection import Connection, QueryError, identifier
 from selpred.store.expressions import Expression
+from selpred.store.signals.builtin_signals import BUILTIN_SIGNALS
+from selpred.store.signals.columns import STORED, RunColumns
 
 BUILTIN = "builtin"
 FORMULA = "formula"
@@ -183,7 +183,7 @@ def _add_builtins(connection: Connection, columns: RunColumns) -> None:
 def _add_calibrated(
     connection: Connection, columns: RunColumns, name: str, calibrator: Calibrator
 ) -> list[str]:
-    from selpred.store import calibrated
+    from selpred.store.signals import calibrated
 
     if misfits := calibrated.misfits(columns, calibrator):
         return [

@@ -10,8 +10,9 @@ from typing import Any
 from selpred.errors import SelpredError, counted, quoted, suggestion
 from selpred.model import Run
 from selpred.roles import match_key
-from selpred.store import catalog, expressions, metadata
+from selpred.store import catalog, expressions
 from selpred.store.connection import Connection, QueryError, identifier
+from selpred.store.records import metadata
 
 _FLAG = "--runs-where"
 _TYPES = {

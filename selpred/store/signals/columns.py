@@ -10,7 +10,7 @@ from selpred.roles import match_key
 from selpred.store import readings
 from selpred.store.connection import Connection, literal
 from selpred.store.readings import RunReading
-from selpred.store.transforms import Transform
+from selpred.store.signals.transforms import Transform
 
 STORED = "stored"
 

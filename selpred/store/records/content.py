@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from selpred.store import catalog
 from selpred.store.connection import Connection
-from selpred.store.truths import SCORES
+from selpred.store.records.truths import SCORES
 
 
 class Part(NamedTuple):

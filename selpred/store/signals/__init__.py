@@ -1,0 +1,1 @@
+"""A run's signals by name: recorded, derived, calibrated and transformed."""

@@ -1,0 +1,1 @@
+"""Moving runs between stores, and to and from an export."""
