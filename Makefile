@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 BUILT_FROM := pyproject.toml hatch_build.py $(shell find selpred -name '*.[ch]')
 
-.PHONY: demo install test simulations lint format docs benchmark clean
+.PHONY: demo install test simulations aarch64 levels lint format docs benchmark clean
 
 demo: install
 	$(BIN)/selpred demo
@@ -18,6 +18,12 @@ test: $(VENV)/installed-test
 
 simulations: $(VENV)/installed-test
 	$(BIN)/python -m pytest -n auto -m simulation $(ARGS)
+
+aarch64: $(VENV)/installed-test
+	SELPRED_TEST_AARCH64=1 $(BIN)/python -m pytest tests/stats/aarch64
+
+levels: install
+	$(BIN)/python -m benchmarks.levels $(ARGS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from selpred.stats.resampling.bootstrap import resample
-from selpred.stats.resampling.tasks import Ranking, Reading, Sums
+from selpred.stats.resampling.tasks import PseudoRow, Ranking, Reading, Sums
 
 EVERY_READING = [
     *(
@@ -31,8 +31,8 @@ class Arm(NamedTuple):
     correct: np.ndarray
     rival: np.ndarray
 
-    def ranking(self, readings=EVERY_READING):
-        return Ranking.of(*self[:5], readings, self.rival)
+    def ranking(self, readings=EVERY_READING, pseudo=None):
+        return Ranking.of(*self[:5], readings, self.rival, pseudo)
 
     def take(self, rows):
         return Arm(*(column[rows] for column in self))
@@ -54,11 +54,38 @@ def make_arm(seed, n_rows, n_groups, *, levels=None, losses="binary", answer_rat
     return Arm(groups, answered, signal, loss, correct, rival)
 
 
-def weights_of(n_groups, **options):
-    """The weights of each resample, as the kernel in use draws them."""
+def bits(results):
+    """The exact bits, signs of zero included. Only NaNs, whose sign means nothing, are unified."""
+    values = np.hstack(results)
+    return np.where(np.isnan(values), np.nan, values).view(np.uint64)
+
+
+def mixed_tasks(n_rows, n_groups, exponential=False):
+    tasks = []
+    for levels, losses in [
+        (None, "continuous"),
+        (None, "binary"),
+        (5, "thirds"),
+        (n_rows, "signed"),
+    ]:
+        arm = make_arm(len(tasks), n_rows, n_groups, levels=levels, losses=losses)
+        columns = [np.nan_to_num(column) for column in (arm.loss, arm.signal, -arm.correct)]
+        pseudo = PseudoRow(size=1 + len(tasks) % 3, swapped=bool(levels)) if exponential else None
+        bins = (columns[1] * 10).astype(int)
+        tasks += [
+            arm.ranking(pseudo=pseudo),
+            arm.ranking([Reading("aurc"), Reading("auroc"), Reading("augrc", common=True)], pseudo),
+            arm.take(arm.groups % 7 == 0).ranking(EVERY_READING[:-3], pseudo),
+            Sums.of(arm.groups, columns * 2, bins, 11, exponential=exponential),
+        ]
+    return tasks
+
+
+def weights_of(n_groups, exponential=False, **options):
+    """The weights of each resample, as the kernel in use draws them: exponential in 32nds."""
     groups = np.arange(n_groups, dtype=np.int32)
-    task = Sums.of(groups, [np.ones(n_groups)], groups, n_groups)
-    return resample([task], n_groups, **options)[0].astype(int)
+    task = Sums.of(groups, [np.ones(n_groups)], groups, n_groups, exponential=exponential)
+    return (resample([task], n_groups, **options)[0] * (32 if exponential else 1)).astype(int)
 
 
 def meant(number):

@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from stats.definitions import EVERY_READING, make_arm
+from stats.definitions import bits, make_arm, mixed_tasks
 
 from selpred.stats import kernel
 from selpred.stats.cells import Cells, Kind, Probe
@@ -13,31 +13,6 @@ from selpred.stats.resampling import bootstrap
 from selpred.stats.resampling.bootstrap import observe, resample
 from selpred.stats.resampling.tasks import Reading, Sums
 from selpred.stats.resampling.weights import draw, poisson_steps, seed_key
-
-
-def bits(results):
-    """The exact bits, signs of zero included. Only NaNs, whose sign means nothing, are unified."""
-    values = np.hstack(results)
-    return np.where(np.isnan(values), np.nan, values).view(np.uint64)
-
-
-def mixed_tasks(n_rows, n_groups):
-    tasks = []
-    for levels, losses in [
-        (None, "continuous"),
-        (None, "binary"),
-        (5, "thirds"),
-        (n_rows, "signed"),
-    ]:
-        arm = make_arm(len(tasks), n_rows, n_groups, levels=levels, losses=losses)
-        columns = [np.nan_to_num(column) for column in (arm.loss, arm.signal, -arm.correct)]
-        tasks += [
-            arm.ranking(),
-            arm.ranking([Reading("aurc"), Reading("auroc"), Reading("augrc", common=True)]),
-            arm.take(arm.groups % 7 == 0).ranking(EVERY_READING[:-3]),
-            Sums.of(arm.groups, columns * 2, (columns[1] * 10).astype(int), 11),
-        ]
-    return tasks
 
 
 @pytest.fixture
@@ -49,8 +24,11 @@ def small_blocks(monkeypatch):
 @pytest.mark.parametrize(
     ("n_rows", "n_groups"), [(1, 1), (7, 9), (3000, 2), (300, 40), (4000, 3000)]
 )
-def test_every_instruction_set_matches_the_twin_bit_for_bit(native, monkeypatch, n_rows, n_groups):
-    tasks = mixed_tasks(n_rows, n_groups)
+@pytest.mark.parametrize("exponential", [False, True])
+def test_every_instruction_set_matches_the_numpy_kernel_bit_for_bit(
+    native, monkeypatch, n_rows, n_groups, exponential
+):
+    tasks = mixed_tasks(n_rows, n_groups, exponential)
 
     def run(instruction_set):
         monkeypatch.setattr(kernel, "instruction_set", lambda: instruction_set)
@@ -63,8 +41,9 @@ def test_every_instruction_set_matches_the_twin_bit_for_bit(native, monkeypatch,
 
 
 @pytest.mark.usefixtures("implementation", "small_blocks")
-def test_threads_and_cuts_leave_every_bit_unchanged():
-    tasks = mixed_tasks(60, 25)
+@pytest.mark.parametrize("exponential", [False, True])
+def test_threads_and_cuts_leave_every_bit_unchanged(exponential):
+    tasks = mixed_tasks(60, 25, exponential)
     whole = bits(resample(tasks, 25, seed=7, stop=70, threads=1))
     np.testing.assert_array_equal(bits(resample(tasks, 25, seed=7, stop=70, threads=3)), whole)
     for start, stop in [(0, 1), (1, 18), (37, 70)]:
@@ -100,9 +79,11 @@ from selpred.stats.resampling.tasks import Sums
 signal.signal(signal.SIGINT, signal.default_int_handler)
 task = Sums.of(np.arange(10**6, dtype=np.int32), [np.ones(10**6)])
 timer = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT])
+def advance(count):
+    if timer.ident is None:
+        timer.start()
 try:
-    timer.start()
-    resample([task] * 4, 10**6, seed=0, stop=10**6, threads={threads})
+    resample([task] * 4, 10**6, seed=0, stop=10**6, threads={threads}, advance=advance)
 except KeyboardInterrupt:
     timer.join()
     print(threading.active_count())
@@ -116,7 +97,7 @@ def test_the_description_names_the_kernel_in_use(implementation):
     assert kernel.kernel_description().startswith(f"{implementation} kernel")
 
 
-def test_a_missing_extension_falls_back_to_the_twin(monkeypatch):
+def test_a_missing_extension_falls_back_to_the_numpy_kernel(monkeypatch):
     monkeypatch.setitem(sys.modules, "selpred.stats._native", None)
     monkeypatch.delattr("selpred.stats._native", raising=False)
     assert kernel.kernel_description() == "numpy kernel"

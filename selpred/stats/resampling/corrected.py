@@ -15,7 +15,8 @@ ANY, POSITIVE, UNIT = Interval(-math.inf, math.inf), Interval(0.0, math.inf), In
 
 # A bin's gap has a known sign if it is this many standard errors from 0.
 _CLEAR = 3.0
-_BISECTIONS = 40
+# They find a p-value to six digits.
+_BISECTIONS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,22 +51,23 @@ class Spread:
 
     def interval(self, level: float, limits: Interval = ANY) -> Interval:
         """The central quantiles, moved away from the centre. It always holds the estimate."""
+        low, high = (self._end(level, is_high, limits) for is_high in (False, True))
+        return Interval(min(low, self.value), max(high, self.value))
+
+    def _end(self, level: float, is_high: bool, limits: Interval) -> float:
         factor = widening(normal_quantile(level), self.effective_groups)
         # Of B replicates, the r-th leaves a share r/(B + 1) of their law below it.
         count = len(self.lows)
         tail = max((count + 1) * (1 - level) / 2 - 1, 0.0) / max(count - 1, 1)
-        low, high = (
-            _moved(self.centre, end, factor, limits)
-            for end in (quantile(self.lows, tail), quantile(self.highs, 1 - tail))
-        )
-        return Interval(min(low, self.value), max(high, self.value))
+        end = quantile(self.highs, 1 - tail) if is_high else quantile(self.lows, tail)
+        return _moved(self.centre, end, factor, limits)
 
     def p_value(self) -> float:
         """The least 1 - level whose interval excludes 0, and at least 2/(B + 1)."""
 
         def excludes_zero(alpha: float) -> bool:
-            low, high = self.interval(1 - alpha)
-            return low > 0 or high < 0
+            nearer = self._end(1 - alpha, self.value < 0, ANY)
+            return nearer < 0 if self.value < 0 else min(nearer, self.value) > 0
 
         kept, rejected = 2 / (len(self.lows) + 1), 1.0
         if kept >= 1 or excludes_zero(kept):
