@@ -26,6 +26,8 @@ Read = Callable[[IngestOptions], list[StagedRun]]
 
 # Their readers know only today's rules.
 _FIRST_LOGS = ("inspect", "lm-eval", "promptfoo", PHQ8_FORMAT)
+# What the first release took each of these formats for.
+_READ_AS = {"lmms-eval": "lm-eval"}
 _IDENTIFYING_KEYS = ("run_id", "created_at")
 
 
@@ -65,7 +67,7 @@ class StoredReadings:
         if self.append:
             like = next((self.by_run[run.name] for run in runs if run.name in self.by_run), None)
             return read(replace(options, like=like)) if like else runs
-        if any(self._is_first(r.name) and r.info.format not in _FIRST_LOGS for r in runs):
+        if any(self._is_first(r.name) and _first_format(r) not in _FIRST_LOGS for r in runs):
             earlier = {run.name: run for run in self._by_first_rules(read, options)}
             for run in runs:
                 run.by_first_rules = earlier.get(run.name)
@@ -81,6 +83,10 @@ class StoredReadings:
         return []
 
 
+def _first_format(run: StagedRun) -> str:
+    return _READ_AS.get(run.info.format, run.info.format)
+
+
 def is_first_log(connection: Connection, stored: Run) -> bool:
     rules = readings.of_runs(connection, [stored.run_id])[stored.run_id].rules
     return rules == FIRST_RULES and stored.format in _FIRST_LOGS
@@ -90,7 +96,7 @@ def is_same_file(connection: Connection, stored: Run, run: StagedRun) -> bool:
     """Whether the run differs from the stored one only because the rules have changed."""
     if run.by_first_rules:
         return not diff.difference(connection, stored, run.by_first_rules)
-    if not is_first_log(connection, stored) or stored.format != run.info.format:
+    if not is_first_log(connection, stored) or stored.format != _first_format(run):
         return False
     grades = connection.frame(
         "SELECT correct, loss FROM _selpred.outcomes WHERE run_id = ? ORDER BY row_index",
