@@ -18,6 +18,7 @@ from selpred.ingest.columns.mapping import find_columns
 from selpred.ingest.formats.table import Cells, Chunk, Table
 from selpred.ingest.options import IngestOptions
 from selpred.roles import folded
+from selpred.store.readings import FIRST_RULES
 
 LEVEL, _VALUE, _TYPE, _TYPE_ID = "quantile_level", "quantile", "output_type", "output_type_id"
 _VALUES = (_VALUE, "predicted", "value", "prediction", "pred", "y_pred", "forecast")
@@ -40,6 +41,8 @@ def type_column(columns: Sequence[str]) -> str | None:
 
 def completed(table: Table, columns: Sequence[str], options: IngestOptions) -> IngestOptions:
     """The options, with a hub's columns mapped if the table is one."""
+    if options.like is not None and options.like.rules == FIRST_RULES:
+        return options
     stated = {FIELD_OF.get(folded(name), name) for name in options.map}
     # The columns of a group tell forecasts apart too.
     mapped = (cs for name, cs in options.map.items() if FIELD_OF.get(folded(name)) != "group")
@@ -111,6 +114,10 @@ def _shape(table: Table, free: dict[str, str], stated: set[str]) -> dict[str, Se
             f"{table.name} has no quantiles or samples, but only {listing(sorted(types))}.",
             "For point forecasts pass --map prediction=value, and their key with --map item=A,B.",
         )
+    # scoringutils' samples. Without a forecast's date or horizon, `sample_id` is any table's id.
+    is_dated = not free.keys().isdisjoint(("horizon", *_MADE_ON))
+    if is_dated and free.keys() >= {"sample_id", "predicted", "observed"} and "item" not in stated:
+        return {"draw": ("predicted",)}
     # The COVID-19 hubs, and scoringutils before version 2.
     if _VALUE in free and ({"type", "value"} <= free.keys() or "true_value" in free):
         return {LEVEL: (_VALUE,), _VALUE: _VALUES[1:]}

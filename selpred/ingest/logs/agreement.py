@@ -9,6 +9,11 @@ import polars as pl
 AGREEMENT = "consistency_agreement"
 
 
+def among(same: int, samples: int) -> float | None:
+    """The share of the other samples that gave an answer which `same` of them all gave."""
+    return (same - 1) / (samples - 1) if same and samples > 1 else None
+
+
 def answer_counts(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """How often each item got each answer, failures aside."""
     rows = pl.concat(f.filter(pl.col("status") != "error")["item", "prediction"] for f in frames)

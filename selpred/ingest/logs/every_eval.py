@@ -13,10 +13,12 @@ from typing import Any
 from selpred.errors import InputError, UsageError, counted, listing, quoted, suggestion
 from selpred.ingest.formats.json_stream import json_records, read_json
 from selpred.ingest.formats.sources import Source
+from selpred.ingest.logs.grades import MOST_CREDIT, graded, limit_hit, why_no_reply
 from selpred.ingest.logs.keys import Keys, Origin
 from selpred.ingest.logs.logprobs import answer_in
+from selpred.ingest.logs.reconciliation import LoggedScores
 from selpred.ingest.logs.rows import Collector, Outcome
-from selpred.ingest.logs.runs import TEXTS, LogRun, graded
+from selpred.ingest.logs.runs import TEXTS, LogRun
 from selpred.ingest.logs.values import (
     as_count,
     as_number,
@@ -44,7 +46,6 @@ _TOKENS = ("input_tokens", "output_tokens", "reasoning_tokens", "total_tokens")
 # What its converters keep of other harnesses' bookkeeping.
 _CONVERTED = ("epoch", "stop_reason", "filter", "lm_eval_metrics")
 _HASHES = ("doc_hash", "prompt_hash", "target_hash")
-_CUT_OFF = ("max_tokens", "model_length", "length")
 
 
 @dataclass
@@ -54,8 +55,7 @@ class _Result:
     entry: dict[str, Any]
     # Its scores are no credits: an error rate, or on another scale.
     unfit: bool
-    total: float = 0.0
-    scored: int = 0
+    logged: LoggedScores = field(default_factory=LoggedScores)
     repeats: Counter[str] = field(default_factory=Counter)
 
 
@@ -179,22 +179,18 @@ def _add(result: _Result, row: dict[str, Any], line: int, options: IngestOptions
     if value == -1 and dig(result.entry, "metric_config", "has_unknown_level"):
         value = None
     number = float(value) if isinstance(value, bool) else as_number(value)
-    is_number = number is not None and not math.isnan(number)
-    if number and is_number and not 0 <= number <= 1 + 1e-6 and f"{number:g}" not in options.grade:
+    is_beyond = number is not None and (number < 0 or number > MOST_CREDIT)
+    if is_beyond and f"{number:g}" not in options.grade:
         result.unfit = True
     if result.unfit:
         return
     output, ended = _output(row), metadata.get("stop_reason")
-    reason = None
-    if ended == "content_filter" or "refusal" in (error or "").partition("\n")[0].lower():
-        reason = "refusal"
-    elif not error and output is not None and not output.strip():
-        reason = "no_response"
+    refused = "refusal" in (error or "").partition("\n")[0].lower()
+    reason = why_no_reply(None if error else output, ended, refused=refused)
     status, credit = graded(value, place, options, reason=reason)
     if error and not reason:
         status, credit = "error", None
-    if is_number:
-        result.total, result.scored = result.total + (number or 0), result.scored + 1
+    result.logged.add(value)
     epoch = as_count(metadata.get("epoch"))
     repeat = epoch - 1 if epoch else result.repeats[item]
     if not epoch:
@@ -217,7 +213,7 @@ def _add(result: _Result, row: dict[str, Any], line: int, options: IngestOptions
         {"input": asked, "output": output, "error": error},
         question=[asked, dig(row, "input", "choices") or None] if asked else None,
         reason=reason if status == "abstained" else None,
-        cut_off="max_tokens" if ended in _CUT_OFF else None,
+        cut_off=limit_hit(ended),
         measures=measures,
     )
 
@@ -265,7 +261,5 @@ def _describe(
     figure = as_number(dig(entry, "score_details", "score"))
     if figure is not None and dig(entry, "metric_config", "metric_unit") == "percent":
         figure /= 100
-    unanswered = log.statuses["abstained"] + log.statuses["error"]
-    rules = [f"scores {counted(unanswered, 'sample')} with no answer"] * bool(unanswered)
     metric = as_text(dig(entry, "metric_config", "metric_name")) or key[2] or "score"
-    log.reconcile(metric, figure, result.total / result.scored if result.scored else None, rules)
+    log.reconcile(metric, figure, result.logged.mean, log.tally.counting_rules())

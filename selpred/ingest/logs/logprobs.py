@@ -9,7 +9,13 @@ from itertools import accumulate
 from typing import Any
 
 from selpred.ingest.logs.values import dig, list_at
-from selpred.stats.raw_signals import numbers, of_token_records
+from selpred.stats.raw_signals import (
+    Floats,
+    class_probabilities,
+    numbers,
+    of_token_records,
+    softmax,
+)
 
 # The probability of the answer's own tokens: the product over them.
 ANSWER_PROB = "answer_prob"
@@ -47,6 +53,12 @@ def token_signals(
     if own := records[_answer_tokens(records, answer, output)]:
         signals[ANSWER_PROB] = math.exp(min(sum(numbers(own, "logprob").tolist()), 0.0))
     return {name: value for name, value in signals.items() if not math.isnan(value)}
+
+
+def likeliest_choice(scores: Floats) -> tuple[str, dict[str, float]]:
+    """Its position as text, and the signals of the softmax over the choices' log-likelihoods."""
+    _, signals = class_probabilities(softmax(scores)[None])
+    return str(scores.argmax()), {name: float(values[0]) for name, values in signals.items()}
 
 
 def token_records(logprobs: Any) -> list[Any]:

@@ -11,8 +11,31 @@ from typing import Any
 from selpred.errors import counted
 from selpred.ingest.logs.values import as_number
 from selpred.ingest.records import RunInfo
+from selpred.notes import Note
 
 _VERBS = {"abstained": "Abstained", "unscored": "Unscored", "error": "Failed"}
+
+
+# The kind of a note which says that there is no difference to explain.
+SAME_FIGURE = "same_figure"
+
+
+@dataclass
+class LoggedScores:
+    """The scores as they were logged, whatever status they get here."""
+
+    total: float = 0.0
+    count: int = 0
+
+    def add(self, score: Any) -> None:
+        number = float(score) if isinstance(score, bool) else as_number(score)
+        if number is not None and math.isfinite(number):
+            self.total += number
+            self.count += 1
+
+    @property
+    def mean(self) -> float | None:
+        return self.total / self.count if self.count else None
 
 
 @dataclass
@@ -31,6 +54,12 @@ class Tally:
         self.credit += other.credit
         self.reasons += other.reasons
         self.cut_off += other.cut_off
+
+    def counting_rules(self) -> list[str]:
+        """The `rules` of a harness that gives every outcome a score."""
+        nouns = {"abstained": "abstention", "error": "failure"}
+        found = [counted(n, noun) for of, noun in nouns.items() if (n := self.statuses[of])]
+        return [f"scores {' and '.join(found)} as wrong"] if found else []
 
     def notes(self, reason_tag: str, cut_off_tag: str) -> list[str]:
         notes = []
@@ -84,7 +113,7 @@ def reconcile(
                 note += "." if recomputed is None else f", which would give {recomputed:.4f}."
         if not reproduced:
             note += " The difference is unexplained."
-    info.notes.append(note)
+    info.notes.append(Note(SAME_FIGURE, note) if verdict == "equal" else note)
     info.manifest["reconciliation"] = {
         "accuracy": ours,
         "log_metric": metric,

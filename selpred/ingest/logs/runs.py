@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,8 +17,8 @@ from selpred.ingest.logs.keys import Key, Origin
 from selpred.ingest.logs.logprobs import ANSWER_PROB, token_signals
 from selpred.ingest.logs.reconciliation import Tally, reconcile
 from selpred.ingest.logs.rows import Collector, Outcome, batch
-from selpred.ingest.logs.values import as_amount, as_number, as_text, digest, storable, strict_json
-from selpred.ingest.options import Grade, IngestOptions
+from selpred.ingest.logs.values import as_amount, as_text, digest, storable, strict_json
+from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch, RunInfo
 from selpred.notes import Note, kind_of
 
@@ -33,56 +32,12 @@ TEXTS = {
 
 # The tags that say why an outcome has no score, and which limit ended it.
 REASON, CUT_OFF = "reason", "cut_off"
-# The status of an outcome that has this reason, in any format.
-REASONS: dict[str, Grade] = {
-    **dict.fromkeys(("refusal", "no_response", "not_attempted"), "abstained"),
-    "invalid_response_format": "abstained",
-    **dict.fromkeys(("grader_failed", "scoring_failed", "invalidated", "excluded"), "unscored"),
-}
 
 _STATED, _BARE = "stated_confidence", "stated_confidence, with no scale"
-# A sum of probabilities can pass 1 by a rounding error.
-_ROUNDING = 1e-6
 # An answer any longer is an output, not a label.
 _LABEL_LENGTH, _LABEL_WORDS = 40, 4
 _LEAST_SHARE_OF_LABELS = 0.9
 _ANSWERED = ("answered", "unscored")
-
-
-def graded(
-    value: Any,
-    place: str,
-    options: IngestOptions,
-    words: Mapping[str, Grade] | None = None,
-    *,
-    reason: str | None = None,
-) -> tuple[str, float | None]:
-    """A logged score's status and credit.
-
-    The user's --grade comes first, then the reason, then the harness's `words`. A refusal that
-    earned credit stays an answer, since refusing was the right one. A score that is void, as an
-    invalidated sample's is, has no value for --grade to match.
-    """
-    if reason is not None and reason.lower() in options.grade:
-        value, reason = reason, None
-    word = f"{value:g}" if isinstance(value, float) else str(value).strip().lower()
-    grade = options.grade.get(word, (words or {}).get(word))
-    if grade is None:
-        grade = float(value) if isinstance(value, bool) else as_number(value)
-    meaning = REASONS.get(reason or "")
-    stands = word in options.grade or (isinstance(grade, float) and grade > 0)
-    if meaning == "unscored" or (meaning and not stands):
-        grade = meaning
-    if isinstance(grade, str):
-        return grade, None
-    if grade is not None and math.isnan(grade):
-        return "unscored", None
-    if grade is None or not 0 <= grade <= 1 + _ROUNDING:
-        raise InputError(
-            f"{place}: the score {quoted(as_text(value))} is not a credit from 0 to 1.",
-            "Pick another score with --scorer, or give its meaning with --grade VALUE=CREDIT.",
-        )
-    return "answered", min(grade, 1.0)
 
 
 class LogRun:

@@ -10,10 +10,11 @@ from typing import Any
 import polars as pl
 
 from selpred.errors import counted, listing
-from selpred.ingest.logs.reconciliation import Tally, agree, reconcile
+from selpred.ingest.logs.reconciliation import SAME_FIGURE, Tally, agree, reconcile
 from selpred.ingest.logs.runs import CUT_OFF, REASON, LogRun, name_notes
 from selpred.ingest.logs.values import as_number, dig, storable
 from selpred.ingest.records import Batch, RunInfo
+from selpred.notes import kind_of
 
 
 class Suite:
@@ -44,6 +45,8 @@ class Suite:
             for name, value in tags.items():
                 kept[name] = pl.repeat(storable(value), fields.height, eager=True)
             yield replace(batch, run=self.info, fields=fields, tags=pl.DataFrame(kept))
+        # `finish` counts these, or MMLU alone would print 57.
+        run.info.notes = [note for note in run.info.notes if kind_of(note) != SAME_FIGURE]
         self.members.append(run)
         self.tally.include(run.tally)
         self.info.measures |= run.info.measures

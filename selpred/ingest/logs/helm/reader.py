@@ -12,14 +12,15 @@ from typing import Any
 from selpred.errors import InputError, counted
 from selpred.ingest.formats.sources import Source
 from selpred.ingest.logs import tasks
+from selpred.ingest.logs.grades import graded, why_no_reply
 from selpred.ingest.logs.helm import folders, instances
 from selpred.ingest.logs.helm.folders import Folder
 from selpred.ingest.logs.helm.instances import Key, Question, Reply
 from selpred.ingest.logs.keys import Keys
 from selpred.ingest.logs.logprobs import answer_in
-from selpred.ingest.logs.reconciliation import agree
+from selpred.ingest.logs.reconciliation import LoggedScores, agree
 from selpred.ingest.logs.rows import Collector, Outcome
-from selpred.ingest.logs.runs import TEXTS, LogRun, graded
+from selpred.ingest.logs.runs import TEXTS, LogRun
 from selpred.ingest.logs.tasks import TaskGroup, TaskRun
 from selpred.ingest.logs.values import as_count, as_number, as_text, dig, object_at, settings
 from selpred.ingest.options import IngestOptions
@@ -78,8 +79,8 @@ class _Run:
         task = f"{self.scenario}:{subject}" if subject else self.scenario
         log = LogRun(collector, RunInfo(folder.name, FORMAT, dataset=task), options)
         self.run = TaskRun(log, name, name, task)
-        # By split and trial: the sum and count of the unperturbed instances' scores, as logged.
-        self._sums: dict[tuple[str | None, int], list[float]] = defaultdict(lambda: [0.0, 0])
+        # By split and trial: the unperturbed instances' scores.
+        self._logged: dict[tuple[str | None, int], LoggedScores] = defaultdict(LoggedScores)
         self._perturbed = 0
         waiting = self._stats()
         # With no log-probabilities, HELM has exp(0) for every instance.
@@ -112,18 +113,16 @@ class _Run:
         prediction, truth = _labels(reply, stats)
         # The text of a choice that was scored separately is the prompt, and no reply.
         generated = "predicted_index" not in stats
-        reason = "refusal" if reply.filtered else None
-        if generated and not reason and not reply.error and reply.text is not None:
-            reason = None if reply.text.strip() else "no_response"
+        text = reply.text if generated and not reply.error else None
+        reason = why_no_reply(text, refused=reply.filtered)
         value = stats.get(scorer or "")
         status, credit = graded(value, place, self._options, reason=reason)
         if reply.error and not reply.filtered:
             status, credit = "error", None
         split = as_text(stats["split"] or question.split)
         self._perturbed += key.perturbation is not None
-        if key.perturbation is None and isinstance(value, int | float):
-            self._sums[split, key.trial][0] += value
-            self._sums[split, key.trial][1] += 1
+        if key.perturbation is None:
+            self._logged[split, key.trial].add(value)
         extras: dict[str, Any] = {"perturbation": key.perturbation, "sub_split": question.sub_split}
         if self._has_probabilities:
             # That of a whole chain of thought is not the answer's.
@@ -176,21 +175,19 @@ class _Run:
         }
         trials = defaultdict(list)
         counts: Counter[str | None] = Counter()
-        for (split, _), (total, count) in self._sums.items():
-            trials[split].append(total / count)
-            counts[split] += int(count)
+        for (split, _), logged in self._logged.items():
+            if logged.mean is not None:
+                trials[split].append(logged.mean)
+                counts[split] += logged.count
         ours = {split: statistics.fmean(means) for split, means in trials.items()}
         main = "test" if "test" in ours else next(iter(ours), None)
         self.rules = ["leaves out the perturbed copies"] if self._perturbed else []
         if len(ours) > 1:
             self.rules.append(f"covers the {main} split alone")
-        if log.statuses["abstained"] + log.statuses["error"]:
-            self.rules.append("scores abstentions and failed requests as wrong")
         # Published predictions have no split without their instances.
         figure = figures.get(main or ("test" if len(figures) > 1 else next(iter(figures), None)))
-        log.reconcile(
-            f"{scorer} on {main}" if main else str(scorer), figure, ours.get(main), self.rules
-        )
+        metric = f"{scorer} on {main}" if main else str(scorer)
+        log.reconcile(metric, figure, ours.get(main), self.rules + log.tally.counting_rules())
         log.info.manifest["log_metrics"] = {str(split): mean for split, mean in figures.items()}
         for split in ours.keys() & figures.keys() - {main}:
             theirs = as_number(figures[split]) or 0.0

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from selpred.errors import InputError, quoted
+from selpred.ingest.logs.grades import graded, limit_hit, why_no_reply
 from selpred.ingest.logs.inspect_ai.scores import WORDS, LogFigure, Score, choices_in, scores_of
 from selpred.ingest.logs.keys import Origin
 from selpred.ingest.logs.rows import Outcome
-from selpred.ingest.logs.runs import TEXTS, LogRun, graded
+from selpred.ingest.logs.runs import TEXTS, LogRun
 from selpred.ingest.logs.values import (
     as_amount,
     as_count,
@@ -94,12 +95,10 @@ class SampleMapping:
             return "not_attempted"
         if value not in ("I", "N", 0):
             return None
-        if _stop_reason(sample) == "content_filter":
-            return "refusal"
-        is_empty = "output" in sample and not (output or "").strip()
+        needs_reply = "output" in sample and self._score.scorer in _REPLY_SCORERS
+        if reason := why_no_reply(output or "" if needs_reply else None, _stop_reason(sample)):
+            return reason
         explanation = as_text(logged.get("explanation")) or ""
-        if is_empty and self._score.scorer in _REPLY_SCORERS:
-            return "no_response"
         if self._score.scorer == "choice" and logged.get("answer") == "":
             return "invalid_response_format"
         known = (why for start, why in _EXPLANATIONS.items() if explanation.startswith(start))
@@ -146,8 +145,7 @@ def _stop_reason(sample: Any) -> Any:
 def _cut_off(sample: Any) -> str | None:
     if sample.get("limit"):
         return f"{as_text(dig(sample, 'limit', 'type')) or 'sample'}_limit"
-    stop = _stop_reason(sample)
-    return stop if stop in ("max_tokens", "model_length") else None
+    return limit_hit(_stop_reason(sample))
 
 
 def _question(sample: Any) -> str:

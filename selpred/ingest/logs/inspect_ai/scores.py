@@ -10,7 +10,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from selpred.errors import UsageError, counted, quoted, suggestion
-from selpred.ingest.logs.runs import REASONS, LogRun
+from selpred.ingest.logs.grades import REASONS
+from selpred.ingest.logs.runs import LogRun
 from selpred.ingest.logs.values import as_number, as_text, dig, list_at, object_at
 from selpred.ingest.options import Grade
 

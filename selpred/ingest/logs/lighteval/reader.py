@@ -16,18 +16,20 @@ from selpred.ingest.formats.columnar import parquet_table
 from selpred.ingest.formats.json_stream import read_json
 from selpred.ingest.formats.sources import Source
 from selpred.ingest.formats.table import Table
-from selpred.ingest.logs import tasks
+from selpred.ingest.logs import agreement, tasks
+from selpred.ingest.logs.agreement import AGREEMENT
+from selpred.ingest.logs.grades import graded, why_no_reply
 from selpred.ingest.logs.keys import Keys, Origin
 from selpred.ingest.logs.lighteval import choices, files
 from selpred.ingest.logs.lighteval.choices import Row
-from selpred.ingest.logs.logprobs import answer_in
+from selpred.ingest.logs.logprobs import answer_in, likeliest_choice
+from selpred.ingest.logs.reconciliation import LoggedScores
 from selpred.ingest.logs.rows import Collector, Outcome
-from selpred.ingest.logs.runs import TEXTS, LogRun, graded
+from selpred.ingest.logs.runs import TEXTS, LogRun
 from selpred.ingest.logs.tasks import TaskGroup, TaskRun
 from selpred.ingest.logs.values import as_text, dig, identifier, list_at, object_at, settings
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch, RunInfo
-from selpred.stats.raw_signals import class_probabilities, softmax
 
 FORMAT = "lighteval"
 
@@ -113,7 +115,7 @@ class _Run:
         self.run = TaskRun(LogRun(collector, info, options), name, self.key, task, metrics, scorer)
         self._how = self._normalisation(table)
         self._seen: Counter[str] = Counter()
-        self._total, self._scored = 0.0, 0
+        self._logged = LoggedScores()
         for place, row in _rows(table):
             self._add(row, place, table.where(place))
         self._describe()
@@ -144,9 +146,8 @@ class _Run:
         if is_choice := choices.is_choice(row):
             truth = as_text(gold)
             if self._how and (scores := choices.normalised(row, self._how)) is not None:
-                prediction = str(scores.argmax())
-                _, signals = class_probabilities(softmax(scores)[None])
-                extras |= {name: float(values[0]) for name, values in signals.items()}
+                prediction, signals = likeliest_choice(scores)
+                extras |= signals
         else:
             truth = as_text(dig(options, gold)) if gold is not None and gold >= 0 else None
             answers = [
@@ -155,17 +156,16 @@ class _Run:
             ]
             prediction = dig(answers, 0)
             if len(answers) > 1 and prediction:
-                extras["consistency_agreement"] = answers[1:].count(prediction) / len(answers[1:])
-            if texts and not any((as_text(text) or "").strip() for text in texts):
-                reason = "no_response"
+                extras[AGREEMENT] = agreement.among(answers.count(prediction), len(answers))
+            reason = why_no_reply("".join(as_text(t) or "" for t in texts) if texts else None)
             tokens = [
                 t for t in list_at(row, "model_response.output_tokens") if isinstance(t, list)
             ]
             measures["output_tokens"] = sum(map(len, tokens)) or None
         value = row.get(f"metric.{self.run.scorer}")
         status, credit = graded(value, place, self._options, reason=reason)
-        if status != "unscored" and isinstance(value, int | float):
-            self._total, self._scored = self._total + value, self._scored + 1
+        if status != "unscored":
+            self._logged.add(value)
         query = row.get("doc.query")
         self.run.log.add(
             Outcome(item, status, number, repeat, None, prediction, truth, credit, extras),
@@ -194,10 +194,8 @@ class _Run:
             "config": settings(general.get("model_config")),
             "log_metrics": settings(figures),
         }
-        count = log.statuses["abstained"]
-        rules = [f"scores {counted(count, 'empty output')} as wrong"] * bool(count)
-        recomputed = self._total / self._scored if self._scored else None
-        log.reconcile(str(scorer), figures.get(scorer or ""), recomputed, rules)
+        figure = figures.get(scorer or "")
+        log.reconcile(str(scorer), figure, self._logged.mean, log.tally.counting_rules())
 
 
 def _key_of(named: str | None, task: str | None, results: Any) -> str | None:
@@ -232,8 +230,6 @@ def _suites(runs: list[_Run]) -> Iterator[TaskGroup]:
         listed = [k for k in object_at(first.results, "results") if k.startswith(head)]
         lacking = [k for k in listed if k.endswith(fewshot) and k not in given and k != key]
         rules = [f"also covers {listing(lacking, 3)}"] if lacking else []
-        if any(member.run.log.statuses["abstained"] for member in members):
-            rules.append("scores empty replies as wrong")
         name = f"results_{time}/{part}"
         tasks_ = [member.run for member in members]
         yield TaskGroup(

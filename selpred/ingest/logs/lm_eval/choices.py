@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from selpred.errors import InputError
+from selpred.ingest.logs.logprobs import likeliest_choice
 from selpred.ingest.logs.values import as_number, as_text, dig, list_at
-from selpred.stats.raw_signals import class_probabilities, softmax
 
 
 class Choice(NamedTuple):
     # Positions among the choices, as text.
     prediction: str | None
     truth: str | None
-    signals: dict[str, float | None]
+    signals: Mapping[str, float | None]
 
 
 def choice_of(row: dict[str, Any], metric: str | None, place: str) -> Choice | None:
@@ -49,8 +50,8 @@ def choice_of(row: dict[str, Any], metric: str | None, place: str) -> Choice | N
         truth = _position(as_text(row.get("target")), texts)
         if not np.isfinite(scores.max()):
             return Choice(None, truth, dict.fromkeys(("confidence", "margin", "neg_entropy")))
-        _, signals = class_probabilities(softmax(scores)[None])
-    return Choice(str(scores.argmax()), truth, {name: float(v[0]) for name, v in signals.items()})
+        prediction, signals = likeliest_choice(scores)
+    return Choice(prediction, truth, signals)
 
 
 def is_loglikelihood(response: Any) -> bool:

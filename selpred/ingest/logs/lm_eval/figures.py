@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from selpred.errors import counted, listing
+from selpred.errors import counted
 from selpred.ingest.logs.lm_eval.metrics import of_pairs
-from selpred.ingest.logs.lm_eval.samples import TaskRun
-from selpred.ingest.logs.reconciliation import Tally, agree
+from selpred.ingest.logs.lm_eval.samples import FilterRun
+from selpred.ingest.logs.reconciliation import agree
 from selpred.ingest.logs.values import as_number, dig, object_at, settings, storable, utc_time
 
 _OF_THE_LIKELIEST = ("confidence", "margin", "neg_entropy", "prediction", "truth")
 
 
-def describe(run: TaskRun, results: Any, time: str | None) -> None:
+def describe(run: FilterRun, results: Any, time: str | None) -> None:
     info, task = run.log.info, run.task or ""
     info.columns = {"doc_id": "item"} | ({"doc_hash": "group"} if run.has_groups else {})
     info.columns |= {"filtered_resps": "prediction", "row.target": "truth"}
@@ -25,7 +25,7 @@ def describe(run: TaskRun, results: Any, time: str | None) -> None:
         "created_at": utc_time(dig(results, "date")),
         "git_commit": dig(results, "git_hash"),
         "filter": run.filter,
-        "scorer": run.metric,
+        "scorer": run.scorer,
         "task_version": dig(results, "versions", task),
         "harness_version": dig(results, "lm_eval_version") or dig(results, "lmms_eval_version"),
         "num_fewshot": dig(results, "n-shot", task),
@@ -37,17 +37,13 @@ def describe(run: TaskRun, results: Any, time: str | None) -> None:
         "evaluation_seconds": as_number(dig(results, "total_evaluation_time_seconds")),
         "log_metrics": settings(dig(results, "results", task)),
     }
-    if run.metric is None:
-        remedy = f" --scorer picks one from: {listing(run.metrics)}." if run.metrics else ""
-        info.notes.append(
-            f"No per-item metric is known to be a credit, so every row is unscored.{remedy}"
-        )
+    if run.scorer is None:
         return
-    info.columns[storable(run.metric)] = "correct"
+    info.columns[storable(run.scorer)] = "correct"
     if run.credit_is_a_probability:
         run.log.left_out.update(_OF_THE_LIKELIEST)
         info.notes.append(
-            f"Its {run.metric} is the probability of several true choices, not the grade of one "
+            f"Its {run.scorer} is the probability of several true choices, not the grade of one "
             "answer. So it has that credit alone, with no prediction and no confidence."
         )
     elif run.at_odds:
@@ -64,24 +60,19 @@ def _arguments(value: Any) -> dict[str, Any]:
     return settings(value)
 
 
-def figure_name(run: TaskRun, figures: dict[str, Any]) -> str:
-    name = f"{run.metric},{run.filter}"
+def figure_name(run: FilterRun, figures: dict[str, Any]) -> str:
+    name = f"{run.scorer},{run.filter}"
     if name not in figures and run.filter.removeprefix("filter_").isdecimal():
         # Unnamed filters come in the order of their figures.
-        names = [key for key in figures if key.startswith(f"{run.metric},")]
+        names = [key for key in figures if key.startswith(f"{run.scorer},")]
         name = dig(names, max(int(run.filter.removeprefix("filter_")[:6]) - 1, 0)) or name
     return name
 
 
-def counting_rules(tally: Tally) -> list[str]:
-    count = tally.statuses["abstained"]
-    return [f"scores {counted(count, 'abstention')} as wrong"] if count else []
-
-
-def reconcile(run: TaskRun, results: Any) -> None:
+def reconcile(run: FilterRun, results: Any) -> None:
     figures = object_at(results, "results", run.task or "")
     name = figure_name(run, figures)
-    theirs, rules = as_number(figures.get(name)), counting_rules(run.log.tally)
+    theirs, rules = as_number(figures.get(name)), run.log.tally.counting_rules()
     read = run.log.statuses.total()
     expected = dig(results, "n-samples", run.task or "", "effective")
     if isinstance(expected, int) and expected > read:
@@ -89,9 +80,9 @@ def reconcile(run: TaskRun, results: Any) -> None:
             f"The samples file was cut short: it holds {read:,} of {counted(expected, 'document')}."
         )
         rules.append(f"also covers the {counted(expected - read, 'document')} that the file lacks")
-    recomputed = run.total / run.scored if run.scored else None
-    if run.pairs and run.metric:
-        statistic, recomputed = of_pairs(run.metric, run.pairs)
+    recomputed = run.logged.mean
+    if run.pairs and run.scorer:
+        statistic, recomputed = of_pairs(run.scorer, run.pairs)
         rules.append(f"gives the {statistic} of the same answers")
     elif recomputed and theirs and agree(theirs / 100, recomputed):
         recomputed *= 100

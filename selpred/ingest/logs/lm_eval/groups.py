@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from selpred.errors import counted, listing
 from selpred.ingest.logs.lm_eval import figures
-from selpred.ingest.logs.lm_eval.samples import TaskRun
+from selpred.ingest.logs.lm_eval.samples import FilterRun
 from selpred.ingest.logs.suites import Suite
 from selpred.ingest.logs.values import list_at, object_at, settings, storable
 from selpred.ingest.records import RunInfo
@@ -16,11 +16,11 @@ from selpred.ingest.records import RunInfo
 class Group(NamedTuple):
     name: str
     suite: Suite
-    runs: list[TaskRun]
+    runs: list[FilterRun]
     # The tasks under each of its direct members, which may be groups themselves.
     branches: dict[str, list[str]]
 
-    def tags(self, run: TaskRun) -> dict[str, str]:
+    def tags(self, run: FilterRun) -> dict[str, str]:
         tags = {"task": run.task or ""}
         for branch, tasks in self.branches.items():
             if run.task in tasks and branch != run.task:
@@ -28,7 +28,7 @@ class Group(NamedTuple):
         return tags
 
 
-def groups_of(source: str, results: Any, runs: list[TaskRun]) -> Iterator[Group]:
+def groups_of(source: str, results: Any, runs: list[FilterRun]) -> Iterator[Group]:
     """One for each group, or for each group and filter where some task has several."""
     for name in object_at(results, "group_subtasks"):
         branches = {child: _tasks_under(results, child) for child in _children(results, name)}
@@ -66,7 +66,7 @@ def finish(group: Group, results: Any, stem: str) -> None:
     suite = group.suite
     totals = object_at(results, "groups", group.name) | object_at(results, "results", group.name)
     suite.info.manifest = {"task": group.name, "log_metrics": settings(totals)}
-    rules = figures.counting_rules(suite.tally)
+    rules = suite.tally.counting_rules()
     held = {run.task: run.log for run in group.runs}
     if lacking := [task for under in group.branches.values() for task in under if task not in held]:
         suite.info.notes.append(f"It lacks the samples of some of its tasks: {listing(lacking)}.")

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from selpred.errors import InputError, UsageError, listing, quoted, suggestion
+from selpred.errors import InputError, listing
 from selpred.ingest.formats.json_stream import json_records, read_json
 from selpred.ingest.formats.sources import Source
+from selpred.ingest.logs import tasks
 from selpred.ingest.logs.keys import Keys
 from selpred.ingest.logs.lm_eval import figures, files, groups
-from selpred.ingest.logs.lm_eval.samples import ORIGINS, TaskRun, read_samples
+from selpred.ingest.logs.lm_eval.samples import ORIGINS, FilterRun, read_samples
 from selpred.ingest.logs.rows import Collector
 from selpred.ingest.logs.values import object_at, record_at, storable
 from selpred.ingest.options import IngestOptions
@@ -44,7 +45,7 @@ def _read_samples(source: Source, collector: Collector, options: IngestOptions) 
             # The name that it gets through its results file, so that it is stored once.
             info.name = f"{beside.stem}/{info.part}"
         info.part = storable(run.filter) if len(runs) > 1 and not info.name else None
-        yield from run.log.batches(source.stem, _other_metrics(run))
+        yield from run.log.batches(source.stem, tasks.other_metrics(run))
 
 
 def _read_results(source: Source, collector: Collector, options: IngestOptions) -> Iterator[Batch]:
@@ -65,12 +66,8 @@ def _read_results(source: Source, collector: Collector, options: IngestOptions) 
     _settle(source, runs, results, files.time_of(source), collector, options)
     suites = list(groups.groups_of(source.name, results, runs))
     for run in runs:
-        batches = run.log.batches(source.stem, _other_metrics(run))
-        own = [group for group in suites if run in group.runs]
-        if own and run.log.info.manifest["reconciliation"]["verdict"] == "equal":
-            # The group counts these, or MMLU alone would print 57.
-            run.log.info.notes.pop()
-        for group in own:
+        batches = run.log.batches(source.stem, tasks.other_metrics(run))
+        for group in (group for group in suites if run in group.runs):
             batches = group.suite.including(run.log, batches, group.tags(run))
         yield from batches
     for group in suites:
@@ -84,7 +81,7 @@ def _results(source: Source) -> Any:
 
 def _settle(
     source: Source,
-    runs: list[TaskRun],
+    runs: list[FilterRun],
     results: Any,
     time: str | None,
     collector: Collector,
@@ -92,12 +89,7 @@ def _settle(
 ) -> None:
     """Give each run its part, manifest and reconciliation."""
     collector.finish()
-    if options.scorer and not any(run.metric == options.scorer for run in runs):
-        metrics = dict.fromkeys(name for run in runs for name in (run.metric, *run.metrics) if name)
-        raise UsageError(
-            f"--scorer: {source.name} has no per-item metric {quoted(options.scorer)}.",
-            suggestion(options.scorer, metrics, "Metrics"),
-        )
+    tasks.settle_scorer(source.name, runs, options)
     filters = Counter(run.task for run in runs)
     grouped = groups.grouped_tasks(results)
     for run in runs:
@@ -107,10 +99,4 @@ def _settle(
         info = run.log.info
         info.part = storable((run.task or "") + f"/{run.filter}" * (filters[run.task] > 1))
         figures.describe(run, results, time)
-        if options.scorer not in (None, run.metric):
-            info.notes.append(f"This task has no {options.scorer}, so that is not its score.")
         figures.reconcile(run, results)
-
-
-def _other_metrics(run: TaskRun) -> list[str]:
-    return [name for name in run.metrics if run.metric not in (None, name)]

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter
 from typing import Any
 
+from selpred.ingest.logs.tasks import CREDIT_NAME
 from selpred.ingest.logs.values import as_number, list_at
 
 _USUAL = ("acc", "exact_match", "acc_norm")
-# A number from 0 to 1 may as well be an error rate, so only these are taken unasked.
-_CREDIT_NAME = re.compile(r"(?:^|_)(?:acc|accuracy|match|em|f1|pass|correct|verify|mc\d)(?:$|[_@])")
 _NOT_METRICS = frozenset(("doc_id", "doc", "target", "filter", "input", "resps", "filtered_resps"))
 _NOT_METRICS |= {"doc_hash", "prompt_hash", "target_hash"}
 # These are logged as (gold, prediction), and become a number only over the whole task.
@@ -29,7 +27,7 @@ def metrics_in(row: dict[str, Any]) -> list[str]:
 def default_metric(row: dict[str, Any], metrics: list[str]) -> str | None:
     shares = [name for name in metrics if 0 <= (score_of(row, name) or 0) <= 1]
     usual = [name for name in _USUAL if name in metrics]
-    named = [name for name in shares if _CREDIT_NAME.search(name)]
+    named = [name for name in shares if CREDIT_NAME.search(name)]
     wrapped = [name for name in shares if isinstance(row[name], dict | list)]
     return next(iter(usual + named + wrapped), None)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,12 +11,14 @@ from selpred.errors import InputError
 from selpred.ingest.formats.json_stream import json_records
 from selpred.ingest.formats.sources import Source
 from selpred.ingest.logs.agreement import AGREEMENT
+from selpred.ingest.logs.grades import graded, why_no_reply
 from selpred.ingest.logs.keys import Origin
 from selpred.ingest.logs.lm_eval import metrics
 from selpred.ingest.logs.lm_eval.choices import choice_of, is_loglikelihood
 from selpred.ingest.logs.lm_eval.votes import Votes
+from selpred.ingest.logs.reconciliation import LoggedScores
 from selpred.ingest.logs.rows import Collector, Outcome
-from selpred.ingest.logs.runs import TEXTS, LogRun, graded
+from selpred.ingest.logs.runs import TEXTS, LogRun
 from selpred.ingest.logs.values import (
     as_text,
     dig,
@@ -42,18 +43,16 @@ _MOST_GRADES = 10
 
 
 @dataclass(eq=False)
-class TaskRun:
+class FilterRun:
     log: LogRun
     task: str | None
     filter: str
     votes: Votes
     first_id: Any
-    metric: str | None = None
+    scorer: str | None = None
     # All that its rows have.
     metrics: dict[str, None] = field(default_factory=dict)
-    # The sum and count of the scores as logged.
-    total: float = 0.0
-    scored: int = 0
+    logged: LoggedScores = field(default_factory=LoggedScores)
     # (gold, prediction), for a metric that is logged so.
     pairs: Counter[tuple[int, int]] = field(default_factory=Counter)
     # Rows whose logged score is not what the likeliest choice earns.
@@ -65,14 +64,14 @@ class TaskRun:
     @property
     def credit_is_a_probability(self) -> bool:
         """As in TruthfulQA MC2. A scale of partial credit would have only a few values."""
-        many = len(self.fractions) > min(_MOST_GRADES, max(self.scored // 2, 2))
-        return many or (bool(self.fractions) and "mc2" in f"{self.task} {self.metric}")
+        many = len(self.fractions) > min(_MOST_GRADES, max(self.logged.count // 2, 2))
+        return many or (bool(self.fractions) and "mc2" in f"{self.task} {self.scorer}")
 
 
 def read_samples(
     source: Source, task: str | None, results: Any, collector: Collector, options: IngestOptions
-) -> list[TaskRun]:
-    runs: dict[str, TaskRun] = {}
+) -> list[FilterRun]:
+    runs: dict[str, FilterRun] = {}
     with source.open_utf8() as stream:
         for _, line, value in json_records(stream, source.name):
             row = record_at(value, f"{source.name}, line {line:,}", "the row")
@@ -89,7 +88,7 @@ def read_samples(
                 info.dataset = storable(task or f"{info.format}-{start}")
                 votes = Votes(dig(results, "configs", task or ""), name)
                 log = LogRun(collector, info, options)
-                runs[name] = TaskRun(log, task, name, votes, row.get("doc_id"))
+                runs[name] = FilterRun(log, task, name, votes, row.get("doc_id"))
             _add(runs[name], row, line, options)
     if not runs:
         raise InputError(f"{source.name} holds no sample.", "Remove it, or run the task again.")
@@ -106,7 +105,7 @@ def _nest(row: dict[str, Any]) -> None:
     row["resps"] = given if list_at(given, 0) else [given]
 
 
-def _unnamed_filter(runs: dict[str, TaskRun], row: dict[str, Any]) -> str:
+def _unnamed_filter(runs: dict[str, FilterRun], row: dict[str, Any]) -> str:
     """Old files write one filter's rows after another's, so a new one starts where ids restart."""
     if not runs:
         return "filter_1"
@@ -119,27 +118,25 @@ def _hash_of(row: dict[str, Any]) -> str:
     return "" if logged == _HASH_OF_NULL else logged[:12]
 
 
-def _metric_of(run: TaskRun, row: dict[str, Any], options: IngestOptions) -> str | None:
+def _metric_of(run: FilterRun, row: dict[str, Any], options: IngestOptions) -> str | None:
     """The run's metric, chosen at its first row. In MME and its like, each row has its own."""
-    if run.metric in row:
-        return run.metric
+    if run.scorer in row:
+        return run.scorer
     found = metrics.metrics_in(row)
     run.metrics.update(dict.fromkeys(found))
     own = options.scorer if options.scorer in found else metrics.default_metric(row, found)
     if not run.log.statuses:
-        run.metric = own
+        run.scorer = own
     is_wrapped = isinstance(row.get(own or ""), dict) and options.scorer is None
-    return own if is_wrapped and run.metric else run.metric
+    return own if is_wrapped and run.scorer else run.scorer
 
 
-def _add(run: TaskRun, row: dict[str, Any], line: int, options: IngestOptions) -> None:
+def _add(run: FilterRun, row: dict[str, Any], line: int, options: IngestOptions) -> None:
     place = f"{run.log.info.source}, line {line:,}"
     doc_id = identifier(row.get("doc_id"), place, "doc_id")
     metric = _metric_of(run, row, options)
     value, logged = metrics.logged_value(row, metric), metrics.score_of(row, metric)
-    if logged is not None and math.isfinite(logged):
-        run.total += logged
-        run.scored += 1
+    run.logged.add(logged)
     extras = flattened("doc.", row.get("doc"))
     extras.update(flattened("score.", row.get(metric or "")))
     extras.pop("score.score", None)
@@ -183,8 +180,8 @@ def _reason(answer: str, samples: list[Any]) -> str | None:
     """Why an answer that earned nothing is none at all."""
     if answer.strip() not in ("", MISSED):
         return None
-    is_empty = not any((as_text(sample) or "").strip() for sample in samples)
-    return "no_response" if is_empty else "invalid_response_format"
+    text = "".join(as_text(sample) or "" for sample in samples)
+    return why_no_reply(text) or "invalid_response_format"
 
 
 def _tokens(row: dict[str, Any]) -> dict[str, float]:

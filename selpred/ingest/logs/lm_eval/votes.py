@@ -6,6 +6,7 @@ import contextlib
 import re
 from typing import Any
 
+from selpred.ingest.logs import agreement
 from selpred.ingest.logs.logprobs import answer_in
 from selpred.ingest.logs.values import as_count, dig, list_at
 
@@ -30,7 +31,7 @@ class Votes:
         texts = [sample if isinstance(sample, str) else "" for sample in samples[: self._most]]
         answer = answer.strip()
         same = sum(text.strip() == answer or self._gives(text, answer) for text in texts)
-        return (same - 1) / (len(texts) - 1) if same and len(texts) > 1 else None
+        return agreement.among(same, len(texts))
 
     def _gives(self, text: str, answer: str) -> bool:
         if self._pattern is not None:

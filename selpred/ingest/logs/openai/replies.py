@@ -35,7 +35,6 @@ _USAGE = {
     "total_tokens": (("total_tokens",),),
     "cost": (("cost",),),
 }
-_CUT_OFF = ("length", "max_output_tokens")
 _FENCE = re.compile(r"\A\s*```(?:json)?|```\s*\Z")
 _NOT_THE_ANSWER = re.compile(r"confiden|probab|reason|expla|rationale|thought", re.IGNORECASE)
 
@@ -46,7 +45,8 @@ class Reply(NamedTuple):
     logprobs: Any = None
     repeat: int = 0
     refused: bool = False
-    cut_off: bool = False
+    # Its finish reason.
+    ending: Any = None
     error: str | None = None
 
 
@@ -169,9 +169,9 @@ def _replies(body: dict[str, Any], place: str) -> list[Reply]:
     # Earlier messages are remarks between tool calls.
     parts = list_at(messages[-1], "content") if messages else []
     ended = dig(body, "incomplete_details", "reason")
-    refused = ended == "content_filter" or any(dig(part, "refusal") for part in parts)
+    refused = any(dig(part, "refusal") for part in parts)
     logprobs = [token for part in parts for token in list_at(part, "logprobs")]
-    return [Reply(_text(parts), logprobs, 0, refused, ended in _CUT_OFF)]
+    return [Reply(_text(parts), logprobs, 0, refused, ended)]
 
 
 def _choice(choice: Any, position: int, place: str) -> Reply:
@@ -184,8 +184,8 @@ def _choice(choice: Any, position: int, place: str) -> Reply:
         _text(content) if isinstance(content, list) else as_text(content) or "",
         choice.get("logprobs"),
         position if index is None else index,
-        bool(dig(choice, "message", "refusal")) or ended == "content_filter",
-        ended in _CUT_OFF,
+        bool(dig(choice, "message", "refusal")),
+        ended,
         "error" if ended == "error" else None,
     )
 

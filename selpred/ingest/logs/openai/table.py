@@ -21,6 +21,7 @@ from selpred.ingest.formats.json_columns import as_chunk
 from selpred.ingest.formats.json_stream import Element, json_records
 from selpred.ingest.formats.sources import Source
 from selpred.ingest.formats.table import Chunk, Table
+from selpred.ingest.logs.grades import limit_hit, why_no_reply
 from selpred.ingest.logs.keys import Keys
 from selpred.ingest.logs.openai import replies
 from selpred.ingest.logs.openai.replies import Reply
@@ -115,14 +116,13 @@ class _Replies:
         theirs = self._stated | given.keys()
         answer = as_text(given.get("prediction")) or replies.short_answer(reply.text)
         ours = theirs.isdisjoint(fields.ANSWER_FIELDS)
-        reason = None
-        if reply.refused or (reply.text is not None and not reply.text.strip()):
+        cut_off = limit_hit(reply.ending)
+        if reason := why_no_reply(reply.text, reply.ending, refused=reply.refused):
             # Where it earned credit, to refuse was the right answer.
-            if given.get("correct") not in (1, "true", "True"):
-                reason = "refusal" if reply.refused else "no_response"
+            reason = None if given.get("correct") in (1, "true", "True") else reason
         elif ours and answer is None and not reply.error:
             reason = "invalid_response_format"
-            self._unread += not reply.cut_off
+            self._unread += not cut_off
         # A script may have kept the grade of a reply and not the reply.
         failed = reply.error and not (
             reply.error == replies.NO_RESPONSE and given.get("correct") in (0, 1)
@@ -149,7 +149,7 @@ class _Replies:
             {"output": reply.text},
             reply.logprobs,
             reason=reason,
-            cut_off="max_tokens" if reply.cut_off else None,
+            cut_off=cut_off,
             measures=_per_reply(replies.measures(record.body), len(record.replies)),
         )
         return row

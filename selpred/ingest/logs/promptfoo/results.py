@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from selpred.ingest.logs.runs import graded
+from selpred.ingest.logs.grades import graded, limit_hit, why_no_reply
 from selpred.ingest.logs.values import (
     as_amount,
     as_count,
@@ -70,10 +70,8 @@ def _reason(row: dict[str, Any], scorer: str) -> str | None:
     if any(map(_is_grader_fault, _gradings(row.get("gradingResult"), scorer))):
         return GRADER_FAILED
     response = object_at(row, "response")
-    if response.get("isRefusal") is True or response.get("finishReason") == "content_filter":
-        return "refusal"
-    output = response.get("output")
-    return "no_response" if isinstance(output, str) and not output.strip() else None
+    refused = response.get("isRefusal") is True
+    return why_no_reply(response.get("output"), response.get("finishReason"), refused=refused)
 
 
 def _gradings(grading: Any, scorer: str) -> Iterator[Any]:
@@ -101,7 +99,7 @@ def extras_of(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def cut_off_of(row: dict[str, Any]) -> str | None:
-    return "max_tokens" if dig(row, "response", "finishReason") == "length" else None
+    return limit_hit(dig(row, "response", "finishReason"))
 
 
 def measures_of(row: dict[str, Any]) -> dict[str, Any]:
