@@ -17,8 +17,53 @@ CREATE TABLE _selpred.readings (
     extra JSON NOT NULL
 );
 
--- A digest of the question, where the source has it. Items whose digests differ are never paired.
-ALTER TABLE _selpred.outcomes ADD COLUMN question VARCHAR;
+-- A key that is a whole number of up to 18 digits, with no sign or leading zero, is kept as a number,
+-- in a fraction of the time and space. Any other is kept as text. The views that take these tables'
+-- names join the two: a generated column would be computed for every row that is written.
+CREATE TABLE _selpred.stored_outcomes (
+    run_id INTEGER NOT NULL USING COMPRESSION rle,
+    row_index INTEGER NOT NULL USING COMPRESSION bitpacking,
+    item_text VARCHAR,
+    item_number BIGINT USING COMPRESSION bitpacking,
+    repeat INTEGER NOT NULL DEFAULT 0,
+    status ENUM ('answered', 'abstained', 'unscored', 'error') NOT NULL DEFAULT 'answered',
+    prediction VARCHAR USING COMPRESSION dict_fsst,
+    truth VARCHAR USING COMPRESSION dict_fsst,
+    prediction_value DOUBLE,
+    truth_value DOUBLE,
+    correct DOUBLE,
+    loss DOUBLE,
+    time TIMESTAMP,
+    -- A digest of the question, where the source has it. Items whose digests differ are never paired.
+    question VARCHAR USING COMPRESSION dict_fsst
+);
+INSERT INTO _selpred.stored_outcomes BY NAME
+SELECT
+    * EXCLUDE (item, abstained, abs_error),
+    CASE WHEN regexp_full_match(item, '0|[1-9][0-9]{0,17}') THEN item::BIGINT END AS item_number,
+    CASE WHEN item_number IS NULL THEN item END AS item_text
+FROM _selpred.outcomes;
+DROP TABLE _selpred.outcomes;
+
+CREATE TABLE _selpred.stored_items (
+    dataset_id INTEGER NOT NULL USING COMPRESSION rle,
+    item_text VARCHAR,
+    item_number BIGINT USING COMPRESSION bitpacking,
+    group_text VARCHAR USING COMPRESSION dict_fsst,
+    group_number BIGINT USING COMPRESSION bitpacking,
+    split VARCHAR USING COMPRESSION dict_fsst
+);
+INSERT INTO _selpred.stored_items BY NAME
+SELECT
+    dataset_id,
+    split,
+    CASE WHEN regexp_full_match(item, '0|[1-9][0-9]{0,17}') THEN item::BIGINT END AS item_number,
+    CASE WHEN item_number IS NULL THEN item END AS item_text,
+    CASE WHEN regexp_full_match(group_key, '0|[1-9][0-9]{0,17}')
+        THEN group_key::BIGINT END AS group_number,
+    CASE WHEN group_number IS NULL THEN group_key END AS group_text
+FROM _selpred.items;
+DROP TABLE _selpred.items;
 
 -- These are null but for a quantile forecast. Both lists are in ascending order of level, and the
 -- three parts add up to wis, the weighted interval score.
@@ -72,6 +117,6 @@ LEFT JOIN _selpred.runs ON name = run;
 -- Runs imported at version 4 had digests of another kind, which never matched these.
 DELETE FROM _selpred.id_digests;
 INSERT INTO _selpred.id_digests
-SELECT run_id, count(*) || ' ' || sum(hash(hash(item, repeat, row_index)))
-FROM _selpred.outcomes
+SELECT run_id, count(*) || ' ' || sum(hash(hash(item_text, item_number, repeat, row_index)))
+FROM _selpred.stored_outcomes
 GROUP BY run_id;

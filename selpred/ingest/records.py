@@ -10,7 +10,8 @@ import polars as pl
 from selpred.ingest.formats.table import Shards
 from selpred.model import FORECAST_LOSSES, STATUSES
 
-# A batch needs `item`, `status` and `place`; it may leave out the others.
+# A batch needs `item`, `status` and `place`; it may leave out the others. `item` and `group`
+# may be integers, which stand for their text.
 FIELDS = pl.Schema(
     {  # type: ignore[arg-type]
         "item": pl.String,

@@ -7,8 +7,9 @@ import tempfile
 import threading
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from typing import IO
+from typing import IO, NamedTuple
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -18,6 +19,43 @@ from selpred.ingest.formats.sources import no_room
 MEMORY_BYTES = 24 * limits.MIB
 # estimated_size leaves out the fixed part of each text cell.
 _CELL_BYTES = 16
+# With fewer, a column is cheaper to write than to examine.
+_MANY_ROWS = 10_000
+
+
+class _Steps(NamedTuple):
+    """A column of integers that rise evenly or not at all, as row numbers and many ids do."""
+
+    start: int
+    step: int
+    dtype: pl.DataType
+
+    @classmethod
+    def of(cls, column: pl.Series) -> _Steps | None:
+        if not column.dtype.is_integer() or len(column) < _MANY_ROWS or column.has_nulls():
+            return None
+        start, step = column[0], column[1] - column[0]
+        if step < 0 or column[-1] != start + step * (len(column) - 1):
+            return None
+        even = (np.diff(column.to_numpy()) == step).all()
+        return cls(start, step, column.dtype) if even else None
+
+    def series(self, height: int) -> pl.Series:
+        kind = pl.Series(dtype=self.dtype).to_numpy().dtype
+        if not self.step:
+            return pl.Series(np.full(height, self.start, kind))
+        values = np.arange(height, dtype=kind)
+        values *= self.step
+        values += self.start
+        return pl.Series(values)
+
+
+class _Written(NamedTuple):
+    offset: int
+    size: int
+    height: int
+    # The columns that are not in the file.
+    steps: dict[str, _Steps]
 
 
 class Spool:
@@ -26,7 +64,7 @@ class Spool:
     def __init__(self) -> None:
         self._held: dict[Hashable, list[pl.DataFrame]] = {}
         self._held_bytes = 0
-        self._written: dict[Hashable, list[tuple[int, int]]] = {}
+        self._written: dict[Hashable, list[_Written]] = {}
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
@@ -43,12 +81,13 @@ class Spool:
             self._flush()
 
     def frames(self, key: Hashable) -> Iterator[pl.DataFrame]:
-        for offset, size in self._written.get(key, ()):
+        for offset, size, height, steps in self._written.get(key, ()):
             assert self._file is not None
             with self._lock:
                 self._file.seek(offset)
                 data = self._file.read(size)
-            yield pl.DataFrame(pa.ipc.open_stream(data).read_all())
+            columns = pl.DataFrame(pa.ipc.open_stream(data).read_all()).to_dict()
+            yield pl.DataFrame(columns | {name: s.series(height) for name, s in steps.items()})
         yield from self._held.get(key, ())
 
     def finish(self) -> None:
@@ -69,11 +108,14 @@ class Spool:
             # It has no name, so it is gone with the process, however that ends.
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             for key, frames in self._held.items():
-                table = _compact(pl.concat(frames, how="diagonal", rechunk=len(frames) > 8))
+                frame = pl.concat(frames, how="diagonal", rechunk=len(frames) > 8)
+                steps = {c.name: found for c in frame if (found := _Steps.of(c))}
+                table = _compact(frame.drop(list(steps)))
                 offset = self._file.seek(0, os.SEEK_END)
                 with pa.ipc.new_stream(self._file, table.schema) as writer:
                     writer.write_table(table)
-                self._written.setdefault(key, []).append((offset, self._file.tell() - offset))
+                written = _Written(offset, self._file.tell() - offset, frame.height, steps)
+                self._written.setdefault(key, []).append(written)
             self._file.flush()
         except OSError as error:
             raise no_room(error) from None

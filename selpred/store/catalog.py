@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from selpred.errors import SelpredError, quoted, suggestion
 from selpred.model import Run
+from selpred.store import keys
 from selpred.store.connection import Connection
 from selpred.store.records import labels
 
@@ -94,9 +95,9 @@ def release_items(connection: Connection, dataset_id: int) -> None:
             connection.execute(f"DELETE FROM {table} WHERE dataset_id = ?", [dataset_id])
         return
     labels.release(connection, dataset_id)
-    for table in ("_selpred.items", "_selpred.item_tags"):
+    for table, item in (("stored_items", keys.ITEM), ("item_tags", "item")):
         connection.execute(
-            f"DELETE FROM {table} WHERE dataset_id = $dataset AND item NOT IN ("
+            f"DELETE FROM _selpred.{table} WHERE dataset_id = $dataset AND {item} NOT IN ("
             "SELECT item FROM _selpred.outcomes JOIN _selpred.runs USING (run_id) "
             "WHERE dataset_id = $dataset)",
             {"dataset": dataset_id},

@@ -7,7 +7,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from selpred.errors import SelpredError, quoted
+from selpred.store import keys
 from selpred.store.connection import Connection, QueryError
+
+_GROUPED = "(group_text IS NOT NULL OR group_number IS NOT NULL)"
 
 
 class ItemConflictError(SelpredError):
@@ -50,9 +53,12 @@ def dataset_id(connection: Connection, name: str) -> int | None:
 
 
 def splits_are_whole(connection: Connection, table_name: str) -> bool:
-    """Whether all the rows of each group have the same split, or all have none."""
+    """Whether all the rows of each group have the same split, or all have none.
+
+    Here, in `holds_exactly` and in `add_items`, the relation has the table's own columns.
+    """
     return not connection.value(
-        f"SELECT 1 FROM {table_name} WHERE group_key IS NOT NULL GROUP BY group_key "
+        f"SELECT 1 FROM {table_name} WHERE {_GROUPED} GROUP BY group_text, group_number "
         "HAVING min(coalesce(split, '')) <> max(coalesce(split, '')) LIMIT 1"
     )
 
@@ -63,30 +69,30 @@ def holds_exactly(connection: Connection, dataset_id: int, table_name: str) -> b
     That is the usual case after a dataset's first run, and one pass over each side shows it.
     """
     stated = _digests(connection, table_name)
-    held = _digests(connection, f"_selpred.items WHERE dataset_id = {int(dataset_id)}")
+    held = _digests(connection, f"_selpred.stored_items WHERE dataset_id = {int(dataset_id)}")
     return all(new is None or new == old for new, old in zip(stated, held, strict=True))
 
 
 def _digests(connection: Connection, rows: str) -> tuple[int | None, ...]:
     # The outer hash mixes the columns, so that values swapped between items change the sum.
     sums = (
-        f"sum(hash(hash(item, {column}))) FILTER ({column} IS NOT NULL)"
-        for column in ("group_key", "split")
+        f"sum(hash(hash(item_text, item_number, {columns}))) FILTER ({known})"
+        for columns, known in (("group_text, group_number", _GROUPED), ("split", "split NOTNULL"))
     )
     return connection.rows(f"SELECT {', '.join(sums)} FROM {rows}")[0]
 
 
 def count_items(connection: Connection, dataset_id: int) -> int:
     """How many items of the dataset have a group or a split."""
-    sql = "SELECT count(*) FROM _selpred.items WHERE dataset_id = ?"
+    sql = "SELECT count(*) FROM _selpred.stored_items WHERE dataset_id = ?"
     return int(connection.value(sql, [dataset_id]))
 
 
 def add_items(connection: Connection, dataset_id: int, table_name: str) -> None:
     """The quick `set_items`, for distinct items with whole splits in a dataset with none set."""
     connection.execute(
-        f"INSERT INTO _selpred.items SELECT ?, item, group_key, split FROM {table_name} "
-        "WHERE group_key IS NOT NULL OR split IS NOT NULL",
+        "INSERT INTO _selpred.stored_items SELECT ?, item_text, item_number, group_text, "
+        f"group_number, split FROM {table_name} WHERE {_GROUPED} OR split IS NOT NULL",
         [dataset_id],
     )
 
@@ -142,10 +148,11 @@ _COUNT_CHANGES = (
     f"FROM {_CHANGED}"
 )
 _DELETE_CHANGED = (
-    "DELETE FROM _selpred.items WHERE dataset_id = ? AND item IN "
+    f"DELETE FROM _selpred.stored_items WHERE dataset_id = ? AND {keys.ITEM} IN "
     f"(SELECT item FROM {_CHANGED} WHERE coalesce(old_group, old_split) IS NOT NULL)"
 )
-_INSERT_CHANGED = f"INSERT INTO _selpred.items SELECT ?, item, set_group, set_split FROM {_CHANGED}"
+_KEYS = ", ".join((keys.parts("item", "item") | keys.parts("group", "set_group")).values())
+_INSERT_CHANGED = f"INSERT INTO _selpred.stored_items SELECT ?, {_KEYS}, set_split FROM {_CHANGED}"
 
 
 def _check_items(connection: Connection) -> None:

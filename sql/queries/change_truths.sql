@@ -7,7 +7,7 @@ SELECT
 FROM _scores AS new
 JOIN (FROM _selpred.outcomes WHERE {runs}) AS old USING (run_id, row_index);
 
-UPDATE _selpred.outcomes AS old
+UPDATE _selpred.stored_outcomes AS old
 SET status = new.status, truth = new.truth, truth_value = new.truth_value, correct = new.correct,
     loss = new.loss
 FROM _scores AS new

@@ -1,5 +1,5 @@
 -- Give the outcomes of each judge of the answers $name their truth, and so their score.
-UPDATE _selpred.outcomes AS o
+UPDATE _selpred.stored_outcomes AS o
 SET truth = l.label,
     correct = (o.prediction = l.label)::DOUBLE,
     status = CASE

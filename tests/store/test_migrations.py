@@ -41,7 +41,7 @@ def test_an_older_store_is_backed_up_and_migrated_on_first_use(filled, monkeypat
 
 def test_a_failed_migration_rolls_back(filled, monkeypatch):
     with monkeypatch.context() as patch:
-        release_with(patch, "DELETE FROM _selpred.outcomes; SELECT error('it broke')")
+        release_with(patch, "DELETE FROM _selpred.stored_outcomes; SELECT error('it broke')")
         with pytest.raises(selpred.StoreError, match=r"(?s)it broke.*rolled back"):
             filled.migrate()
     assert filled.evaluate("a", resamples=0).counts["rows"] == 120

@@ -12,7 +12,8 @@ from selpred.ingest import fields
 from selpred.ingest.cells.context import Reading
 from selpred.ingest.cells.text import as_text, as_words, looked_up, lowered, number_text, where
 from selpred.ingest.cells.values import FIX_CELL
-from selpred.ingest.formats.table import Cells
+from selpred.ingest.cells.whole_numbers import all_whole
+from selpred.ingest.formats.table import Cells, nulls
 from selpred.ingest.options import Grade
 from selpred.ingest.records import FIELDS
 
@@ -46,6 +47,10 @@ def _keys(words: pl.Series, known: Mapping[str, object]) -> pl.Series:
 
 def credits(reading: Reading, cells: Cells) -> tuple[pl.Series, pl.Series]:
     """The credit of each grade, and the status of those that give none."""
+    if not (reading.options.grade or reading.options.missing):
+        flags = cells.values if cells.values.dtype == pl.Boolean else all_whole(cells.values)
+        if flags is not None and not flags.has_nulls() and flags.max() in (0, 1):
+            return flags.cast(pl.Float64), nulls(len(flags), STATUS)
     text = as_text(cells).fill_null("")
     words = text.unique()
     usual = {**fields.GRADE_WORDS, **_NUMBER_FLAGS}

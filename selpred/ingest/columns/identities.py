@@ -9,19 +9,26 @@ import polars as pl
 from selpred.ingest import fields
 from selpred.ingest.cells.context import Reading
 from selpred.ingest.cells.text import as_key, as_text, as_words, joined_key, looked_up
+from selpred.ingest.cells.whole_numbers import all_whole
 from selpred.ingest.formats.table import Cells
 
 
-def identities(reading: Reading, given: Mapping[str, list[Cells]]) -> dict[str, pl.Series]:
-    """Those of the four fields that the table has."""
+def identities(
+    reading: Reading, given: Mapping[str, list[Cells]], *, numbers: bool = False
+) -> dict[str, pl.Series]:
+    """Those of the four fields that the table has. With `numbers`, a key need not be text."""
     columns = {}
-    if "item" in given:
+    for name in ("item", "group") if numbers and not reading.options.missing else ():
+        cells = given.get(name, [])
+        if len(cells) == 1 and (whole := all_whole(cells[0].values)) is not None:
+            columns[name] = whole
+    if "item" in given and "item" not in columns:
         columns["item"] = as_key(
             given["item"], "Give the row an id, or remove it if it is one of units or notes."
         )
     if "repeat" in given:
         columns["repeat"] = _repeats(given["repeat"][0])
-    if "group" in given:
+    if "group" in given and "group" not in columns:
         columns["group"] = _groups(reading, given["group"])
     if "split" in given:
         columns["split"] = _splits(reading, given["split"][0])

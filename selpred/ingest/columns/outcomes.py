@@ -245,7 +245,9 @@ class OutcomeTable:
         with guesses.refutable(guesses.ITEM, "item" in self._plan.inferred, self._options):
             keys = {field: given[field] for field in given.keys() & self._plan.inferred.keys()}
             columns = identities(self._reading, keys)
-        columns |= identities(self._reading, {f: c for f, c in given.items() if f not in keys})
+        stated = {field: cells for field, cells in given.items() if field not in keys}
+        is_long = bool(given.keys() & {"signal", "draw", "quantile"})
+        columns |= identities(self._reading, stated, numbers=not is_long)
         if "time" in given:
             columns["time"] = self._times.read(given["time"][0])
         if "tags" in given:

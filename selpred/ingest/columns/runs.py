@@ -100,7 +100,7 @@ class Runs:
         run, fields = self._runs[name], rows.fields.drop("run", strict=False)
         if "item" not in fields:
             run.info.items_are_rows = True
-            fields = fields.with_columns(item=counting(run.rows, fields.height).cast(pl.String))
+            fields = fields.with_columns(item=counting(run.rows, fields.height))
             run.has_truth |= "truth" in fields and fields["truth"].is_not_null().any()
             content = next(c for c in ("truth", "correct", "loss", "status") if c in fields)
             text = fields[content].cast(pl.String).fill_null("").str.join("\0").item()

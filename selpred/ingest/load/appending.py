@@ -39,11 +39,11 @@ class Continuation(StagedRun):
     def whole(self) -> StagedRun:
         return self._whole
 
-    def outcomes(self) -> Iterator[pl.DataFrame]:
-        frames = self._new(self._whole.outcomes())
+    def packed_outcomes(self) -> Iterator[pl.DataFrame]:
+        frames = self._new(self._whole.packed_outcomes())
         if not self.info.items_are_rows:
             return frames
-        return (frame.with_columns(item=pl.col("row_index").cast(pl.String)) for frame in frames)
+        return (frame.with_columns(item_number=pl.col("row_index")) for frame in frames)
 
     def details(self) -> Iterator[pl.DataFrame]:
         return self._new(self._whole.details())
@@ -51,19 +51,18 @@ class Continuation(StagedRun):
     def values(self, table: LongTable, name: str) -> Iterator[pl.DataFrame]:
         return self._new(self._whole.values(table, name))
 
-    def keys(self) -> Iterator[pl.DataFrame]:
+    def packed_keys(self) -> Iterator[pl.DataFrame]:
         """Of all rows, so that the groups and splits of those already stored are checked too."""
-        for frame in self._whole.keys():  # noqa: SIM118
-            yield self._renamed(frame)
+        return (self._renamed(frame, "item_number") for frame in self._whole.packed_keys())
 
     def embedded_labels(self) -> list[pl.DataFrame]:
-        return [self._renamed(frame) for frame in self.labels]
+        return [self._renamed(frame, "item") for frame in self.labels]
 
-    def _renamed(self, frame: pl.DataFrame) -> pl.DataFrame:
+    def _renamed(self, frame: pl.DataFrame, item: str) -> pl.DataFrame:
         if not self.info.items_are_rows:
             return frame
-        rows = self._positions.gather(frame["item"].cast(pl.Int32))
-        return frame.with_columns(item=rows.cast(pl.String))
+        rows = self._positions.gather(frame[item].cast(pl.Int32))
+        return frame.with_columns(rows.cast(frame[item].dtype).alias(item))
 
     def _new(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         for frame in frames:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 
 import polars as pl
 
 from selpred.errors import InputError, counted, quoted
+from selpred.ingest.load import packed_keys
 from selpred.ingest.load.staging import ITEM_FIELDS, StagedRun
 from selpred.ingest.load.streams import relation
-from selpred.store import items
+from selpred.store import items, keys
 from selpred.store.connection import Connection
 
 _SCHEMA = {"item": pl.String, "group_key": pl.String, "split": pl.String}
+_PACKED = {**packed_keys.ITEM, **packed_keys.GROUP, "split": pl.String}
 _RELATION = "_staged_items"
 
 
@@ -26,21 +28,29 @@ def set_items(
     stating = [run for run in runs if run.filled.intersection(ITEM_FIELDS)]
     if fresh and len(stating) == 1 and _is_plain(connection, stating[0]):
         if not dry_run:
-            with _items(connection, stating):
-                items.add_items(connection, dataset_id, _RELATION)
+            with (
+                _packed(connection, stating) as rows,
+                keys.compressing(connection, text_ids="item_text" in stating[0].filled),
+            ):
+                items.add_items(connection, dataset_id, rows)
     elif stating:
         _set(connection, dataset_id, stating, dry_run)
-    if fresh and stating and not dry_run:
+    if fresh and not dry_run and _may_take(runs):
         notes = list(_takings(connection, dataset_id, runs))
     return notes
+
+
+def _may_take(runs: Sequence[StagedRun]) -> bool:
+    """Whether one of them lacks a field that another states."""
+    return len({frozenset(run.filled.intersection(ITEM_FIELDS)) for run in runs}) > 1
 
 
 def _is_plain(connection: Connection, run: StagedRun) -> bool:
     """Whether the run's items can be stored as they are, with nothing to merge or spread."""
     if run.has_repeats or not run.filled.issuperset(ITEM_FIELDS):
         return not run.has_repeats
-    with _items(connection, [run]):
-        return items.splits_are_whole(connection, _RELATION)
+    with _packed(connection, [run]) as rows:
+        return items.splits_are_whole(connection, rows)
 
 
 def would_change(connection: Connection, dataset_id: int, run: StagedRun) -> bool:
@@ -52,6 +62,21 @@ def would_change(connection: Connection, dataset_id: int, run: StagedRun) -> boo
 def _items(connection: Connection, runs: Sequence[StagedRun]) -> AbstractContextManager[None]:
     frames = (f.rename({"group": "group_key"}, strict=False) for run in runs for f in run.keys())  # noqa: SIM118
     return relation(connection, _RELATION, _SCHEMA, frames)
+
+
+@contextmanager
+def _packed(connection: Connection, runs: Sequence[StagedRun]) -> Iterator[str]:
+    """The runs' items in the columns of the store's table, as SQL that can be read once."""
+    filled = {name for run in runs for name in run.filled}
+    schema = {name: dtype for name, dtype in _PACKED.items() if name in filled}
+    empty = (
+        f", NULL::{'VARCHAR' if dtype == pl.String else 'BIGINT'} AS {name}"
+        for name, dtype in _PACKED.items()
+        if name not in filled
+    )
+    frames = (frame for run in runs for frame in run.packed_keys())
+    with relation(connection, _RELATION, schema, frames):
+        yield f"(SELECT *{''.join(empty)} FROM {_RELATION})"
 
 
 def _set(
@@ -77,8 +102,8 @@ def _are_held(connection: Connection, dataset_id: int, runs: Sequence[StagedRun]
     """A quick way to see that there is nothing to set. False proves nothing."""
     if len(runs) > 1 or runs[0].rows != items.count_items(connection, dataset_id):
         return False
-    with _items(connection, runs):
-        return items.holds_exactly(connection, dataset_id, _RELATION)
+    with _packed(connection, runs) as rows:
+        return items.holds_exactly(connection, dataset_id, rows)
 
 
 def _places(runs: Sequence[StagedRun], conflict: items.ItemConflictError) -> Iterator[str]:
@@ -95,7 +120,10 @@ def _places(runs: Sequence[StagedRun], conflict: items.ItemConflictError) -> Ite
 
 def _takings(connection: Connection, dataset_id: int, runs: Sequence[StagedRun]) -> Iterator[str]:
     """A note for each run that has no groups, or no splits, but gets some from its dataset."""
-    sql = "SELECT count(group_key), count(split) FROM _selpred.items WHERE dataset_id = ?"
+    sql = (
+        "SELECT count(group_text) + count(group_number), count(split) "
+        "FROM _selpred.stored_items WHERE dataset_id = ?"
+    )
     held = dict(zip(ITEM_FIELDS, connection.rows(sql, [dataset_id])[0], strict=True))
     for run in runs:
         if lacking := [name for name in ITEM_FIELDS if held[name] and name not in run.filled]:

@@ -7,13 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 
 from selpred.errors import InputError, quoted
 from selpred.ingest import limits
 from selpred.ingest.formats.table import located
+from selpred.ingest.load import packed_keys
 from selpred.ingest.records import FIELDS, Batch, RunInfo
 from selpred.ingest.spool import Spool
+from selpred.model import STATUSES
 
 # How many keys are compared at once, at 8 bytes each.
 _KEYS_AT_ONCE = 1 << 22
@@ -57,7 +60,7 @@ class StagedRun:
         self.refusal: str | None = None
         self.rows = 0
         self.statuses: Counter[str] = Counter()
-        # The fields that have a value on some row.
+        # The fields that have a value on some row, and those columns of the packed keys.
         self.filled: set[str] = set()
         self.has_repeats = False
         self.names: dict[LongTable, dict[str, None]] = {table: {} for table in LONG_TABLES}
@@ -73,27 +76,37 @@ class StagedRun:
             )
         if not height:
             return
-        index = pl.int_range(self.rows, self.rows + height, dtype=pl.Int32, eager=True)
+        index = pl.Series(np.arange(self.rows, self.rows + height, dtype=np.int32))
         given = {c.name: c for c in batch.fields if c.null_count() < height}
+        self.filled.update(given.keys() & FIELDS.keys(), ["repeat"])
+        ids = given.pop("item")
+        item = packed_keys.packed("item", ids)
+        keys = packed_keys.packed("group", given.pop("group")) if "group" in given else {}
+        self.filled.update(item, keys)
         fields = {name: given.pop(name).cast(FIELDS[name]) for name in FIELDS if name in given}
         if "repeat" in fields:
             self.has_repeats |= bool((fields["repeat"] != 0).any())
-        fields["repeat"] = fields.get("repeat", index * 0).fill_null(0)
-        self.filled.update(fields)
+            fields["repeat"] = fields["repeat"].fill_null(0)
+        else:
+            fields["repeat"] = pl.Series(np.zeros(height, np.int32))
         if "labels" in given:
-            owners = {name: fields[name] for name in ("item", "repeat")}
+            owners = {"item": ids.cast(pl.String), "repeat": fields["repeat"]}
             labelled = pl.DataFrame({**owners, "labels": given.pop("labels")}).drop_nulls()
             self.labels.append(labelled.explode("labels", empty_as_null=False).unnest("labels"))
         if batch.fields.schema.keys() - FIELDS.keys():
             self._spool.add((self._key, "details"), pl.DataFrame({"row_index": index, **given}))
-        self.statuses.update(dict(fields["status"].alias("status").value_counts().rows()))
+        codes = fields["status"].to_physical().to_numpy()
+        counts = {name: int(np.count_nonzero(codes == code)) for code, name in enumerate(STATUSES)}
+        self.statuses += Counter(counts)
         # Apart from the rest, so that the items can be read without it.
-        keys = {name: fields.pop(name) for name in ("place", *ITEM_FIELDS) if name in fields}
-        keys |= {"item": fields["item"], "repeat": fields["repeat"]}
-        self._spool.add((self._key, "outcomes"), pl.DataFrame({"row_index": index, **fields}))
-        self._spool.add((self._key, "keys"), pl.DataFrame(keys))
+        keys |= {name: fields.pop(name) for name in ("place", "split") if name in fields}
+        identities = pl.DataFrame({**keys, **item, "repeat": fields["repeat"]})
+        outcomes = pl.DataFrame({"row_index": index, **item, **fields})
+        self._spool.add((self._key, "outcomes"), outcomes)
+        self._spool.add((self._key, "keys"), identities)
         if not self.info.items_are_rows:
-            self._spool.add((self._key, "hashes"), _hashes(pl.DataFrame(keys)).to_frame("hash"))
+            hashes = pl.DataFrame({"hash": packed_keys.hashes(identities)})
+            self._spool.add((self._key, "hashes"), hashes)
         for table in LONG_TABLES:
             for column in getattr(batch, table.frame):
                 values = pl.DataFrame({"row_index": index, "value": column.cast(table.dtype)})
@@ -117,6 +130,10 @@ class StagedRun:
 
     def outcomes(self) -> Iterator[pl.DataFrame]:
         """row_index and those of OUTCOME_FIELDS that each frame has values for."""
+        return map(packed_keys.unpacked, self.packed_outcomes())
+
+    def packed_outcomes(self) -> Iterator[pl.DataFrame]:
+        """`outcomes`, with the item as the store keeps it."""
         return self._spool.frames((self._key, "outcomes"))
 
     def details(self) -> Iterator[pl.DataFrame]:
@@ -125,6 +142,10 @@ class StagedRun:
 
     def keys(self) -> Iterator[pl.DataFrame]:
         """place, item and repeat, with group and split where there are any."""
+        return map(packed_keys.unpacked, self.packed_keys())
+
+    def packed_keys(self) -> Iterator[pl.DataFrame]:
+        """`keys`, with the item and the group as the store keeps them."""
         return self._spool.frames((self._key, "keys"))
 
     def values(self, table: LongTable, name: str) -> Iterator[pl.DataFrame]:
@@ -141,7 +162,9 @@ class StagedRun:
             shares = (
                 frame["hash"].to_numpy() for frame in self._spool.frames((self._key, "hashes"))
             )
-            hashes = np.concatenate([share[share % passes == part] for share in shares])
+            if passes > 1:
+                shares = (share[_part_of(share, passes) == part] for share in shares)
+            hashes = np.concatenate(list(shares))
             hashes.sort()
             repeated = hashes[1:][hashes[1:] == hashes[:-1]]
             if len(repeated):
@@ -150,10 +173,9 @@ class StagedRun:
     def _refuse_repeated(self, hashes: pl.Series) -> None:
         """Look at the rows themselves, since two keys may share a hash."""
         suspects = None
-        for frame in self.keys():
-            found = frame.filter(_hashes(frame).is_in(hashes.implode())).select(
-                "place", "item", "repeat"
-            )
+        for frame in self.packed_keys():
+            alike = frame.filter(pl.Series(packed_keys.hashes(frame)).is_in(hashes.implode()))
+            found = packed_keys.unpacked(alike).select("place", "item", "repeat")
             suspects = found if suspects is None else pl.concat([suspects, found])
             again = suspects.filter(~pl.struct("item", "repeat").is_first_distinct())
             for place, item, repeat in again.head(1).rows():
@@ -168,5 +190,6 @@ class StagedRun:
                 )
 
 
-def _hashes(keys: pl.DataFrame) -> pl.Series:
-    return keys.select("item", "repeat").hash_rows()
+def _part_of(hashes: npt.NDArray[np.uint64], parts: int) -> npt.NDArray[np.uint64]:
+    """Even parts, also where the hashes are ids such as 0, 10, 20."""
+    return ((hashes * packed_keys.MIXER) >> 32) * parts >> 32

@@ -8,11 +8,13 @@ from typing import Any
 
 import polars as pl
 
+from selpred.ingest.load import packed_keys
 from selpred.ingest.load.staging import LONG_TABLES, OUTCOME_FIELDS, LongTable, StagedRun
 from selpred.ingest.load.streams import relation
 from selpred.ingest.records import DETAILS, FIELDS
 from selpred.model import Run
 from selpred.progress import Advance, progress_bar
+from selpred.store import keys
 from selpred.store.connection import Connection, now
 from selpred.store.records import id_digests
 
@@ -37,10 +39,9 @@ def insert_rows(connection: Connection, runs: Numbered) -> None:
     """Add the outcomes of runs that are in the catalogue, with all that belongs to them."""
     cells = sum(run.rows * (_ROW_WEIGHT + sum(map(len, run.names.values()))) for _, run in runs)
     with progress_bar("Writing", cells) as advance:
-        filled = {name for _, run in runs for name in run.filled} | {"item", "repeat", "status"}
-        schema: dict[str, Any] = {"run_id": pl.Int32, "row_index": pl.Int32}
-        schema |= {name: FIELDS[name] for name in OUTCOME_FIELDS if name in filled}
-        _insert_frames(connection, "outcomes", schema, _outcomes(runs, advance))
+        schema = _outcome_schema([run for _, run in runs])
+        with keys.compressing(connection, text_ids="item_text" in schema):
+            _insert_frames(connection, "stored_outcomes", schema, _outcomes(runs, advance))
         for table in LONG_TABLES:
             _insert_long(connection, table, runs, advance)
         for name, columns in DETAILS.items():
@@ -55,13 +56,25 @@ def insert_rows(connection: Connection, runs: Numbered) -> None:
     id_digests.renew(connection, [entry.run_id for entry, _ in runs])
 
 
+def _outcome_schema(runs: list[StagedRun]) -> dict[str, Any]:
+    """The columns in which some row differs from the table's default."""
+    filled = {name for run in runs for name in run.filled} - {"item", "repeat", "status"}
+    if any(run.has_repeats for run in runs):
+        filled.add("repeat")
+    if any(run.statuses["answered"] != run.rows for run in runs):
+        filled.add("status")
+    columns = {**packed_keys.ITEM, **{name: FIELDS[name] for name in OUTCOME_FIELDS}}
+    kept = {name: dtype for name, dtype in columns.items() if name in filled}
+    return {"run_id": pl.Int32, "row_index": pl.Int32, **kept}
+
+
 # How many long rows an outcome is worth in the progress bar.
 _ROW_WEIGHT = 4
 
 
 def _outcomes(runs: Numbered, advance: Advance) -> Iterator[pl.DataFrame]:
     for entry, run in runs:
-        for frame in run.outcomes():
+        for frame in run.packed_outcomes():
             advance(_ROW_WEIGHT * frame.height)
             yield frame.with_columns(run_id=pl.lit(entry.run_id, pl.Int32))
 

@@ -17,7 +17,7 @@ from typing import Any
 from selpred._version import __version__
 from selpred.errors import InputError
 from selpred.model import Run
-from selpred.store import migrations, reads, resources, surface
+from selpred.store import keys, migrations, reads, resources, surface
 from selpred.store.catalog import among, stored_columns
 from selpred.store.connection import Connection, QueryError, identifier, literal
 
@@ -27,7 +27,15 @@ FORMAT, FORMAT_VERSION = "selpred export", 1
 # Spark and its kin skip a name that starts with an underscore.
 _PRIVATE = "_store"
 # For each table that is written once: its folder, and its columns that go by another name there.
-_SHARED = {"outcomes": ("outcomes", {"loss": "stated_loss"}), "signal_values": ("signals", {})}
+_SHARED = {
+    "stored_outcomes": (
+        "outcomes",
+        {"loss": "stated_loss", "item_text": "item", "item_number": "item"},
+    ),
+    # Its name until version 5.
+    "outcomes": ("outcomes", {"loss": "stated_loss"}),
+    "signal_values": ("signals", {}),
+}
 _BATCH_ROWS = 122_880
 _LOT_ROWS = 4 * _BATCH_ROWS
 _ONLY_FILE = "data_0.parquet"
@@ -222,7 +230,7 @@ def _load(connection: Connection, table: str, columns: dict[str, str], parts: li
     def batches(part: Path) -> Iterator[pa.RecordBatch]:
         with part.open("rb") as file:
             source = parquet.ParquetFile(file)
-            wanted = [name for name in columns.values() if name in source.schema_arrow.names]
+            wanted = [name for name in source.schema_arrow.names if name in columns.values()]
             for batch in source.iter_batches(_BATCH_ROWS, columns=wanted):
                 if part.parent.name.startswith("run_id="):
                     run_id = int(part.parent.name.removeprefix("run_id="))
@@ -233,6 +241,9 @@ def _load(connection: Connection, table: str, columns: dict[str, str], parts: li
     if first is None:
         return
     stream = (batch for part in parts for batch in batches(part))
-    selected = ", ".join(f"{identifier(old)} AS {identifier(new)}" for new, old in columns.items())
+    values = {new: identifier(old) for new, old in columns.items()}
+    if columns.get("item_text") == "item":
+        values |= keys.parts("item", "item")
+    selected = ", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())
     with connection.registered("exported", pa.RecordBatchReader.from_batches(first.schema, stream)):
         connection.execute(f"INSERT INTO _selpred.{table} BY NAME SELECT {selected} FROM exported")

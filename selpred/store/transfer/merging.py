@@ -25,7 +25,7 @@ FROM _selpred.judged_answers JOIN _selpred.verdicts USING (run_id, row_index)
 _KEYED = dict.fromkeys(("results", "result_rows", "result_runs"), "result_id") | {
     "reads": "read_id"
 }
-_HANDLED = {"datasets", "items", "item_tags", "definitions"}
+_HANDLED = {"datasets", "stored_items", "item_tags", "definitions"}
 
 
 @dataclass
@@ -154,13 +154,14 @@ class Merge:
     def _merge_items(self, old_id: int, new_id: int) -> None:
         settings, tags = (
             f"(FROM {self.database}._selpred.{table} WHERE dataset_id = {old_id})"
-            for table in ("items", "item_tags")
+            for table in ("stored_items", "item_tags")
         )
         try:
             if not items.count_items(self.connection, new_id):
                 items.add_items(self.connection, new_id, settings)
             elif not items.holds_exactly(self.connection, new_id, settings):
-                items.set_items(self.connection, new_id, settings)
+                rows = f"(FROM {self.database}._selpred.items WHERE dataset_id = {old_id})"
+                items.set_items(self.connection, new_id, rows)
         except items.ItemConflictError as conflict:
             raise InputError(
                 f"{self.source}: {conflict.cause}",
