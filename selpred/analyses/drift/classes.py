@@ -90,32 +90,20 @@ class ClaimClass:
         self.cohort, self.watch = cohort, watch
         self.claims = Arrays.of(cohort.frame)
         self.live = self.claims[self.claims.live]
-        _, members = np.unique(self.live.group, return_inverse=True)
-        self.turns, steps = self._steps(members)
+        live = self.live
+        self.turns, steps = sequential.steps_of(
+            live.group, live.time.astype(np.int64) if watch.claims.timed else live.turn
+        )
         self.log_e = np.empty((len(sequential.TESTS), 0))
         self.fired: dict[str, Firing] = {}
         if watch.settings.rule == SEQUENTIAL and len(self.live):
             tolerance = watch.settings.policy.drift_tolerance
-            stated, right, earlier = self.live.confidence, self.live.correct, ~self.claims.live
-            largest = int(np.bincount(self.claims.group[earlier]).max(initial=1))
-            gaps = np.bincount(members, stated - right)
-            caps = sequential.step_caps(np.bincount(members), gaps, steps, largest)
-            self.log_e = sequential.log_e_values(stated, right, steps[members], tolerance, caps)
-            self._fire(np.bincount(steps[members]).cumsum())
-
-    def _steps(self, members: Integers) -> tuple[NDArray[Any], Integers]:
-        """Each step's turn, and each group's step. `members` numbers each claim's group.
-
-        Groups go in the order in which they began: those that end first may be those that went
-        badly. A step's turn is the time by which it and all earlier steps had ended.
-        """
-        _, first = np.unique(members, return_index=True)
-        if not self.watch.claims.timed:
-            return np.unique(self.live.turn[first], return_inverse=True)
-        times = self.live.time.astype(np.int64)
-        turns, steps = np.unique(times[first], return_inverse=True)
-        np.maximum.at(turns, steps[members], times)
-        return np.maximum.accumulate(turns), steps
+            largest = int(np.bincount(self.claims.group[~self.claims.live]).max(initial=1))
+            caps = sequential.step_caps(live.group, live.confidence - live.correct, steps, largest)
+            self.log_e = sequential.log_e_values(
+                live.confidence, live.correct, steps, tolerance, caps
+            )
+            self._fire(np.bincount(steps).cumsum())
 
     def _fire(self, claims_so_far: Integers) -> None:
         for test, evidence in zip(sequential.TESTS, self.log_e, strict=True):

@@ -13,8 +13,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from selpred.stats.cells import Floats, Integers
 
@@ -37,25 +39,41 @@ def _bounds(tolerance: float) -> tuple[float, float, float]:
     return 1 + tolerance, 1 + tolerance, 1 + tolerance**2
 
 
+def steps_of(groups: Integers, times: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+    """When each step and all before it had ended, and each claim's step. Times are in order.
+
+    Groups go in the order in which they began: those that end first may be those that went badly.
+
+    >>> [part.tolist() for part in steps_of(np.array([7, 3, 7, 5]), np.array([1, 2, 3, 4]))]
+    [[3, 3, 4], [0, 1, 0, 2]]
+    """
+    _, first, members = np.unique(groups, return_index=True, return_inverse=True)
+    ends, steps = np.unique(times[first][members], return_inverse=True)
+    np.maximum.at(ends, steps, times)
+    return np.maximum.accumulate(ends), steps
+
+
 def step_caps(
-    group_sizes: Integers, gaps: Floats, steps: Integers, largest_earlier: int = 1
+    groups: Integers, gaps: Floats, steps: Integers, largest_earlier: int = 1
 ) -> Integers:
     """The most claims that each step could have had, going by the groups up to and including it.
 
-    The arrays are by group: its claims, its sum of confidence less correctness, and its step.
-    Later groups have no say, so that new claims never take back an alarm.
+    The arrays are by claim, and a gap is confidence less correctness.
 
-    >>> step_caps(np.array([2, 5, 1, 1, 1]), np.zeros(5), np.array([0, 1, 2, 3, 3]), 3).tolist()
-    [3, 5, 5, 5]
+    >>> groups = np.array([0, 0, 1, 1, 1, 1, 2, 3, 4])
+    >>> step_caps(groups, np.zeros(9), np.array([0, 0, 1, 1, 1, 1, 2, 3, 3]), 3).tolist()
+    [3, 4, 4, 4]
     """
-    sizes = np.bincount(steps, group_sizes).astype(np.intp)
+    sizes = np.bincount(steps)
     largest_step = np.maximum.accumulate(np.maximum(sizes, largest_earlier))
     if _are_related(sizes, np.bincount(steps, gaps) / sizes):
         # Claims that share a time behave as episodes, though no group says so.
         return largest_step
+    _, first, group_sizes = np.unique(groups, return_index=True, return_counts=True)
     largest_group = np.full(len(sizes), largest_earlier)
-    np.maximum.at(largest_group, steps, group_sizes)
-    return np.minimum(np.bincount(steps) * np.maximum.accumulate(largest_group), largest_step)
+    np.maximum.at(largest_group, steps[first], group_sizes)
+    room = np.bincount(steps[first]) * np.maximum.accumulate(largest_group)
+    return np.minimum(room, largest_step)
 
 
 def _are_related(sizes: Integers, gaps: Floats) -> bool:

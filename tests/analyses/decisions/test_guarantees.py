@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.levels import guarantees
 from selpred.stats.decisions import risk_control
 from selpred.stats.decisions.risk_control import Claim, ScoredRows, ThresholdTotals
 
@@ -194,3 +195,11 @@ def test_a_cascades_p_value_matches_its_definition():
         wealth = [np.prod(1 - b * z / 0.95) for b in (0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95)]
         assert p_value == pytest.approx(min(1, 1 / np.mean(wealth)), rel=1e-8)
     assert found.min() < 0.01 and found.max() == 1
+
+
+@pytest.mark.simulation
+@pytest.mark.parametrize("kind", [guarantees.thresholds, guarantees.cascades, guarantees.drifts])
+def test_the_measured_levels_hold(kind):
+    levels = list(kind(100))
+    assert [level for level in levels if not level.holds(2)] == []
+    assert all(level.rate > 0.5 for level in levels if level.event == "certified")

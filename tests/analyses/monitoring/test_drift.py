@@ -294,3 +294,22 @@ def test_the_table_for_a_document_has_every_row_and_no_receipt(store, mixed, tim
     columns = layouts.flat(result).columns
     assert {len(column.cells) for column in columns} == {result.frame.height}
     assert not any("digest" in cell for column in columns for cell in column.cells)
+
+
+@pytest.mark.parametrize("layout", ["in turn", "begun at once", "a time each, and no group"])
+def test_episodes_that_end_at_their_first_error_are_no_drift(store, cases, layout):
+    frame = pl.read_csv(cases / "stop_at_first_error.csv.gz", try_parse_dates=True)
+    until = datetime(2026, 1, 1, 8, 19)
+    is_live = pl.col("time").min().over("group") > until
+    if layout == "begun at once":
+        turn = pl.int_range(pl.len()).over("group") * 1000 + pl.col("group")
+        frame = frame.with_columns(
+            time=pl.when(is_live).then(until + pl.duration(seconds=turn)).otherwise("time")
+        )
+    elif layout != "in turn":
+        frame = frame.with_columns(pl.col("time").min().over("group")).drop("group")
+    assert store.drift(frame, reference_until=until).frame["verdict"][0] == "CALIBRATION_HOLDS"
+    sure = frame.with_columns(
+        confidence=pl.when(pl.col("id") > 500).then(1).otherwise("confidence")
+    )
+    assert store.drift(sure, reference_until=until).frame["alarm"][0] is not None
