@@ -7,9 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from selpred.analyses.analysis import Analysis, Request
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted
 from selpred.inference import differences, doubts, multiplicity, planning
@@ -24,13 +21,12 @@ from selpred.result import Findings
 from selpred.samples import signals
 from selpred.samples.assessment import NEAR_RANDOM, assess
 from selpred.samples.pairing import BASELINE, CANDIDATE
-from selpred.samples.reader import Sample, SampleReader, signal_column
+from selpred.samples.reader import Sample, SampleReader
 from selpred.samples.rows import Population, Ranker, Rows
 from selpred.samples.selection import Arm, Selection
 from selpred.samples.signal_roles import is_measure
+from selpred.samples.signals import CONSTANT
 
-# The baseline with no skill: every answer ties.
-CONSTANT = "constant"
 # On noise its intervals hold their level; those of aurc name a false winner too often.
 DECIDING_METRIC = "augrc"
 
@@ -91,13 +87,7 @@ def ablate(request: Request[Options]) -> Findings:
 def _read(reader: SampleReader, run: str, selection: Selection, baseline: str) -> Sample:
     """The run with the baseline as its first signal."""
     wanted = selection.signal or (signals.ALL,)
-    if baseline != CONSTANT:
-        sample = reader.read(Arm(run), replace(selection, signal=(baseline, *wanted)))
-    else:
-        sample = reader.read(Arm(run), replace(selection, signal=wanted))
-        frame = sample.frame.with_columns(pl.lit(-np.inf).alias(signal_column(CONSTANT)))
-        others = (name for name in sample.signals if name != CONSTANT)
-        sample = replace(sample, frame=frame, signals=(CONSTANT, *others))
+    sample = reader.read(Arm(run), replace(selection, signal=(baseline, *wanted)))
     if len(sample.signals) < 2:
         raise SelpredError(
             " ".join(

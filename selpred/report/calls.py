@@ -12,8 +12,8 @@ from selpred.analyses.analysis import Verbs
 from selpred.display import Part
 from selpred.errors import SelpredError, StoreError
 from selpred.inference.builder import resampling_note
-from selpred.inference.resampling import Resampling
-from selpred.notes import kind_of
+from selpred.inference.resampling import ANALYTIC, Resampling
+from selpred.notes import READING_WARNINGS, kind_of
 from selpred.result import Findings
 from selpred.samples.selection import Arm
 
@@ -62,7 +62,10 @@ class Calls:
     # The report's keywords that every verb gets, as far as it has them.
     shared: Mapping[str, Any]
     part: Part
-    results: list[Findings] = field(default_factory=list)
+    # Whether to try analytic intervals first. They are far quicker, and hold on large samples.
+    is_large: bool = False
+    # By command.
+    results: dict[str, Findings] = field(default_factory=dict)
 
     def __call__(
         self, what: str, verb: str, *runs: Arm | str, shown: bool = True, **own: Any
@@ -81,27 +84,35 @@ class Calls:
             if name in accepted and value not in ((), [], accepted[name])
         }
         try:
-            result = self.verbs.run(
-                verb, [Arm(n) if isinstance(n, str) else n for n in names], keywords
-            )
+            if self.is_large and "ci" in accepted and "ci" not in own:
+                quick = keywords | {"ci": ANALYTIC}
+                kinds = map(kind_of, self._run(verb, names, quick).assumptions)
+                keywords = keywords if {"few_errors", "few_groups"} & set(kinds) else quick
+            result = self._run(verb, names, keywords)
         except StoreError:
             raise
         except SelpredError as error:
             self.part.left_out[what] = error.cause
             return None
-        self.results.append(result)
         if shown:
             flags = keywords | {"threads": None, "db": self.db}
             self.part.commands.append((what, command_line(verb, names, flags)))
             self.part.assume(what, *self._worth_repeating(result))
         return result
 
+    def _run(self, verb: str, names: Sequence[Arm | str], keywords: Mapping[str, Any]) -> Findings:
+        command = command_line(verb, names, {**keywords, "threads": None})
+        if command not in self.results:
+            arms = [Arm(name) if isinstance(name, str) else name for name in names]
+            self.results[command] = self.verbs.run(verb, arms, keywords)
+        return self.results[command]
+
     def _worth_repeating(self, result: Findings) -> Iterator[str]:
         """Its assumptions, without what the page says once for all, or gives in a table."""
         level, resamples, ci = (self.shared[name] for name in ("level", "resamples", "ci"))
         general = resampling_note(Resampling(level, resamples, ci=ci))
         for note in result.assumptions:
-            if kind_of(note) not in ("rows_read", "shared_rows", "resampling"):
+            if kind_of(note) not in ("rows_read", "shared_rows", "resampling", *READING_WARNINGS):
                 yield note
             elif kind_of(note) == "resampling" and note != general:
                 yield note.replace(f"{general[:-1]};", "Intervals:")

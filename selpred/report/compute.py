@@ -16,11 +16,12 @@ from selpred.analyses.analysis import Analysis, Request
 from selpred.display import Column, Page, Part, Table
 from selpred.errors import UsageError, counted, listing
 from selpred.inference.builder import ESTIMATES, resampling_note
-from selpred.inference.resampling import Resampling
-from selpred.model import DEFAULT_STORE, STATUSES, STORE_VARIABLE
+from selpred.inference.resampling import CORRECTED, Resampling
+from selpred.model import DEFAULT_RESAMPLES, DEFAULT_STORE, STATUSES, STORE_VARIABLE
+from selpred.notes import OTHER_WARNINGS, kind_of
 from selpred.render import estimates, files
 from selpred.render.plots import forests
-from selpred.report import reliability, sections, summary
+from selpred.report import identical, reliability, sections, summary
 from selpred.report.calls import Calls, command_line
 from selpred.report.overview import ANSWERS, FORECASTS, VERDICTS, Profile, overview
 from selpred.report.preference import rank
@@ -28,7 +29,14 @@ from selpred.result import Findings, View
 
 ROWS = ESTIMATES | pl.Schema(dict.fromkeys(("dataset", "standing"), pl.String))
 
+_FOR_EVERY_VERB = ("loss", "where", "split", "macro", "answered_only")
+# From here on, analytic intervals hold their level.
+_LARGE_GROUPS, _LARGE_ERRORS = 1000, 100
 _NOUNS = {ANSWERS: "run", FORECASTS: "forecaster", VERDICTS: "judge"}
+_ANALYTIC = (
+    "There are enough groups and errors for analytic intervals, so each analysis whose command has "
+    "--ci analytic uses them in place of resamples."
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ def report(request: Request[Options]) -> Findings:
     selection, resampling, options = request.selection, request.resampling, request.options
     found = overview(request.reader, request.arms, selection)
     # What every verb gets, as far as it takes it.
-    shared = {name: getattr(selection, name) for name in ("loss", "where", "split")}
+    shared = {name: getattr(selection, name) for name in _FOR_EVERY_VERB}
     shared |= {"seed": resampling.seed, "threads": resampling.threads, **resampling.parameters()}
     own: dict[str, Any] = {
         "max_risk": options.max_risk,
@@ -61,15 +69,22 @@ def report(request: Request[Options]) -> Findings:
     assert request.verbs is not None
     parts, frames, digest = [], [ROWS.to_frame()], hashlib.sha256()
     for family in found.families:
-        calls = Calls(request.verbs, db, shared, Part(_title(family, len(found.families) > 1)))
-        frames += _report_on(calls, family, parameters)
+        part = Part(_title(family, len(found.families) > 1))
+        calls = Calls(request.verbs, db, shared, part, _is_large(family, resampling))
+        if calls.is_large:
+            part.assume("Intervals", _ANALYTIC)
+        frames += _report_on(calls, family, parameters, request, found.builder.notes)
         _order_findings(calls.part)
         _name_the_unused(calls.part, family)
         parts.append(calls.part)
-        for result in calls.results:
+        for result in calls.results.values():
             digest.update(str(result.provenance["fingerprint"]).encode())
     whole.left_out |= {f"Run {run}": cause for run, cause in found.unread.items()}
     whole.assume("Throughout", resampling_note(resampling))
+    if selection.macro is not None:
+        whole.assume(
+            "Throughout", "Curves, calibration, slices, thresholds and drift pool all rows."
+        )
     if len(parts) > 1:
         whole.assume(
             "Pairing",
@@ -95,6 +110,19 @@ def report(request: Request[Options]) -> Findings:
     warnings = [warning["text"] for warning in findings.warnings]
     page = Page(title, scope, parts, _counts(profiles), whole, colophon, warnings)
     return replace(findings, _page=page)
+
+
+def _is_large(family: Sequence[Profile], resampling: Resampling) -> bool:
+    """Whether the default intervals may give way to analytic ones."""
+    is_default = (resampling.ci, resampling.resamples) == (CORRECTED, DEFAULT_RESAMPLES)
+    return is_default and all(
+        run.kind == ANSWERS
+        and run.loss == "zero_one"
+        and run.counts["effective_groups"] >= _LARGE_GROUPS
+        and min(run.counts["errors"], run.counts["answered"] - run.counts["errors"])
+        >= _LARGE_ERRORS
+        for run in family
+    )
 
 
 def _named_in_commands(store: Path) -> str | None:
@@ -126,7 +154,11 @@ def _title(family: Sequence[Profile], is_one_of_several: bool) -> str:
 
 
 def _report_on(
-    calls: Calls, profiles: Sequence[Profile], parameters: Mapping[str, Any]
+    calls: Calls,
+    profiles: Sequence[Profile],
+    parameters: Mapping[str, Any],
+    request: Request[Options],
+    notes: list[str],
 ) -> list[pl.DataFrame]:
     """Fill in a part, and give its leaderboard if there is one."""
     part, kind = calls.part, profiles[0].kind
@@ -149,7 +181,10 @@ def _report_on(
     board = sections.leaderboard(family)
     if board is not None and len(ranking.arms) == 1 and kind != VERDICTS:
         part.headline = summary.alone(board, family.leader, family.first.loss)
+    sections.other_cut(family)
+    costs = sections.costs(family)
     sections.paired_tests(family)
+    notes += (n for n in (board.assumptions if board else ()) if kind_of(n) in OTHER_WARNINGS)
     if board is not None and kind == FORECASTS:
         sections.pit(family, board)
     sections.risk_coverage(family)
@@ -157,21 +192,30 @@ def _report_on(
         sections.signals(family)
         if board is not None:
             sections.reliability(family, board)
-    reliability.cohorts(family)
+    reliability.cohorts(family, identical.find(request.reader, request.selection, family))
     if kind != FORECASTS:
         reliability.threshold(family, parameters["max_risk"])
         reliability.drift(family)
     if board is None:
         return []
-    standing = pl.Series(
-        [ranking.standings.get(run) for run in board.frame["run"]], dtype=pl.String
-    )
-    rows = board.frame.with_columns(dataset=pl.lit(profiles[0].dataset), standing=standing)
+    rows = pl.concat([board.frame, *([costs.frame] if costs else [])])
+    standing = pl.Series([ranking.standings.get(run) for run in rows["run"]], dtype=pl.String)
+    rows = rows.with_columns(dataset=pl.lit(profiles[0].dataset), standing=standing)
     return [rows.select(ROWS.names())]
 
 
 def _order_findings(part: Part) -> None:
-    topics = dict.fromkeys(["Why", "Pass rate", reliability.WHERE, "Drift", *part.findings])
+    topics = dict.fromkeys(
+        [
+            "Why",
+            "Cost",
+            "Pass rate",
+            reliability.IDENTICAL,
+            reliability.WHERE,
+            "Drift",
+            *part.findings,
+        ]
+    )
     part.findings = {topic: part.findings[topic] for topic in topics if part.findings.get(topic)}
 
 

@@ -9,12 +9,15 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
+from selpred import roles
 from selpred.errors import SelpredError, StoreError, quoted, suggestion
 from selpred.inference.builder import ResultBuilder
 from selpred.samples import filters, pairing, signals
+from selpred.samples.assessment import assess
 from selpred.samples.reader import IS_ANSWERED, Sample, SampleReader
 from selpred.samples.selection import Arm, Selection
-from selpred.stats.cells import Floats
+from selpred.stats.cells import Integers
+from selpred.store.columns import STORED, RunColumns
 
 ANSWERS, FORECASTS, VERDICTS = "answers", "forecasts", "verdicts"
 
@@ -22,8 +25,6 @@ ANSWERS, FORECASTS, VERDICTS = "answers", "forecasts", "verdicts"
 _MOST_NULLS = 0.1
 # A tag with fewer rows to a value is an id.
 _ROWS_PER_COHORT = 10
-# With fewer, a perfect match to the grade may be luck.
-_ROWS_FOR_A_LEAK = 30
 _TRUTH = "truth"
 
 
@@ -41,6 +42,12 @@ class Profile:
     # The signals that can rank its answers, and those of them that are null on a few.
     signals: list[str] = field(default_factory=list)
     with_nulls: list[str] = field(default_factory=list)
+    # Of those, the ones shown to rank its errors, and the ones that it competes with.
+    skilled: list[str] = field(default_factory=list)
+    choices: list[str] = field(default_factory=list)
+    measures: list[str] = field(default_factory=list)
+    # What reading it had to say.
+    notes: list[str] = field(default_factory=list)
     # The tags that make cohorts, with how many each makes.
     tags: dict[str, int] = field(default_factory=dict)
     # The first time, the end of the first third of the answers, and the last time.
@@ -83,6 +90,7 @@ def overview(reader: SampleReader, arms: Sequence[Arm], selection: Selection) ->
             continue
         builder.read(sample)
         profile = _profile(reader, sample, names, selection.by)
+        builder.notes += profile.notes
         for first, members in families:
             if (
                 members[0].kind == profile.kind
@@ -104,7 +112,9 @@ def _check_names(reader: SampleReader, wanted: dict[str, list[str]], by: Sequenc
     columns = [reader.columns(run) for run in wanted]
     for name in dict.fromkeys(name for names in wanted.values() for name in names):
         is_known = any(own.signal(own.spelling(name)) for own in columns)
-        if not (is_known or name == signals.ALL or name.startswith("secondary:")):
+        if not (
+            is_known or name in (signals.ALL, signals.CONSTANT) or name.startswith("secondary:")
+        ):
             known = dict.fromkeys(other for own in columns for other in signals.offered(own))
             raise SelpredError(
                 f"no run has the signal {quoted(name)}.", suggestion(name, known, "Signals")
@@ -137,12 +147,16 @@ def _profile(
 ) -> Profile:
     kind = VERDICTS if sample.answers is not None else FORECASTS if sample.is_forecast else ANSWERS
     counts = sample.counts() | {"groups": sample.frame["group_id"].n_unique()}
+    sizes = sample.frame["group_id"].rle().struct.field("len").cast(pl.Float64)
+    counts["effective_groups"] = round(sizes.sum() ** 2 / (sizes * sizes).sum())
+    counts["errors"] = int((sample.frame["loss"] > 0).sum())
     profile = Profile(sample.run.name, sample.run.dataset, kind, sample.loss, counts)
+    profile.notes += sample.notes
     rows = sample.frame.with_columns(stored_at=sample.stored_at)
     answered = rows.filter(IS_ANSWERED)
     n_rows = rows.height + sample.filtered_out
     if not answered.is_empty():
-        _add_signals(profile, reader, answered, n_rows, names)
+        _add_signals(profile, reader, sample, answered["stored_at"].to_numpy(), names)
         _add_tags(profile, reader, rows if kind == VERDICTS else answered, n_rows, by)
         if not answered["time"].has_nulls():
             times = answered["time"].sort()
@@ -150,33 +164,26 @@ def _profile(
     return profile
 
 
-def _is_the_grade(values: Floats, loss: Floats) -> bool:
-    if len(loss) < _ROWS_FOR_A_LEAK or not np.ptp(loss) or not np.isfinite(values).all():
-        return False
-    with np.errstate(all="ignore"):
-        return bool(abs(np.corrcoef(values, loss)[0, 1]) > 1 - 1e-9)
-
-
 def _add_signals(
-    profile: Profile,
-    reader: SampleReader,
-    answered: pl.DataFrame,
-    n_rows: int,
-    asked: Sequence[str],
+    profile: Profile, reader: SampleReader, sample: Sample, places: Integers, asked: Sequence[str]
 ) -> None:
-    columns, places = reader.columns(profile.run), answered["stored_at"].to_numpy()
+    columns, n_rows = reader.columns(profile.run), sample.frame.height + sample.filtered_out
     named = [columns.spelling(name) for name in asked if name != signals.ALL]
-    offered = signals.offered(columns) if signals.ALL in asked else []
+    recorded = [n for n in named if _is_recorded(reader, profile, n, n_rows)]
+    found = assess(reader, sample, [*recorded, *({signals.ALL} & set(asked))])
+    profile.notes += found.notes
+    profile.measures = found.measures
+    profile.unused |= {
+        ("signal", name): why
+        for name, why in found.refused.items()
+        if name not in found.skills and name not in found.measures
+    }
     # Poor signals, which are better than none.
     reserves: dict[str, str] = {}
     with_nulls = set()
-    for name in dict.fromkeys([*named, *offered]):
-        try:
-            stored = reader.signal(profile.run, name, n_rows)
-        except SelpredError:
-            profile.unused["signal", name] = "not recorded"
-            continue
-        values = stored.values[places]
+    for name in found.skills:
+        stored = reader.signal(profile.run, name, n_rows)
+        values, refusal = stored.values[places], found.refused.get(name)
         nulls = np.isnan(values).mean()
         with_nulls |= {name} if nulls else set()
         if nulls == 1:
@@ -185,12 +192,12 @@ def _add_signals(
             profile.unused["signal", name] = "not recorded for every answer"
         elif name in named:
             profile.signals.append(name)
+        elif refusal and not _claims_to_rank(columns, name):
+            profile.unused["signal", name] = refusal
         elif nulls > _MOST_NULLS:
             reserves[name] = f"null on {nulls:.0%} of the answers"
         elif not np.ptp(values):
             reserves[name] = "constant"
-        elif _is_the_grade(values, answered["loss"].to_numpy()):
-            profile.unused["signal", name] = "the grade itself, in another form"
         else:
             profile.signals.append(name)
     if profile.signals:
@@ -198,6 +205,28 @@ def _add_signals(
     else:
         profile.signals = list(reserves)
     profile.with_nulls = [name for name in profile.signals if name in with_nulls]
+    profile.skilled = [n for n in profile.signals if n in found.recommendable]
+    profile.skilled = [name for name in profile.skilled if name not in found.measures]
+    profile.choices = [n for n in profile.signals if n in named or n in profile.skilled]
+    profile.choices = profile.choices or profile.signals
+
+
+def _is_recorded(reader: SampleReader, profile: Profile, name: str, n_rows: int) -> bool:
+    try:
+        reader.signal(profile.run, name, n_rows)
+    except SelpredError:
+        profile.unused["signal", name] = "not recorded"
+        return False
+    return True
+
+
+def _claims_to_rank(columns: RunColumns, name: str) -> bool:
+    """Whether it is meant as a confidence, so that even its lack of skill is worth showing."""
+    signal = columns.signal(name)
+    is_stated = name in columns.reading.options.get("map", ())
+    if signal is None or signal.origin != STORED or signal.transform or is_stated:
+        return True
+    return roles.proposed(name) in (roles.CONFIDENCE, roles.UNCERTAINTY)
 
 
 def _add_tags(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -17,13 +18,14 @@ from selpred.model import FORECAST_LOSS, QUANTILE_LOSS
 from selpred.render.plots import forests
 from selpred.render.plots.pictures import panels_of
 from selpred.render.tables import MISSING, Row, cohort_label, decimals_for, grouped, number
-from selpred.report import summary
+from selpred.report import identical, summary
 from selpred.report.overview import FORECASTS
+from selpred.report.preference import AREA, deciding
 from selpred.report.sections import Family, narrowed
 from selpred.result import Findings
 from selpred.samples.selection import Arm
 
-WHERE = "Where it fails"
+WHERE, IDENTICAL = "Where it fails", "Identical outcomes"
 DEFAULT_MAX_RISK = 0.05
 
 _THRESHOLD = "A threshold with a guarantee"
@@ -49,7 +51,9 @@ def _tags_within(family: Family, most: int) -> list[str]:
     return chosen
 
 
-def cohorts(family: Family) -> None:
+def cohorts(family: Family, same: Sequence[identical.Cohort]) -> None:
+    if same:
+        family = _without(family, same)
     part, leader, all_tags = family.part, family.leader, list(family.first.tags)
     if not all_tags:
         part.left_out["Cohorts"] = "no tag divides the rows. Add one with `selpred tag`."
@@ -82,6 +86,27 @@ def cohorts(family: Family) -> None:
             f"Signals, cohorts and drift are those of {leader.run}. `selpred report RUN` gives "
             "them for any other run.",
         )
+
+
+def _without(family: Family, same: Sequence[identical.Cohort]) -> Family:
+    """Say that these cohorts are no model's errors, and keep them out of the search for blame."""
+    given = family.calls.shared["where"]
+    where = " AND ".join([*([f"({given})"] if given else []), *(c.leaving_out for c in same)])
+    names = listing(f"{cohort.key}={cohort.value}" for cohort in same)
+    family.part.say(
+        IDENTICAL,
+        f"On {names}, {min(cohort.n_runs for cohort in same)} runs are right and wrong on exactly "
+        "the same items. Such outcomes come from the data or its grading, so no model is blamed "
+        "for them. The overall figures include them; to leave them out, pass "
+        f"--where {_quoted(where)}",
+    )
+    calls = replace(family.calls, shared={**family.calls.shared, "where": where})
+    return replace(family, calls=calls)
+
+
+def _quoted(sql: str) -> str:
+    """For a shell, in double quotes where that spares escaping each single one."""
+    return shlex.quote(sql) if set(sql) & set('"$`\\!') else f'"{sql}"'
 
 
 def _slices(family: Family, tags: list[str]) -> Findings | None:
@@ -139,7 +164,8 @@ def _rivals(family: Family, tags: list[str]) -> None:
     result = family.calls("Rivals by cohort", "compare", leader, *rivals[:most], by=tags, **same)
     if result is None:
         return
-    result = narrowed(result, pl.col("metric") == ranking.metric)
+    rows_of_pairs = deciding(result.frame, ranking.metric)
+    result = replace(result, frame=rows_of_pairs.with_columns(metric=pl.lit(ranking.metric)))
     family.part.say(WHERE, *summary.lost_cohorts(result))
     rows = result.frame.to_dicts()
     winners = [row["run"] for row in rows if row["verdict"] == BETTER]
@@ -201,13 +227,16 @@ def threshold(family: Family, max_risk: float | None) -> None:
     if result is None:
         part.left_out[what] += " `selpred threshold` has more options."
         return
+    if family.ranking.doubts:
+        part.say(what, "None is recommended while a warning about the input is open.")
+        return
     if not result.frame["recommended"].any():
         part.say(what, " ".join([*result.conclusions, "--max-risk sets another limit."]))
         return
     part.say(what, " ".join(result.conclusions))
     best = narrowed(result, pl.col("recommended"))
     shipped = Arm(best.frame["run"][0], best.frame["signal"][0])
-    if family.ranking.leader.signal and shipped != family.leader:
+    if family.ranking.metric == AREA and shipped != family.leader:
         part.say(what, f"That is for this one limit. Over all thresholds, {family.leader} leads.")
     guide = (
         "The loosest threshold whose risk is certified, chosen and certified on some groups and "

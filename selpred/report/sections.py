@@ -11,6 +11,7 @@ import polars as pl
 
 from selpred.display import Column, Footnotes, Panel, Part, Section, Table
 from selpred.inference.builder import directions
+from selpred.inference.resampling import PERCENTILE
 from selpred.metrics.registry import MetricChoice
 from selpred.notes import kind_of
 from selpred.render import layouts
@@ -20,12 +21,15 @@ from selpred.render.tables import MISSING
 from selpred.report import summary
 from selpred.report.calls import Calls
 from selpred.report.overview import ANSWERS, FORECASTS, VERDICTS, Profile
-from selpred.report.preference import Ranking
+from selpred.report.preference import AREA, RISK, Ranking, deciding
 from selpred.result import Findings
 from selpred.samples.selection import Arm
+from selpred.samples.signals import CONSTANT
 
 _MOST_CURVES = 5
 _MOST_DIAGRAMS = 4
+_MOST_MEASURES = 4
+_CHIEF_MEASURES = ("cost", "price", "usd", "latency")
 _SIDES = {"base": "leader"}
 # Beside the deciding metric, the first of these that a leaderboard has is drawn.
 _SECOND_METRICS = ("interval_coverage", "accuracy", "risk")
@@ -55,6 +59,8 @@ class Family:
     def signalled(self, arm: Arm) -> Arm:
         """With a signal of its run, if the ranking chose none. Forecasts keep their default."""
         profile = self.profiles[arm.run]
+        if arm.signal == CONSTANT:
+            return Arm(arm.run)
         if arm.signal or profile.kind == FORECASTS or not profile.signals:
             return arm
         return Arm(arm.run, profile.signals[0])
@@ -91,18 +97,20 @@ def without_idle_metrics(result: Findings) -> Findings:
 
 def leaderboard(family: Family) -> Findings | None:
     ranking = family.ranking
-    arms = [family.signalled(arm) for arm in ranking.by_run]
-    ranked = {arm.run for arm in arms}
-    others = [name for name, run in family.profiles.items() if run.counts["answered"]]
-    arms += [family.signalled(Arm(name)) for name in others if name not in ranked]
-    nulls = ranking.nulls if len(arms) == len(ranked) else "last"
+    arms = [arm if arm.signal else family.signalled(arm) for arm in ranking.by_run]
+    nulls = ranking.nulls
     metric = [ranking.metric] if family.first.kind == VERDICTS else []
     if family.first.kind == ANSWERS and not any(arm.signal for arm in arms):
         # Or a default signal that was set aside would be measured after all.
         metric = ["coverage", *(["accuracy"] if family.risk_is_share else []), "risk"]
+        counts = [run.counts for run in ranking.profiles.values()]
+        if family.risk_is_share and any(own["abstained"] or own["error"] for own in counts):
+            metric.append("overall_accuracy")
+        metric += ["failure_rate"] if any(own["error"] for own in counts) else []
     result = family.calls("Leaderboard", "evaluate", *arms, metric=metric, nulls=nulls)
     if result is None:
         return None
+    result = _allowing_for_the_pick(family, arms[0], result)
     shown = _in_order(without_idle_metrics(result), ranking)
     metrics = map(MetricChoice().get, shown.frame["metric"].unique(maintain_order=True))
     guide = " ".join(directions(metrics))
@@ -111,7 +119,7 @@ def leaderboard(family: Family) -> Findings | None:
     if len(arms) == 1:
         family.add("Metrics", guide, [], shown)
         return result
-    both = ", with its best signal," if len(ranking.arms) > len(ranked) else ""
+    both = ", with its best signal," if len(ranking.arms) > len(arms) else ""
     guide = f"Each run{both} on all of its own rows. {guide}"
     names = shown.frame["metric"].unique(maintain_order=True).to_list()
     drawn = [names[0], *(name for name in _SECOND_METRICS if name in names[1:])][:2]
@@ -127,16 +135,69 @@ def leaderboard(family: Family) -> Findings | None:
     return result
 
 
+def _allowing_for_the_pick(family: Family, leader: Arm, board: Findings) -> Findings:
+    """The best of k looks better than it is, so its own intervals are at level 1 - alpha/k."""
+    choices, shared = len(family.ranking.arms), family.calls.shared
+    own = board.frame.filter(run=leader.run)
+    # The pick does not flatter ece, whose interval takes the longest.
+    metrics = [name for name in own.drop_nulls("ci_low")["metric"] if name != "ece"]
+    if choices == 1 or not metrics or shared["ci"] == PERCENTILE:
+        return board
+    level = round(1 - (1 - shared["level"]) / choices, 6)
+    flags = {"metric": metrics, "nulls": family.ranking.nulls, "level": level}
+    wider = family.calls("The leader's intervals", "evaluate", leader, **flags)
+    if wider is None:
+        return board
+    why = f"a {level * 100:g}% interval, as it was picked as the best of {choices:,}"
+    rows = wider.frame.with_columns(
+        note=pl.concat_str("note", pl.lit(why), separator="; ", ignore_nulls=True)
+    )
+    return replace(board, frame=board.frame.update(rows, on=["run", "metric"]))
+
+
+def other_cut(family: Family) -> None:
+    """Each pair is cut at its own coverage, so say if one cut for all gives another order."""
+    ranking = family.ranking
+    least = min(run.coverage for run in ranking.profiles.values())
+    stop = math.floor(least * 100) / 100
+    is_level = len({run.coverage for run in ranking.profiles.values()}) == 1
+    if ranking.metric != AREA or is_level or len(ranking.by_run) < 3 or not stop:
+        return
+    flags = {"metric": f"{AREA}@{stop:g}", "nulls": ranking.nulls, "resamples": 0}
+    areas = family.calls("One cut for all", "evaluate", *ranking.by_run, ci="bootstrap", **flags)
+    if areas is not None:
+        family.part.say("Why", *summary.other_cut(areas.frame, ranking.leader, stop))
+
+
+def costs(family: Family) -> Findings | None:
+    """The measures that every ranked run has, such as cost and latency."""
+    runs = [arm.run for arm in family.ranking.by_run]
+    names = [
+        n for n in family.first.measures if all(n in family.profiles[r].measures for r in runs)
+    ]
+    names.sort(key=lambda name: not any(word in name for word in _CHIEF_MEASURES))
+    if not names:
+        return None
+    metrics = [f"mean:{name}" for name in names[:_MOST_MEASURES]]
+    arms = [Arm(run, CONSTANT) for run in runs]
+    if (result := family.calls("Cost", "evaluate", *arms, metric=metrics)) is None:
+        return None
+    result = replace(result, frame=result.frame.with_columns(signal=pl.lit(None, pl.String)))
+    chief = result.frame.filter(pl.col("metric").is_in(metrics[:2]))
+    family.part.say("Cost", *summary.costs(chief, runs[0]))
+    family.add("Cost", "The mean of each measure over a run's rows, failed ones too.", [], result)
+    return result
+
+
 def _in_order(board: Findings, ranking: Ranking) -> Findings:
     """The deciding metric first; the leader first, and the other runs by their own figures."""
-    deciding = board.frame.filter(metric=ranking.metric)
-    is_other = pl.col("metric") != ranking.metric.partition("@")[0]
-    if deciding.is_empty():
+    own = board.frame.filter(metric=ranking.metric)
+    is_other = pl.col("metric") != ranking.metric
+    # Areas of runs that differ in coverage give no order, so that of the pairs stands.
+    if own.is_empty() or len({run.coverage for run in ranking.profiles.values()}) > 1:
         return replace(board, frame=board.frame.sort(is_other, maintain_order=True))
     better = MetricChoice().get(ranking.metric).better
-    merits = {
-        run: -better * x for run, x in deciding.drop_nulls("estimate")["run", "estimate"].rows()
-    }
+    merits = {run: -better * x for run, x in own.drop_nulls("estimate")["run", "estimate"].rows()}
     place = pl.col("run").replace_strict(merits | {ranking.leader.run: -math.inf}, default=math.inf)
     return replace(board, frame=board.frame.sort(is_other, place, maintain_order=True))
 
@@ -156,7 +217,10 @@ def paired_tests(family: Family) -> None:
             "The runs do not all have the same scored rows. Each pair is compared on the rows that "
             "it shares (n in its table), which may be the easier ones.",
         )
-    comparison = narrowed(ranking.comparison, pl.col("metric") == ranking.metric)
+    rows = deciding(ranking.comparison.frame, ranking.metric)
+    if (rows["metric"] != ranking.metric).any():
+        guide += " Where two runs answer different shares, both areas stop at the smaller one."
+    comparison = replace(ranking.comparison, frame=rows.with_columns(metric=pl.lit(ranking.metric)))
     tests = section("Paired tests", guide, forests.of_differences(comparison), comparison)
     columns = [
         replace(c, heading=_SIDES.get(c.heading, c.heading)) for c in tests.tables[0].columns
@@ -165,6 +229,10 @@ def paired_tests(family: Family) -> None:
     tests.tables[0] = Table(
         columns, ranking.metric if len(ranking.arms) > 2 else str(ranking.arms[1])
     )
+    if ranking.accuracy_tests:
+        risks = narrowed(ranking.comparison, pl.col("metric") == RISK)
+        table = layouts.for_people(risks, Footnotes())[0]
+        tests.tables.append(Table(table.columns, "risk, which counts too where errors are few"))
     family.part.sections.append(tests)
 
 

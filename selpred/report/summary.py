@@ -11,9 +11,10 @@ from selpred.errors import counted
 from selpred.inference.differences import BETTER
 from selpred.notes import kind_of
 from selpred.render.tables import Row, cohort_label, grouped, slice_label
-from selpred.report.preference import Ranking
+from selpred.report.preference import RISK, Ranking
 from selpred.result import Findings
 from selpred.samples.selection import Arm
+from selpred.samples.signals import CONSTANT
 
 _MEANINGS = {
     "augrc": "the loss that gets through per question, averaged over all thresholds",
@@ -22,6 +23,7 @@ _MEANINGS = {
     "wis": "how far a forecast's quantiles lie from the outcome",
     "agreement": "the share of verdicts that match the human label",
 }
+_SIDES = ("baseline", "candidate")
 _MOST_NAMED = 4
 _LONGEST_LIST = 200
 _ROWS_FOR_A_REMARK = 20
@@ -32,10 +34,7 @@ _NOTABLE_OVERCONFIDENCE = 0.05
 
 
 def meaning(metric: str) -> str:
-    name, _, stop = metric.partition("@")
-    reach = f" up to {float(stop):.0%} coverage, which every run reaches" if stop else ""
-    way = "higher" if name == "agreement" else "lower"
-    return f"{_MEANINGS[name]}{reach}; {way} is better"
+    return f"{_MEANINGS[metric]}; {'higher' if metric == 'agreement' else 'lower'} is better"
 
 
 def amount(risk: float, is_share: bool) -> str:
@@ -64,8 +63,8 @@ def _and(names: Sequence[str], word: str = "and") -> str:
     return f"{', '.join(names[:-1])} {word} {names[-1]}" if names[1:] else names[0]
 
 
-def _with_signal(arm: Arm) -> str:
-    return f"{arm.run}, with {arm.signal} as its signal" if arm.signal else arm.run
+def _named(arm: Arm) -> str:
+    return arm.run if arm.signal == CONSTANT else str(arm)
 
 
 def headline(ranking: Ranking) -> str:
@@ -73,19 +72,40 @@ def headline(ranking: Ranking) -> str:
     rivals = [arm for arm in ranking.by_run[1:] if arm.run in {other.run for other in contenders}]
     if len(ranking.arms) == 1:
         return f"{leader.run} has nothing to be compared with."
+    if ranking.doubts:
+        return (
+            "No recommendation while a warning about the input is open. On the figures as they "
+            f"stand, {_named(leader)} leads."
+        )
     if not any(row["p_adjusted"] is not None for row in ranking.differences.values()):
-        return f"No winner can be named: {leader} leads, but that could not be tested."
+        return f"No winner can be named: {_named(leader)} leads, but that could not be tested."
     if rivals:
         same = all(arm.signal == leader.signal for arm in rivals)
-        first, *others = (arm.run if same else str(arm) for arm in (leader, *rivals))
+        first, *others = (arm.run if same else _named(arm) for arm in (leader, *rivals))
         return f"No clear winner: {first} leads, but {_and(others, 'or')} may be as good."
-    if not contenders and len(ranking.by_run) == 1:
-        return f"For {leader.run}, prefer the signal {leader.signal}."
-    if not contenders:
-        return f"Prefer {_with_signal(leader)}."
-    signals = _and([str(arm.signal) for arm in (leader, *contenders)], "or")
-    start = f"Prefer {leader.run}. Its" if len(ranking.by_run) > 1 else f"For {leader.run}, the"
-    return f"{start} best signal is not clear: {signals}."
+    skilled, is_alone = ranking.profiles[leader.run].skilled, len(ranking.by_run) == 1
+    signals = [str(arm.signal) for arm in (leader, *contenders) if arm.signal in skilled]
+    reach = _reach(ranking)
+    if not signals and is_alone:
+        return f"For {leader.run}, no signal is shown to rank its errors."
+    if not signals:
+        return f"Prefer {leader.run}{reach}."
+    if len(signals) > 1:
+        start = f"For {leader.run}, the" if is_alone else f"Prefer {leader.run}{reach}. Its"
+        return f"{start} best signal is not clear: {_and(signals, 'or')}."
+    if is_alone:
+        return f"For {leader.run}, prefer the signal {signals[0]}."
+    return f"Prefer {leader.run}, with {signals[0]} as its signal{reach}."
+
+
+def _reach(ranking: Ranking) -> str:
+    """A leader that answers much less than another run wins only as far as it goes."""
+    own, most = ranking.profiles[ranking.leader.run].coverage, _most_coverage(ranking)
+    return f", if answering {own:.0%} of the questions is enough" if own < 0.9 * most else ""
+
+
+def _most_coverage(ranking: Ranking) -> float:
+    return max(run.coverage for run in ranking.profiles.values())
 
 
 def alone(board: Findings, arm: Arm, loss: str) -> str:
@@ -95,7 +115,7 @@ def alone(board: Findings, arm: Arm, loss: str) -> str:
         mean = own.get("risk") or own[loss]
         return f"{arm.run} has a mean loss ({loss}) of {amount(mean['estimate'], False)}."
     start = f"{arm.run} is right on {amount(own['accuracy']['estimate'], True)} of its answers"
-    if not arm.signal or own["auroc"]["ci_low"] is None:
+    if "auroc" not in own or own["auroc"]["ci_low"] is None:
         return f"{start}."
     knows = "helps to tell" if own["auroc"]["ci_low"] > 0.5 else "does not clearly tell"
     return f"{start}, and {arm.signal} {knows} which (auroc {own['auroc']['estimate']:.2f})."
@@ -108,17 +128,28 @@ def evidence(ranking: Ranking, level: float) -> list[str]:
         return []
     runner_up = next((arm for arm in tested if arm.run != ranking.leader.run), next(iter(tested)))
     row = tested[runner_up]
-    own, other = (amount(row[f"{side}_estimate"], False) for side in ("baseline", "candidate"))
+    own, other = (amount(row[f"{side}_estimate"], False) for side in _SIDES)
     same = runner_up.signal == ranking.leader.signal
-    first, second = (arm.run if same else str(arm) for arm in (ranking.leader, runner_up))
+    first, second = (arm.run if same else _named(arm) for arm in (ranking.leader, runner_up))
     shared = f", on the {counted(row['n'], 'row')} that both have" if ranking.intersection else ""
     sentences = [
         f"{first} has {ranking.metric} {own}, against {other} for {second}{shared}. "
         f"The {ranking.metric} is {meaning(ranking.metric)}."
     ]
+    if ranking.metric == RISK and ranking.profiles[runner_up.run].loss == "zero_one":
+        sentences = [f"{_accuracies(row, first, second)}{shared}."]
+    if row["metric"] != ranking.metric:
+        cut = min(ranking.profiles[arm.run].coverage for arm in (ranking.leader, runner_up))
+        sentences.append(f"Both areas stop at {cut:.0%} coverage, which both runs reach.")
+    if accuracy := ranking.accuracy_tests.get(runner_up):
+        sentences.append(
+            "With so few errors, accuracy counts too: "
+            f"{_accuracies(accuracy, ranking.leader.run, runner_up.run)}."
+        )
+    sentences += _of_shy_runs(ranking)
     if row["p_adjusted"] is None:
         return sentences
-    others, open_ = len(ranking.arms) - 1, len(ranking.contenders)
+    others, open_ = len(ranking.arms) - 1, len(ranking.unbeaten)
     if others == 1:
         outcome = "cannot tell them apart" if open_ else "confirms the difference"
         return [*sentences, f"A paired test {outcome}, at {level * 100:g}% confidence."]
@@ -129,14 +160,52 @@ def evidence(ranking: Ranking, level: float) -> list[str]:
         f"It beats {beaten} of the {others:,} other {kind} in paired tests that allow for the "
         "search."
     )
-    if open_:
+    if ranking.contenders:
         sentences[-1] += (
             f" With {level * 100:g}% confidence, the best is among "
-            f"{_and([str(arm) for arm in (ranking.leader, *ranking.contenders)])}."
+            f"{_and([_named(arm) for arm in (ranking.leader, *ranking.contenders)])}."
         )
     # Too few resamples can be why nothing is clear.
     notes = ranking.comparison.assumptions if ranking.comparison and open_ else []
     return sentences + [note for note in notes if kind_of(note) == "few_resamples"]
+
+
+def _accuracies(risks: Row, first: str, second: str) -> str:
+    own, other = (amount(1 - risks[f"{side}_estimate"], True) for side in _SIDES)
+    if own == other and risks["estimate"]:
+        own, other = (f"{1 - risks[f'{side}_estimate']:.2%}" for side in _SIDES)
+    return f"{first} is right on {own} of its answers, against {other} for {second}"
+
+
+def _of_shy_runs(ranking: Ranking) -> list[str]:
+    shy = {arm.run: arm for arm in reversed(ranking.unbeaten) if ranking.is_shy(arm)}
+    return [
+        f"{run} answers only {ranking.profiles[run].coverage:.0%} of the questions. Up to there it "
+        f"{'is better' if ranking.verdict(arm) == BETTER else 'may be as good'}."
+        for run, arm in list(shy.items())[:_MOST_NAMED]
+    ]
+
+
+def other_cut(areas: pl.DataFrame, leader: Arm, stop: float) -> list[str]:
+    """Whether another run has the least area up to the coverage that all runs reach."""
+    rows = areas.drop_nulls("estimate").sort("estimate", maintain_order=True).to_dicts()
+    own = next((row for row in rows if row["run"] == leader.run), None)
+    if own is None or not rows[0]["estimate"] < own["estimate"]:
+        return []
+    return [
+        f"The order depends on the coverage: up to {stop:.0%}, {rows[0]['run']} has the lowest "
+        "augrc. That was not tested."
+    ]
+
+
+def costs(rows: pl.DataFrame, leader: str) -> list[str]:
+    """The leader's mean of each measure, beside the other runs'."""
+    sentences = []
+    for (metric,), same in grouped(rows.drop_nulls("estimate").to_dicts(), "metric").items():
+        ordered = sorted(same, key=lambda row: (row["run"] != leader, row["estimate"]))
+        means = [f"{amount(row['estimate'], False)} for {row['run']}" for row in ordered]
+        sentences.append(f"The mean {metric.partition(':')[2]} is {_and(means)}.")
+    return sentences
 
 
 def gain_from_refusing(curve: pl.DataFrame, is_share: bool) -> list[str]:
@@ -170,7 +239,7 @@ def honesty(bins: Sequence[Row], signal: str) -> str:
     ece = sum(abs(row["confidence"] - row["accuracy"]) * row["n"] for row in bins) / n
     return (
         f"Read as a probability, {signal} claims {stated:.0%} on average where {right:.0%} are "
-        f"right, and a typical claim is off by {ece * 100:.0f} points (ece)."
+        f"right, and a typical claim is off by {counted(round(ece * 100), 'point')} (ece)."
     )
 
 

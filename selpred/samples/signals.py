@@ -19,6 +19,8 @@ from selpred.store.signals.columns import STORED, RunColumns
 from selpred.store.signals.transforms import Transform
 
 ALL = "all"
+# The signal with no skill, which every run has: all its answers tie.
+CONSTANT = "constant"
 _VALUES = "SELECT run_id, row_index, value FROM _selpred.signal_values"
 _SECONDARY = re.compile(r"secondary:([^+]+)\+(.+):(average|product)")
 
@@ -65,6 +67,8 @@ def read(
     signal = columns.signal(columns.spelling(name))
     if signal is None and name.startswith("secondary:"):
         return _secondary(connection, columns, name, n_rows)
+    if signal is None and name == CONSTANT:
+        return SignalValues(np.full(n_rows, -np.inf), np.ones(n_rows, dtype=bool))
     if signal is None:
         raise _absent(connection, columns, name)
     if ahead is None:
