@@ -82,9 +82,7 @@ def report(request: Request[Options]) -> Findings:
     whole.left_out |= {f"Run {run}": cause for run, cause in found.unread.items()}
     whole.assume("Throughout", resampling_note(resampling))
     if selection.macro is not None:
-        whole.assume(
-            "Throughout", "Curves, calibration, slices, thresholds and drift pool all rows."
-        )
+        whole.assume("Throughout", "Curves, slices, thresholds and drift pool all rows.")
     if len(parts) > 1:
         whole.assume(
             "Pairing",

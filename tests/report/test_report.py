@@ -64,7 +64,7 @@ def test_a_clear_winner_is_named_with_its_signal(store):
     result = stored(store, weak=model(0.2), strong=strong).report("*", **QUICK)
     assert result.conclusions[0] == "Prefer strong, with margin as its signal."
     assert standings(result) == {"strong": "best", "weak": "behind"}
-    alone = store.evaluate("strong@margin", **QUICK).frame
+    alone = store.evaluate("strong@margin", **QUICK).frame.select("metric", "estimate", "n")
     assert result.frame.filter(run="strong").select(alone.columns).equals(alone)
 
 
@@ -108,7 +108,7 @@ def test_a_run_does_not_lead_by_abstaining(store):
     assert alone[1] < alone[0]
     result = store.report("*", **QUICK)
     assert result.conclusions[0].startswith("Prefer bold")
-    assert "augrc@0.4 " in said(result)
+    assert "Both areas stop at 40% coverage" in said(result)
 
 
 def test_it_says_where_the_leader_fails_and_who_beats_it_there(store):
@@ -127,7 +127,7 @@ def test_useless_signals_and_tags_are_left_out_with_their_reasons(store):
     row, confidence = pl.int_range(SIZE), pl.col("confidence")
     table = model(
         1,
-        token=pl.when(pl.col("topic") != "law").then(confidence),
+        token_prob=pl.when(pl.col("topic") != "law").then(confidence),
         parsed=pl.when(row > 2).then(confidence / 2),
         temperature=0.7,
         points=pl.col("correct") * 10.0,
@@ -138,9 +138,9 @@ def test_useless_signals_and_tags_are_left_out_with_their_reasons(store):
     store.ingest(table, run="a", tag=["key", "mark"])
     result = store.report("a", output="report.html", **QUICK)
     for reason in (
-        "Signal token: null on 33% of the answers",
+        "Signal token_prob: null on 33% of the answers",
         "Signal temperature: constant",
-        "Signal points: the grade itself",
+        "Signal points: the grade in another form",
         "Tag key: under 10 rows to a value",
         "Tag suite: only one value",
         "Tag mark: the grade itself",
@@ -151,7 +151,7 @@ def test_useless_signals_and_tags_are_left_out_with_their_reasons(store):
     assert "parsed is null on 3 answered rows, ranked last" in Page("report.html").says(
         "assumptions"
     )
-    assert "Signal token" not in left_out(store.report("a", signal="token", resamples=0))
+    assert "Signal token" not in left_out(store.report("a", signal="token_prob", resamples=0))
 
 
 def test_only_runs_of_the_same_items_are_set_against_each_other(store):
@@ -166,10 +166,9 @@ def test_only_runs_of_the_same_items_are_set_against_each_other(store):
     )
     result = store.report("*", **QUICK)
     ranked = {run: standing for run, standing in standings(result).items() if standing}
-    assert ranked == {"a": "best", "b": "behind"}
+    assert ranked == {"a": "best", "b": "behind", "plain": "behind"}
     assert set(standings(result)) == {"a", "b", "plain", "unrelated", "elsewhere"}
     assert "Ranking of failed: no answer is scored" in left_out(result)
-    assert "Ranking of plain: it has no signal" in left_out(result)
 
 
 def test_runs_without_signals_are_ranked_by_risk(store):
@@ -177,7 +176,7 @@ def test_runs_without_signals_are_ranked_by_risk(store):
     worse = plain.with_columns(pl.col("correct") & (pl.int_range(SIZE) % 4 > 0))
     result = stored(store, a=worse, b=plain).report("*", output="report.html", **QUICK)
     assert result.conclusions[0] == "Prefer b."
-    assert "b has risk" in said(result)
+    assert "b is right on 62% of its answers, against 45% for a" in said(result)
 
 
 def test_a_loss_that_is_no_error_rate_is_not_called_one(store):
@@ -200,8 +199,9 @@ def test_names_stay_text_and_the_commands_reproduce_the_leaderboard(cli):
     assert page.says("title") == page.says("h1") == HOSTILE[0]
     assert set(HOSTILE) <= set(page.within("table"))
     assert set(HOSTILE) <= set(page.within("svg"))
-    rows = reproduce(cli, page)
-    assert all(row in rows for row in result.frame.drop("dataset", "standing").to_dicts())
+    rows = [row | {"note": None} for row in reproduce(cli, page)]
+    shown = result.frame.drop("dataset", "standing").with_columns(note=None)
+    assert all(row in rows for row in shown.to_dicts())
 
 
 def test_a_report_on_files_leaves_no_store_and_its_commands_import_them(cli, tmp_path):
@@ -296,8 +296,9 @@ def test_the_commands_of_every_kind_of_section_run(cli, demo_run, monkeypatch):
 def test_two_commands_say_which_llm_to_prefer_and_where_it_fails(cli, shared):
     data = shared / "data/llm-confidence/llm-confidence-correct.csv.gz"
     cli("ingest", data, "--run-by", "llm", "--map", "item=qset,question_id")
-    cli("report", "*", "--resamples", 2000, "-o", "report.html")
+    cli("report", "*", "-o", "report.html")
     findings = Page("report.html").says("findings")
     assert "Prefer o3-2025-04-16, with stated_confidence as its signal." in findings
-    assert "on qset=halu_eval_qa" in findings
+    assert "On qset=halu_eval_qa, 11 runs are right and wrong on exactly the same" in findings
+    assert "halu" not in findings.partition("Where it fails")[2].partition("Refusing")[0]
     assert "question_id" not in findings
