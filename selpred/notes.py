@@ -108,6 +108,10 @@ OTHER_WARNINGS = {
         "Two runs have different truths for the same items.",
         "Give both the same truths with `selpred ingest FILE --kind truth --dataset NAME`.",
     ),
+    "earlier_failures": WarningKind(
+        "More than 5% of the rows failed in some earlier runs of a series.",
+        "Rerun them, or leave them out with `--runs-where`.",
+    ),
     "judge_opinion": WarningKind(
         "A comparison rests on a judge's verdicts alone, which may favour one system.",
         "Label some items with `selpred sample`, and compare again.",

@@ -47,6 +47,7 @@ CATALOG = {
     "calibrate": Entry("analyses.calibrate.verb", "Decide", _can_fit),
     "threshold": Entry("analyses.threshold.compute", "Decide", _can_fit),
     "cascade": Entry("analyses.cascade.compute", "Decide", _can_fit),
+    "history": Entry("analyses.history.compute", "Watch", _is_scored),
     "gaps": Entry("analyses.gaps.compute", "Watch", lambda r: r["knows_correct"] and r["tags"]),
     "slices": Entry("analyses.slices.compute", "Watch", lambda r: r["answered"] and r["tags"]),
     "drift": Entry(

@@ -190,4 +190,4 @@ def _step_down(
 
     groups = np.repeat([round(difference.effective_groups, 1) for difference in differences], 2)
     rejected = ranks.step_down(statistics.ravel(), draws, level, groups).reshape(-1, 2)
-    return [bool(either) for either in rejected.any(axis=1)]
+    return [bool(one or other) for one, other in rejected]

@@ -11,7 +11,7 @@ import polars as pl
 from selpred.errors import SelpredError, counted, listing, quoted
 from selpred.notes import Note
 from selpred.samples import pairing
-from selpred.samples.reader import Sample
+from selpred.samples.reader import MACRO, Sample
 from selpred.samples.rows import Population
 from selpred.stats.cells import Integers
 
@@ -81,15 +81,15 @@ def shared_rows(samples: Sequence[Sample], notes: list[str]) -> Population:
         for sample, places in zip(samples, alignment.places, strict=True)
     ]
     _check_items(samples, frames)
-    tags = [name for name in frames[0].columns if name.startswith("tag:")]
+    tags = [name for name in frames[0].columns if name.startswith("tag:") or name == MACRO]
     for tag in tags:
         if not all(frame[tag].equals(frames[0][tag]) for frame in frames if tag in frame.columns):
             key, first = quoted(tag.removeprefix("tag:")), quoted(samples[0].run.name)
             notes.append(f"The runs differ in {key} on some rows; cohorts follow {first}.")
     columns = frames[0][[*_IDS, *tags]].get_columns()
     for position, frame in enumerate(frames):
-        own = (c for c in frame if c.name not in (*_IDS, *tags, *pairing.FIELDS))
-        columns += [column.alias(side(position) + column.name) for column in own]
+        rest = (c for c in frame if c.name not in (*_IDS, *tags, *pairing.FIELDS))
+        columns += [column.alias(side(position) + column.name) for column in rest]
     by_row = all(sample.run.items_are_rows for sample in samples)
     return Population.ordered(pl.DataFrame(columns), by_row)
 

@@ -9,9 +9,10 @@ from typing import Any
 from selpred.analyses.analysis import Request
 from selpred.analyses.common import kinds
 from selpred.errors import SelpredError, UsageError, quoted
-from selpred.metrics.metric import Metric, needs_probability, needs_signal
+from selpred.metrics.metric import NEITHER, Metric, check_rows, needs_probability, needs_signal
+from selpred.metrics.outcomes import FAILURE_RATE, OVERALL_ACCURACY
 from selpred.metrics.registry import ALL
-from selpred.notes import Note, SignalNote, open_doubts
+from selpred.notes import Note, open_doubts
 from selpred.samples import pairing
 from selpred.samples.reader import IS_SCORED, Sample
 from selpred.samples.rows import Ranker, Rows
@@ -42,9 +43,24 @@ def read(request: Request[Any], verb: str) -> tuple[list[Sample], Metric]:
 
     distinct = arms if ranks else list(dict.fromkeys(Arm(arm.run) for arm in arms))
     samples = list(reader.each(distinct, one, releasing=False))
-    metric = choice.get(name or _default(samples))
+    name = name or _default(samples, request.selection.answered_only)
+    arms_rows = [Rows(sample.frame, Ranker("", False)) for sample in samples]
+    (metric,) = replace(choice, metric=(name,)).for_arms(arms_rows, "")
     _check_applies(metric, samples)
     return samples, metric
+
+
+def on_basis(sample: Sample, metric: Metric) -> Sample:
+    """The sample whose scored rows are those that the metric rests on."""
+    return metric.basis(sample) if metric.basis else sample
+
+
+def is_testable(metric: Metric) -> bool:
+    return metric.better != NEITHER and metric.direct is None
+
+
+def counts_failures(metric: Metric) -> bool:
+    return metric.name in (OVERALL_ACCURACY.name, FAILURE_RATE.name)
 
 
 def uses_signal(metric: Metric) -> bool:
@@ -58,16 +74,20 @@ def by_signal(sample: Sample) -> list[Sample]:
 
 def doubts(samples: Iterable[Sample], metric: Metric) -> list[Note]:
     """The open warnings about the reading that could change this metric."""
-    found = open_doubts(note for sample in samples for note in sample.notes)
-    return [note for note in found if uses_signal(metric) or not isinstance(note, SignalNote)]
+    notes = (note for sample in samples for note in sample.notes)
+    return open_doubts(notes, signal=uses_signal(metric))
 
 
-def _default(samples: Sequence[Sample]) -> str:
+def _default(samples: Sequence[Sample], answered_only: bool) -> str:
     if all(sample.is_forecast and sample.loss == sample.run.default_loss for sample in samples):
         return samples[0].loss
     if all(sample.answers is not None for sample in samples):
         return "agreement"
-    return "accuracy" if all(sample.loss == "zero_one" for sample in samples) else "risk"
+    if any(sample.loss != "zero_one" for sample in samples):
+        return "risk"
+    # Or a run would gain by answering less.
+    lacks = any(sample.statuses["abstained"] or sample.statuses["error"] for sample in samples)
+    return OVERALL_ACCURACY.name if lacks and not answered_only else "accuracy"
 
 
 def _check_applies(metric: Metric, samples: Sequence[Sample]) -> None:
@@ -75,9 +95,10 @@ def _check_applies(metric: Metric, samples: Sequence[Sample]) -> None:
     reasons = []
     for sample in samples:
         for ranker in Ranker.all_of(sample):
-            rows = Rows(sample.frame.filter(IS_SCORED), ranker)
+            rows = Rows(on_basis(sample, metric).frame.filter(IS_SCORED), ranker)
             reasons.append(next(filter(None, (unmet(rows) for unmet in metric.requires)), None))
             if reasons[-1] is None:
+                check_rows([metric], rows, sample.run.name)
                 return
     raise SelpredError(
         f"no run has the metric {metric.name}: {reasons[0]}.",

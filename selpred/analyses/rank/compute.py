@@ -25,6 +25,7 @@ from selpred.metrics.metric import NEITHER, Metric
 from selpred.notes import Note
 from selpred.result import Findings
 from selpred.samples import alignment
+from selpred.samples.reader import Sample
 from selpred.samples.rows import Ranker, Rows
 from selpred.samples.selection import Arm
 
@@ -48,7 +49,7 @@ class Options:
 def rank(request: Request[Options]) -> Findings:
     reader, resampling = request.reader, request.resampling
     read, metric = one_metric.read(request, "rank")
-    if metric.better == NEITHER or metric.direct is not None:
+    if not one_metric.is_testable(metric):
         why = "has no better direction" if metric.better == NEITHER else "has no paired test"
         raise UsageError(f"{metric.name} {why}, so it ranks nothing.", "Choose another --metric.")
     costs = Costs.of(reader, read, request.options.cost)
@@ -63,6 +64,7 @@ def rank(request: Request[Options]) -> Findings:
     builder = ResultBuilder()
     for sample in samples:
         builder.read(sample)
+    samples = [_on_basis(sample, metric) for sample in samples]
     population = alignment.shared_rows(samples, builder.notes)
     builder.used(population)
     if any(sample.is_forecast for sample in samples):
@@ -109,11 +111,24 @@ def rank(request: Request[Options]) -> Findings:
     )
 
 
+def _on_basis(sample: Sample, metric: Metric) -> Sample:
+    """Rows without a value, such as items with too few repeats, are then left out of every run."""
+    if metric.basis is None:
+        return sample
+    view = metric.basis(sample)
+    frame = view.frame.filter(metric.among(Rows(view.frame.with_columns(group=0))))
+    if lost := [kind for kind in KINDS if kind in sample.frame and kind not in frame]:
+        # An item costs what its repeats do on average.
+        means = sample.frame.group_by("item").agg(pl.col(lost).sort().mean())
+        frame = frame.join(means, on="item", how="left", maintain_order="left")
+    return replace(view, frame=frame)
+
+
 def _names(runs: Sequence[str], rankers: Sequence[Ranker | None]) -> list[str]:
     """With signals only where a run has several."""
     if len(set(runs)) == len(runs):
         return list(runs)
-    return [str(Arm(run, r and r.name)) for run, r in zip(runs, rankers, strict=True)]
+    return [str(Arm(run, r.name if r else None)) for run, r in zip(runs, rankers, strict=True)]
 
 
 def _place(
@@ -161,14 +176,15 @@ def _of_coverage(
     request: Request[Options],
 ) -> list[str]:
     """What abstaining does to the ranks."""
+    metric = found.estimates[0].metric
     coverages = [float(a.answered.mean()) for a, r in zip(arms, rows, strict=True) if r["rank"]]
     if not coverages or min(coverages) == max(coverages):
         return []
     span = f"Coverage runs from {min(coverages):.1%} to {max(coverages):.1%}"
-    metric = found.estimates[0].metric
     if not found.is_cut:
         rests_on_answers = any(not one.among.all() for one in found.estimates)
-        return [f"{span}, and {metric.name} counts only the answered rows."] * rests_on_answers
+        sentence = f"{span}, and {metric.name} counts only the answered rows, which may be easier."
+        return [sentence] * rests_on_answers
     cut = request.choice.get(f"{metric.name}@{min(coverages)!r}")
     jobs = [Job(arm, [cut], side="") for arm in arms]
     results = estimate(jobs, n_groups, Resampling(resamples=0), description="Ranking")

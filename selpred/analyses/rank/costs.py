@@ -65,7 +65,9 @@ class Costs:
         """Give one cohort's rows their means and frontiers. `leads[j, k]` is on quality."""
         for kind, name in self.measures.items():
             for row, arm in zip(rows, arms, strict=True):
-                values = arm.frame[arm.side + kind] if arm.has(kind) else pl.Series([], dtype=float)
+                values = (
+                    arm.frame[arm.side + kind] if arm.has(kind) else pl.Series([], dtype=pl.Float64)
+                )
                 known = values.drop_nulls().to_numpy()
                 row[kind] = float(known.mean()) if len(known) else None
                 if len(known) and (lacking := values.null_count()):

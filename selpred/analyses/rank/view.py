@@ -77,7 +77,7 @@ def _columns(findings: Findings, rows: Sequence[Row]) -> list[Column]:
 
 
 def tables(findings: Findings, footnotes: Footnotes) -> list[Table]:
-    found = []
+    found: list[Table] = []
     for rows in _cohorts(findings):
         marks = [footnotes.marks(row["note"]) for row in rows]
         signals = {row["signal"] for row in rows}
@@ -162,7 +162,7 @@ def _draw_costs(rows: Sequence[Row], kind: str, measure: str, axes: Axes) -> Leg
     ):
         if same:
             places = [row[kind] for row in same], [row["estimate"] for row in same]
-            (legend[label],) = axes.plot(*places, marker="s", **style)  # type: ignore[arg-type]
+            (legend[label],) = axes.plot(*places, marker="s", **style)
     prices = [row[kind] for row in rows]
     if max(prices) > _WIDE_RANGE * min(prices) > 0:
         axes.set_xscale("log")

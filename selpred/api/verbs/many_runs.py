@@ -25,6 +25,8 @@ class ManyRuns(StoreBase):
         where: str | None = None,
         split: Names = None,
         nulls: Literal["error", "last"] = "error",
+        macro: str | None = None,
+        answered_only: bool = False,
         bins: int = DEFAULT_BINS,
         bin_closed: Literal["left", "right"] = "left",
         interval: float = 0.9,
@@ -60,6 +62,8 @@ class ManyRuns(StoreBase):
             where: A SQL filter on rows.
             split: Read only these splits.
             nulls: Stop at answers whose signal is null, or rank them last.
+            macro: A tag. The overall figure is then the plain mean over its cohorts.
+            answered_only: Accept figures that leave out failed rows and abstentions.
             bins: The number of bins for ece.
             bin_closed: The edge that belongs to a bin.
             interval: The central interval of forecasts.
@@ -81,3 +85,77 @@ class ManyRuns(StoreBase):
             store.rank("*", metric="accuracy").frame.select("run", "rank_low", "rank_high")
         """
         return self._analyse("rank", runs, locals())
+
+    def history(
+        self,
+        *runs: object,
+        series: str | None = None,
+        order: str | None = None,
+        signal: Names = None,
+        metric: Names = None,
+        loss: str | None = None,
+        by: Names = None,
+        where: str | None = None,
+        split: Names = None,
+        nulls: Literal["error", "last"] = "error",
+        macro: str | None = None,
+        answered_only: bool = False,
+        bins: int = DEFAULT_BINS,
+        bin_closed: Literal["left", "right"] = "left",
+        interval: float = 0.9,
+        level: float = DEFAULT_LEVEL,
+        resamples: int = DEFAULT_RESAMPLES,
+        seed: int = DEFAULT_SEED,
+        ci: Literal["bootstrap", "percentile", "analytic"] | None = None,
+        threads: int | None = None,
+        scheduler: object = None,
+        check: bool = False,
+        output: FilePath | None = None,
+        plot: FilePath | None = None,
+        save: bool = False,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
+        **reading: Unpack[ReadOptions],
+    ) -> Result:
+        """One metric over runs in order, and the runs at which it changed.
+
+        Each row has `evaluate`'s columns, `series`, `position` (from 1), `created_at`, `git_commit`
+        and `change`, which is "better" or "worse" on the first run after a change.
+        `counts["changes"]` has each change's size, and the runs and commits that it lies between.
+
+        Args:
+            runs: Stored names, globs, NAME@SIGNAL, files or tables.
+            series: A key of the runs' metadata, such as "model". Each value is followed apart.
+            order: A key to order the runs by. By default `created_at`, else the order of import.
+            signal: The signal to rank answers by.
+            metric: One metric. By default accuracy, or the runs' loss; with a signal, augrc.
+            loss: The loss, in place of the runs' own.
+            by: Tags whose cohorts are each followed too.
+            where: A SQL filter on rows.
+            split: Read only these splits.
+            nulls: Stop at answers whose signal is null, or rank them last.
+            macro: A tag. The overall figure is then the plain mean over its cohorts.
+            answered_only: Accept figures that leave out failed rows and abstentions.
+            bins: The number of bins for ece.
+            bin_closed: The edge that belongs to a bin.
+            interval: The central interval of forecasts.
+            level: The confidence level.
+            resamples: The number of resamples; 0 for no intervals.
+            seed: The random seed.
+            ci: How intervals are made. By default analytic where that holds, else the bootstrap.
+            threads: The number of threads. By default one per core.
+            scheduler: A Dask scheduler's address, or a Dask client, to resample on.
+            check: Raise `CheckError` if the newest run of a series is worse than those before it.
+            output: A file to write the rows to.
+            plot: A file to draw the result in.
+            save: Keep the result in the `results` view.
+            runs_where: A SQL filter on the runs' metadata.
+            wait: How long to wait for the store's lock.
+            no_read_log: Don't log reads of test rows.
+            reading: How to read files and tables, as in `ingest`.
+
+        Example:
+            store.history("night-*", by="topic").frame.drop_nulls("change")
+        """
+        return self._analyse("history", runs, locals())

@@ -42,7 +42,7 @@ def kept(connection: Connection, names: Sequence[str], where: str) -> set[str]:
     columns = columns_of_runs(connection)
     ids = dict(connection.rows("SELECT name, run_id FROM _selpred.runs"))
     manifests = metadata.of_runs(connection)
-    flat = {name: _flattened(manifests[run_id].values) for name, run_id in ids.items()}
+    flat = {name: flattened(manifests[run_id].values) for name, run_id in ids.items()}
     keys = dict.fromkeys(key for values in flat.values() for key in values)
     given: dict[str, Sequence[str | None]] = {"#run": names}
     selected = ['"#run"']
@@ -87,16 +87,16 @@ def kept(connection: Connection, names: Sequence[str], where: str) -> set[str]:
     return {name for name, _ in rows}
 
 
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     """Each value as text. Those of an inner object go by "outer.inner".
 
-    >>> _flattened({"a": {"b": 0.5}, "c": "x", "d": None})
+    >>> flattened({"a": {"b": 0.5}, "c": "x", "d": None})
     {'a.b': '0.5', 'c': 'x'}
     """
     flat = {}
     for key, value in values.items():
         if isinstance(value, dict):
-            flat |= _flattened(value, f"{prefix}{key}.")
+            flat |= flattened(value, f"{prefix}{key}.")
         elif value is not None:
             flat[prefix + key] = value if isinstance(value, str) else json.dumps(value)
     return flat
