@@ -31,5 +31,12 @@ __all__ = [
 
 
 def open(path: _FilePath | None = None) -> Store:
-    """The store at `path`, else at $SELPRED_DB, else selpred.duckdb. The first write creates it."""
+    """Open a store. The first write creates it.
+
+    Args:
+        path: The store's file. Default: $SELPRED_DB, or selpred.duckdb.
+
+    Example:
+        store = selpred.open("team.duckdb")
+    """
     return Store(path)

@@ -24,13 +24,27 @@ class Result(Findings):
     _protected: tuple[Path, ...] = ()
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Write a .parquet, .csv, .json or .md file, or a report's .html, whole or not at all."""
+        """Write a .parquet, .csv, .json or .md file, or a report's .html, whole or not at all.
+
+        Args:
+            path: The file. Its extension picks the format.
+
+        Example:
+            result.write("metrics.parquet")
+        """
         from selpred.render import files
 
         files.write(self, Path(path), self._protected)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
-        """The result as a matplotlib figure, also written to a .svg, .png or .pdf `path`."""
+        """The result as a matplotlib figure.
+
+        Args:
+            path: Also write it to this .svg, .png or .pdf file.
+
+        Example:
+            result.plot().axes[0].set_xlim(0, 1)
+        """
         from selpred.render.plots import pictures
 
         if path is None:
@@ -38,7 +52,11 @@ class Result(Findings):
         return pictures.write(self, Path(path), self._protected)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--format json` prints: rows, counts, assumptions, provenance and warnings."""
+        """What `--format json` prints: rows, counts, assumptions, provenance and warnings.
+
+        Example:
+            json.dumps(result.to_dict())
+        """
         from selpred.render import documents
 
         return documents.as_dict(self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from selpred.api.keywords import documented
 from selpred.api.verbs.artifact import Artifacts
 from selpred.api.verbs.decisions import Decisions
 from selpred.api.verbs.ingest import Ingestion
@@ -13,6 +14,7 @@ from selpred.api.verbs.reports import Reports
 from selpred.api.verbs.selective import SelectivePrediction
 
 
+@documented
 class Store(
     Ingestion,
     SelectivePrediction,

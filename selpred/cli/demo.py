@@ -36,7 +36,8 @@ With a file of your own:
 
 
 @click.command()
-def command() -> None:
+@click.option("--csv", is_flag=True, help="Only write two models' synthetic answers, as CSV files.")
+def command(csv: bool) -> None:
     """Build a synthetic store, and show what selpred finds in it.
 
     It writes selpred-demo.duckdb and the report selpred-demo.html, in this folder. No other store
@@ -45,10 +46,16 @@ def command() -> None:
     \b
     Example:
       selpred demo
+      selpred demo --csv
     """
     from selpred import synthetic
     from selpred.api.store import Store
 
+    if csv:
+        _write(
+            {Path(f"{name}.csv"): rows.write_csv() for name, rows in synthetic.answers().items()}
+        )
+        return
     store, runs = Store(STORE), synthetic.runs()
     _check_is_the_demos(store, {name: dataset for name, (dataset, _) in runs.items()})
     for name, (dataset, table) in runs.items():
@@ -60,6 +67,15 @@ def command() -> None:
     page = _free_page()
     store.report(*runs, max_risk=_MAX_RISK, title=_TITLE, output=page)
     click.echo(_NEXT.format(store=STORE, page=page))
+
+
+def _write(texts: Mapping[Path, str]) -> None:
+    for path, text in texts.items():
+        if path.is_symlink() or (path.exists() and path.read_bytes() != text.encode()):
+            raise SelpredError(f"{path} is a file of your own.", "Run the demo in another folder.")
+    for path, text in texts.items():
+        path.write_bytes(text.encode())
+    click.echo(f"Wrote {' and '.join(map(str, texts))}. The answers in them are synthetic.")
 
 
 def _check_is_the_demos(store: Store, datasets: Mapping[str, str]) -> None:

@@ -5,9 +5,17 @@ from typing import Any
 import click
 
 from selpred.cli import options, verbs
+from selpred.metrics.glossary import GLOSSARY
 
 
-@verbs.verb("evaluate")
+class _WithMetrics(verbs.Verb):
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, meanings in GLOSSARY.items():
+            with formatter.section(f"Metrics: {heading.lower()}"):
+                formatter.write_dl(list(meanings.items()))
+
+
+@verbs.verb("evaluate", cls=_WithMetrics)
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, shell_complete=options.run_names)
 @click.option(
     "--require",

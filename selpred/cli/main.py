@@ -53,7 +53,9 @@ class _Verbs(click.Group):
         for section, verbs in SECTIONS.items():
             commands = [(verb, self.get_command(ctx, verb)) for verb in verbs]
             with formatter.section(section):
-                formatter.write_dl([(v, c.get_short_help_str(66)) for v, c in commands if c])
+                formatter.write_dl(
+                    [(v, c.get_short_help_str(sys.maxsize)) for v, c in commands if c]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

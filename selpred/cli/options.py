@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from selpred import model
+from selpred.api import keywords
 from selpred.errors import SelpredError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -59,126 +60,56 @@ def number_list(context: click.Context, option: click.Parameter, text: str) -> l
         raise click.BadParameter("give numbers separated by commas") from None
 
 
-def _flag(name: str, metavar: str | None, text: str, **settings: Any) -> click.Option:
-    if settings.get("multiple"):
-        text += " Repeatable."
+def _flag(name: str, metavar: str | None, **settings: Any) -> click.Option:
     shows_default = settings.get("default") is not None
-    return click.Option(
-        name.split(), metavar=metavar, help=text, show_default=shows_default, **settings
-    )
+    flag = click.Option(name.split(), metavar=metavar, show_default=shows_default, **settings)
+    flag.help = keywords.SHARED[str(flag.name)] + " Repeatable." * flag.multiple
+    return flag
 
 
-def _choice(name: str, text: str, *choices: str) -> click.Option:
-    return _flag(name, None, text, type=click.Choice(choices), default=choices[0])
+def _choice(name: str, *choices: str) -> click.Option:
+    return _flag(name, None, type=click.Choice(choices), default=choices[0])
 
 
-def _file(name: str, text: str) -> click.Option:
-    return _flag(name, "FILE", text, type=click.Path(), callback=_checked_output)
+def _file(name: str) -> click.Option:
+    return _flag(name, "FILE", type=click.Path(), callback=_checked_output)
 
 
 # By their heading in a verb's help.
 SHARED = {
     "Rows and signals": (
-        _flag(
-            "--signal",
-            "NAME",
-            "Signal to rank answers by, higher being more confident, or `all`.",
-            multiple=True,
-        ),
-        _flag(
-            "--loss", "NAME", "zero_one, abs, squared, abs_norm, crps or wis. Default: the run's."
-        ),
-        _flag(
-            "--by",
-            "TAG",
-            "Add a cohort per value of a tag, or of truth, prediction or split. A,B crosses two.",
-            multiple=True,
-        ),
-        _flag(
-            "--macro", "TAG", "Make overall figures the unweighted mean over this tag's cohorts."
-        ),
-        _flag(
-            "--where", "SQL", "SQL filter on fields, tags and signals, such as \"topic = 'law'\"."
-        ),
-        _flag(
-            "--runs-where",
-            "SQL",
-            "Keep the runs whose columns or metadata meet a test, such as \"model = 'small'\".",
-        ),
-        _flag(
-            "--split", None, "Read only this split.", multiple=True, type=click.Choice(model.SPLITS)
-        ),
-        _choice(
-            "--nulls", "Stop at answers whose signal is null, or rank them last.", "error", "last"
-        ),
-        _flag(
-            "--answered-only",
-            None,
-            "Go by the answered rows, however many failed or abstained.",
-            is_flag=True,
-        ),
+        _flag("--signal", "NAME", multiple=True),
+        _flag("--loss", "NAME"),
+        _flag("--by", "TAG", multiple=True),
+        _flag("--macro", "TAG"),
+        _flag("--where", "SQL"),
+        _flag("--runs-where", "SQL"),
+        _flag("--split", None, multiple=True, type=click.Choice(model.SPLITS)),
+        _choice("--nulls", "error", "last"),
+        _flag("--answered-only", None, is_flag=True),
     ),
     "Metrics": (
-        _flag(
-            "--metric", "NAME", "Such as augrc, risk@0.5 or coverage@0.05, or `all`.", multiple=True
-        ),
-        _flag("--bins", "N", "Number of bins for ece.", default=model.DEFAULT_BINS),
-        _choice("--bin-closed", "The edge that belongs to a bin.", "left", "right"),
-        _flag(
-            "--interval",
-            "P",
-            "Central interval of forecasts, for interval_coverage and sharpness.",
-            default=0.9,
-        ),
-        _flag(
-            "--pass pass_",
-            "VALUE",
-            "A judge's verdict, or a label, that counts as a pass. Default: PASS.",
-            multiple=True,
-        ),
+        _flag("--metric", "NAME", multiple=True),
+        _flag("--bins", "N", default=model.DEFAULT_BINS),
+        _choice("--bin-closed", "left", "right"),
+        _flag("--interval", "P", default=0.9),
+        _flag("--pass pass_", "VALUE", multiple=True),
     ),
     "Intervals": (
-        _flag("--level", "P", "Confidence level.", default=model.DEFAULT_LEVEL),
-        _flag(
-            "--resamples",
-            "N",
-            "Bootstrap resamples; 0 for no intervals.",
-            default=model.DEFAULT_RESAMPLES,
-        ),
-        _choice(
-            "--ci",
-            "The bootstrap, corrected for small samples; its plain percentiles; or influence "
-            "functions, which need no resamples but many groups and errors.",
-            "bootstrap",
-            "percentile",
-            "analytic",
-        ),
-        _flag("--seed", "N", "Random seed.", default=model.DEFAULT_SEED),
-        _flag("--threads", "N", "Threads to use. Default: one per core.", type=int),
-        _flag("--scheduler", "ADDRESS", "Resample on the Dask cluster at this address."),
+        _flag("--level", "P", default=model.DEFAULT_LEVEL),
+        _flag("--resamples", "N", default=model.DEFAULT_RESAMPLES),
+        _choice("--ci", "bootstrap", "percentile", "analytic"),
+        _flag("--seed", "N", default=model.DEFAULT_SEED),
+        _flag("--threads", "N", type=int),
+        _flag("--scheduler", "ADDRESS"),
     ),
     "Output and store": (
-        _choice("--format", "What to print.", "table", "json", "csv", "markdown"),
-        _file("-o --output", "Also write a .parquet, .csv, .json or .md file."),
-        _file("--plot", "Also draw it, as a .svg, .png or .pdf file."),
-        _flag("--save", None, "Keep the result in the `results` view.", is_flag=True),
-        _flag(
-            "--db",
-            "FILE",
-            f"The store. Default: ${model.STORE_VARIABLE}, or {model.DEFAULT_STORE}.",
-            type=click.Path(),
-        ),
-        _flag(
-            "--wait",
-            "DURATION",
-            "How long to wait for a store that is in use. Default: 10m behind selpred, and 5s "
-            "behind any other program.",
-        ),
-        _flag(
-            "--no-read-log",
-            None,
-            "Do not log this read, as in a folder that can't be written.",
-            is_flag=True,
-        ),
+        _choice("--format", "table", "json", "csv", "markdown"),
+        _file("-o --output"),
+        _file("--plot"),
+        _flag("--save", None, is_flag=True),
+        _flag("--db", "FILE", type=click.Path()),
+        _flag("--wait", "DURATION"),
+        _flag("--no-read-log", None, is_flag=True),
     ),
 }

@@ -40,11 +40,13 @@ class Verb(click.Command):
                     formatter.write_dl(records)
 
 
-def verb(name: str, **settings: Any) -> Callable[[Callable[..., None]], Verb]:
+def verb(
+    name: str, cls: type[Verb] = Verb, **settings: Any
+) -> Callable[[Callable[..., None]], Verb]:
     """Make a command, with the shared flags that its method takes and that it does not define."""
 
     def decorate(function: Callable[..., None]) -> Verb:
-        command: Verb = click.command(name, cls=Verb, **settings)(function)
+        command: Verb = click.command(name, cls=cls, **settings)(function)
         wanted = {*_keywords(name), *_ALWAYS} - {flag.name for flag in command.params}
         shared: dict[str, list[click.Parameter]] = {
             heading: [flag for flag in flags if flag.name in wanted]

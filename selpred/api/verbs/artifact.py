@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from selpred.api.base import StoreBase
 from selpred.arguments import FilePath, Names
 from selpred.model import DEFAULT_RESAMPLES, DEFAULT_SEED
-
-if TYPE_CHECKING:
-    pass
 
 DEFAULT_GRID = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
@@ -31,7 +28,23 @@ class Artifacts(StoreBase):
         intersection_only: bool = False,
         output: FilePath | None = None,
     ) -> dict[str, Any]:
-        """Evaluate one PHQ-8 run artifact, or compare two, and return the evaluator's JSON."""
+        """Evaluate one PHQ-8 run artifact, or compare two, and return the evaluator's JSON.
+
+        Args:
+            input: One artifact file, or two to compare.
+            mode: The experiment to read, for all inputs or for each.
+            loss: The absolute error, divided by the score's range or not.
+            confidence: The signals to evaluate, or "default" or "all".
+            calibration: A calibrator file of the evaluator's.
+            coverage_grid: The coverages at which to give the error.
+            area_coverage: The coverage at which the truncated areas stop.
+            bootstrap_resamples: The number of resamples; 0 for no intervals.
+            intersection_only: Compare on the participants that both inputs have.
+            output: Also write the JSON to this file.
+
+        Example:
+            store.evaluate_artifact("run.json", mode="few_shot", confidence="all")
+        """
         from selpred.analyses.artifact.compute import evaluate_artifact
 
         keywords = {k: v for k, v in locals().items() if k not in ("self", "evaluate_artifact")}

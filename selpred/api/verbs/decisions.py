@@ -51,10 +51,27 @@ class Decisions(StoreBase):
         no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
-        """Fit a calibrator on the run `source`, or import one `from_file`, as the signal `name`.
+        """Fit a signal that is the chance of being right, and give its cross-validated quality.
 
-        With neither, describe the stored one. `output` is the calibrator's JSON file; the result
-        is its cross-validated quality.
+        With neither `source` nor `from_file`, describe the stored calibrator.
+
+        Args:
+            name: The new signal, which every run that has the features then has.
+            source: The run to fit on: a stored name, a file or a table.
+            feature: The signals and tags to read. Default: the run's usual signal.
+            method: Only logistic takes tags or several features.
+            target: What to predict: a right answer, one within 1, or 1 - expected loss.
+            split: train or dev. Default: train, else dev.
+            share: Fit on this share of the groups. Default: all of a split, 0.3 of data without
+                splits.
+            folds: The number of folds of whole groups.
+            max_loss: The largest loss possible.
+            from_file: Import this calibrator file in place of fitting.
+            replace: Change a signal that is already defined.
+            output: Write the calibrator to this JSON file.
+
+        Example:
+            store.calibrate("chance", "candidate", feature=["confidence", "topic"])
         """
         return self._analyse("calibrate", [source], locals())
 
@@ -93,8 +110,23 @@ class Decisions(StoreBase):
     ) -> Result:
         """The loosest threshold of each arm whose risk is certified, and the arm to ship.
 
-        `policy` names a file for the recommended arm's policy. Raises `CheckError` if there is
-        none to write; and, with `check`, if nothing is certified or a cohort fails.
+        Args:
+            arms: Stored names, globs, NAME@SIGNAL, files or tables.
+            max_risk: The risk to stay within, such as 0.05.
+            delta: The chance allowed that the guarantee is false.
+            guarantee: Bound the risk among accepted answers, or the expected generalized risk.
+            approximate: Use a test with more power and no exact guarantee.
+            per_cohort: Certify a threshold for each cohort of `by`.
+            fit_on: The run that lays out the thresholds to try, in place of the train split.
+            certify_on: The run that certifies one, in place of the dev split.
+            test_on: The run that checks it, in place of the test split.
+            max_loss: The largest loss possible.
+            policy: Write the recommended policy to this JSON file. `CheckError` is raised if there
+                is none.
+            check: Raise `CheckError` if nothing is certified, or a cohort fails.
+
+        Example:
+            store.threshold("candidate", max_risk=0.2, policy="policy.json")
         """
         return self._analyse("threshold", arms, locals())
 
@@ -128,7 +160,24 @@ class Decisions(StoreBase):
         no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
-        """The threshold below which a cheap model's answers go to a big one, and the cost saved."""
+        """The threshold below which a cheap model's answers go to a big one, and the cost saved.
+
+        Args:
+            cheap: The model that is asked first: a stored name, NAME@SIGNAL, a file or a table.
+            big: The model that gets the rest.
+            cost: The cost of one answer of each run, as a number or a measure's name; or one
+                measure for both.
+            margin: The risk allowed above the big model's, such as 0.02.
+            delta: The chance allowed that the guarantee is false.
+            max_loss: The largest loss possible.
+            intersection: Use the rows that both runs scored.
+            policy: Write the routing policy to this JSON file.
+            check: Raise `CheckError` unless a cascade is certified and saves cost.
+
+        Example:
+            costs = {"baseline": 1, "candidate": 20}
+            store.cascade("baseline", "candidate", cost=costs, margin=0.05).frame
+        """
         return self._analyse("cascade", [cheap, big], locals())
 
     def apply(
@@ -150,6 +199,15 @@ class Decisions(StoreBase):
         """The rows of a file or table, with refused predictions null and an `na_reason`.
 
         It needs no store and no truth.
+
+        Args:
+            policy: A policy file, or a loaded policy.
+            source: A file or a table of new predictions.
+            map: The columns to use for the prediction and for the policy's inputs.
+            nulls: Stop at a null signal, or refuse that row. Default: as the policy was certified.
+
+        Example:
+            store.apply("policy.json", "new.csv", output="decided.parquet")
         """
         from selpred.apply import table, view
         from selpred.ingest.options import IngestOptions

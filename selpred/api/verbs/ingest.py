@@ -35,10 +35,18 @@ class Ingestion(StoreBase):
     ) -> Result:
         """Import runs, or truths, labels or tags for them: all sources, or on any error none.
 
-        A source is a file, a folder, an export, "-" for standard input, a polars, pandas or Arrow
-        table, or a numpy array. The other keywords are the flags of `selpred ingest`, such as
-        `run="few_shot"` or `map={"item": ["qset", "question_id"], "confidence": "p"}`.
         The result has a row per run, and `counts["columns"]` says which column became what.
+
+        Args:
+            sources: Files, folders, exports, "-" for standard input, polars, pandas or Arrow
+                tables, or numpy arrays.
+            kind: What the sources hold: outcomes, late or corrected truths, human labels, or tags.
+            dry_run: Say what would be imported, and change nothing.
+            replace: Overwrite a run of the same name whose content differs.
+            append: Add the rows to a stored run.
+
+        Example:
+            store.ingest("answers.csv", run="few_shot", map={"confidence": "p"})
         """
         if kind not in KINDS:
             raise UsageError(f"there is no kind {quoted(kind)}.", suggestion(kind, KINDS, "Kinds"))

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 
 class Monitoring(StoreBase):
-    """A run is a stored name, a file or a table; `reading` applies to the last two."""
-
     def gaps(
         self,
         arm: object,
@@ -54,7 +52,22 @@ class Monitoring(StoreBase):
     ) -> Result:
         """A row per cohort, worst first, with its bucket, the reason and the remedy.
 
-        With `check`, raises `CheckError` if a cohort needs detector work, or none can be tested.
+        Args:
+            arm: A stored name, NAME@SIGNAL, a file or a table.
+            by: The tags of cohorts, or truth. Default: formex's gold_variant_id.
+            target: The accuracy that every cohort should reach, or one for each kind of cohort.
+            ontology: A file or table of the cohorts that exist, with kinds or targets.
+            absent: List the ontology's unseen cohorts.
+            min_support: The rows that a cohort needs.
+            baseline: A run that no cohort should lose to.
+            baseline_margin: How far below the baseline a cohort may be.
+            stress: A run of the same cases, perturbed.
+            stress_drop_max: The drop under stress that flags a cohort.
+            check: Raise `CheckError` if a cohort needs a better model, or none can be tested.
+            no_absent: The same as `absent=False`.
+
+        Example:
+            store.gaps("candidate", by="topic", target=0.75).frame
         """
         return self._analyse("gaps", [arm], locals())
 
@@ -86,7 +99,15 @@ class Monitoring(StoreBase):
     ) -> Result:
         """Tags and pairs of tags with high risk or overconfidence, confirmed on held-out groups.
 
-        With `check`, raises `CheckError` if there is one, or if nothing could be searched.
+        Args:
+            arm: A stored name, NAME@SIGNAL, a file or a table.
+            by: The tags to search, or truth or prediction. Default: every tag.
+            signal: The stated confidence, for overconfidence.
+            min_support: The answers that a slice needs in the half that is searched.
+            check: Raise `CheckError` if a slice is confirmed, or nothing could be searched.
+
+        Example:
+            store.slices("candidate").frame
         """
         return self._analyse("slices", [arm], locals())
 
@@ -123,8 +144,27 @@ class Monitoring(StoreBase):
         no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
-        """A verdict per claim class on whether stated confidence holds; or the windows behind it.
+        """Whether stated confidence still holds, for each class of claims.
 
-        With `check`, raises `CheckError` unless it holds for every class.
+        Args:
+            arm: A stored name, NAME@SIGNAL, a file or a table.
+            reference: The run on which confidence was calibrated.
+            reference_until: Take the run's own claims up to this time as the reference.
+            by: The tags of the classes.
+            signal: The stated confidence, within [0, 1].
+            rule: An anytime-valid test, or the gap in the last window.
+            tolerance: How far accuracy may be from stated confidence.
+            delta: The chance of any false alarm.
+            max_age: How old the reference may be, such as "12h", or None.
+            require_live_tracking: Withdraw a class with under 30 reference claims.
+            regime: Withdraw where one of these tags has a value that the reference lacks.
+            window: A count of claims, a duration such as "7d", or a tag.
+            as_of: Judge at this time. Default: the latest claim's.
+            timeline: Give a row per window, and not per class.
+            check: Raise `CheckError` unless calibration holds for every class.
+            no_require_live_tracking: The same as `require_live_tracking=False`.
+
+        Example:
+            store.drift("live", reference_until="2025-02-01", max_age=None, by="topic").frame
         """
         return self._analyse("drift", [arm], locals())

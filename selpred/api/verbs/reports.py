@@ -43,9 +43,20 @@ class Reports(StoreBase):
         no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
-        """Which run and signal to prefer and where it fails, with every analysis the data supports.
+        """Which run and signal to prefer and where it fails, with the evidence.
 
-        `output`, or the result's `write`, takes an .html file for the page. The rows are the
-        leaderboard's, and `conclusions` has the findings.
+        The rows are the leaderboard's, and `conclusions` has the findings.
+
+        Args:
+            runs: Stored names, globs, NAME@SIGNAL, files or tables.
+            signal: Try only these signals. Default: all.
+            by: Look only at these tags' cohorts. Default: every tag that is no id.
+            max_risk: The risk to certify a threshold for. Default: 0.05, for answers that are right
+                or wrong.
+            title: The page's heading.
+            output: An .html file for the page; or a .parquet, .csv, .json or .md file for the rows.
+
+        Example:
+            store.report("baseline", "candidate", max_risk=0.2, output="report.html")
         """
         return self._analyse("report", runs, locals())

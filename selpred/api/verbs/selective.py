@@ -14,10 +14,6 @@ if TYPE_CHECKING:
 
 
 class SelectivePrediction(StoreBase):
-    """A run is a stored name, a glob, NAME@SIGNAL, a file or a table; `reading` applies to the
-    last two, as in `ingest`. `scheduler` is a Dask scheduler's address, or a Dask client.
-    """
-
     def evaluate(
         self,
         *runs: object,
@@ -51,7 +47,14 @@ class SelectivePrediction(StoreBase):
     ) -> Result:
         """Metrics with intervals, for each run, signal and cohort.
 
-        Raises `CheckError` if a bound in `require`, such as "augrc<=0.05", does not hold.
+        Args:
+            runs: Stored names, globs, NAME@SIGNAL, files or tables.
+            require: Bounds such as "augrc<=0.05" or "accuracy.ci_low>=0.9". `CheckError` is raised
+                if a row is outside one, or a warning about the input is open.
+            check: Act as a gate, which `require` implies.
+
+        Example:
+            store.evaluate("baseline", "candidate", metric="augrc", by="topic").frame
         """
         return self._analyse("evaluate", runs, locals())
 
@@ -79,7 +82,14 @@ class SelectivePrediction(StoreBase):
         no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
-        """The risk-coverage curve: one point per distinct signal value, most confident first."""
+        """The risk-coverage curve: one point per distinct signal value, most confident first.
+
+        Args:
+            runs: Stored names, globs, NAME@SIGNAL, files or tables.
+
+        Example:
+            store.curve("baseline", "candidate").plot("curves.png")
+        """
         return self._analyse("curve", runs, locals())
 
     def compare(
@@ -118,8 +128,17 @@ class SelectivePrediction(StoreBase):
     ) -> Result:
         """Each later run minus the first, on paired rows, with a verdict.
 
-        With `check`, raises `CheckError` if a candidate is significantly worse. For judged runs,
-        `pass_` is the flag --pass.
+        Args:
+            runs: The baseline, then the candidates: stored names, globs, NAME@SIGNAL, files or
+                tables.
+            intersection: Leave out the rows that one run lacks or failed on.
+            margin: Test whether a candidate is less than this much worse, in each metric's own
+                units. It adds `margin_verdict` and the one-sided bounds behind it.
+            target_effect: Add `groups_needed`, to show a difference of this size.
+            check: Raise `CheckError` if a candidate is worse, or may be beyond the `margin`.
+
+        Example:
+            store.compare("baseline", "candidate", metric="accuracy", margin=0.05).frame
         """
         return self._analyse("compare", runs, locals())
 
@@ -156,6 +175,12 @@ class SelectivePrediction(StoreBase):
     ) -> Result:
         """Each signal of a run against a baseline signal, with simultaneous intervals.
 
-        The baseline is `llm` where the run has it, else "constant", which has no skill.
+        Args:
+            arm: A stored name, NAME@SIGNAL, a file or a table.
+            baseline: The signal to beat. Default: `llm` where the run has it, else "constant",
+                which has no skill.
+
+        Example:
+            store.ablate("candidate").conclusions
         """
         return self._analyse("ablate", [arm], locals())
