@@ -80,7 +80,7 @@ _EXAMPLE = "\n\nExample:"
 
 
 def documented(cls: Class) -> Class:
-    """Add to each public method's `Args` the shared keywords that it takes and does not describe."""
+    """Add to each public method's `Args` the shared keywords that it leaves out."""
     for name, method in inspect.getmembers(cls, inspect.isfunction):
         if name.startswith("_") or not method.__doc__:
             continue

@@ -17,7 +17,7 @@ from selpred.samples.assessment import assess
 from selpred.samples.reader import IS_ANSWERED, Sample, SampleReader
 from selpred.samples.selection import Arm, Selection
 from selpred.stats.cells import Integers
-from selpred.store.columns import STORED, RunColumns
+from selpred.store.signals.columns import STORED, RunColumns
 
 ANSWERS, FORECASTS, VERDICTS = "answers", "forecasts", "verdicts"
 
