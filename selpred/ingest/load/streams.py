@@ -14,8 +14,9 @@ from selpred.store.connection import Connection
 # DuckDB's row group. From batches of another size its threads leave row groups part full, and
 # the next checkpoint writes the whole table again to merge them.
 _BATCH_ROWS = 122_880
-# Rows that hold lists go a vector at a time, since a row group of them may be any size.
-_LIST_BATCH_ROWS = 2048
+# Rows that hold lists go at most a vector at a time, and fewer if long: DuckDB copies a batch
+# several times, within its memory limit.
+_LIST_BATCH_ROWS, _LIST_BATCH_BYTES = 2048, 2 << 20
 
 
 @contextmanager
@@ -63,7 +64,7 @@ def _as_arrow(frame: pl.DataFrame) -> pa.Table:
 
 
 def _gathered(frames: Iterable[pl.DataFrame], schema: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
-    size = _LIST_BATCH_ROWS if any(t == pl.List for t in schema.values()) else _BATCH_ROWS
+    has_lists, size = any(dtype == pl.List for dtype in schema.values()), _BATCH_ROWS
     waiting, rows = [], 0
     for frame in frames:
         columns = {
@@ -74,6 +75,9 @@ def _gathered(frames: Iterable[pl.DataFrame], schema: Mapping[str, Any]) -> Iter
         }
         waiting.append(pl.DataFrame(columns))
         rows += frame.height
+        if has_lists and frame.height:
+            fitting = _LIST_BATCH_BYTES * frame.height // (waiting[-1].estimated_size() + 1)
+            size = max(min(int(fitting), _LIST_BATCH_ROWS), 1)
         if rows >= size:
             whole, rows = pl.concat(waiting), rows % size
             end = whole.height - rows
