@@ -63,7 +63,16 @@ class Forecasts(Answers):
 
     def usable(self, chunk: Chunk, plan: Plan) -> Chunk:
         """Without a hub's rows of other types, and those that hold only an outcome."""
-        chunk = self._of_its_type(chunk, plan)
+        chunk = self._with_forecasts(self._of_its_type(chunk, plan), plan)
+        key = plan.fields.get("item", ())
+        if len(key) < 2 or not ("quantile" in plan.fields or hubs.type_column(chunk.frame.columns)):
+            return chunk
+        # A hub leaves empty the columns that don't apply to a target, such as a peak's horizon.
+        gaps = [name for name in key if name in chunk.frame and chunk.frame[name].has_nulls()]
+        filled = (as_text(Cells.of(self._reading.table, chunk, n)).fill_null("NA") for n in gaps)
+        return Chunk(chunk.frame.with_columns(filled), chunk.places, chunk.absent)
+
+    def _with_forecasts(self, chunk: Chunk, plan: Plan) -> Chunk:
         idle = pl.repeat(True, chunk.frame.height, eager=True)
         for column in (c for f in fields.FORECAST_FIELDS for c in plan.fields.get(f, ())):
             idle &= blank(Cells.of(self._reading.table, chunk, column))
@@ -101,7 +110,8 @@ class Forecasts(Answers):
         if stated := self._stated_statuses(given):
             columns["status"] = pl.select(pl.coalesce(*map(pl.lit, stated))).to_series()
         if "draw" in given:
-            remedy = f"{FIX_CELL} Write several draws in a cell like [1.5, 2, 2.5]."
+            several = " Write several draws in a cell like [1.5, 2, 2.5]."
+            remedy = FIX_CELL if "quantile" in given else FIX_CELL + several
             return pl.DataFrame({**columns, "draw": self._values.numbers(given["draw"][0], remedy)})
         if "draws" in given:
             columns["draws"] = self._draws(given["draws"])

@@ -8,7 +8,7 @@ import polars as pl
 
 from selpred.ingest import fields
 from selpred.ingest.cells.context import Reading
-from selpred.ingest.cells.text import as_key, as_text, as_words, joined_key, looked_up
+from selpred.ingest.cells.text import as_key, as_text, as_words, joined_key, looked_up, where
 from selpred.ingest.cells.whole_numbers import all_whole
 from selpred.ingest.formats.table import Cells
 
@@ -29,7 +29,7 @@ def identities(
     if "repeat" in given:
         columns["repeat"] = _repeats(given["repeat"][0])
     if "group" in given and "group" not in columns:
-        columns["group"] = _groups(reading, given["group"])
+        columns["group"] = _groups(reading, given["group"], given.get("item", []))
     if "split" in given:
         columns["split"] = _splits(reading, given["split"][0])
     return columns
@@ -47,12 +47,18 @@ def _repeats(cells: Cells) -> pl.Series:
     return numbers.cast(pl.Int32)
 
 
-def _groups(reading: Reading, columns: list[Cells]) -> pl.Series:
+def _groups(reading: Reading, columns: list[Cells], key: list[Cells]) -> pl.Series:
     parts = [as_words(reading, cells) for cells in columns]
     if len(parts) > 1:
         some = pl.select(
             pl.any_horizontal(pl.lit(part.is_not_null()) for part in parts)
         ).to_series()
+        # In the item's key, NA is a value like any other.
+        keyed = {cells.name for cells in key}
+        parts = [
+            where(some, as_text(cells), None) if cells.name in keyed else part
+            for cells, part in zip(columns, parts, strict=True)
+        ]
         for cells, part in zip(columns, parts, strict=True):
             remedy = "Fill in every part of the group, or none."
             cells.refuse(some & part.is_null(), "leaves the group incomplete", remedy)

@@ -64,9 +64,11 @@ class Observations:
 
         def read(result: Table) -> Iterator[Chunk]:
             rows = matched = 0
-            kinds = set[str]()
+            kinds, unmatched = set[str](), None
             for chunk in table.chunks():
-                found = _key(table, chunk, list(shared)).replace_strict(keys, values, default=None)
+                key = _key(table, chunk, list(shared))
+                found = key.replace_strict(keys, values, default=None)
+                unmatched = unmatched or key.filter(~key.is_in(keys.implode())).first()
                 rows, matched = rows + len(found), matched + int(found.is_not_null().sum())
                 scored = found.is_not_null()
                 if (others := other_types(table, chunk, "quantile")) is not None:
@@ -78,12 +80,18 @@ class Observations:
                     )
                     kinds.update(texts.str.replace(r"^-?\d+ \w+ ahead ", ""))
                 yield replace(chunk, frame=chunk.frame.with_columns(found.alias(name)))
-            self._check(table, list(shared), sorted(kinds), matched)
+            # A spreadsheet drops the 0 of "01", and spells dates its own way.
+            example = (
+                f"They are compared as text: {quoted(unmatched)} is not among keys such as "
+                f"{quoted(keys.first())}."
+            )
+            self._check(table, list(shared), sorted(kinds), None if matched else example)
             result.format, result.manifest = table.format, table.manifest
             result.notes |= table.notes
             result.notes["truth"] = (
                 f"{table.name} takes its truth from {self._table.name}, by {listing(shared)}: "
                 f"{matched:,} of {counted(rows, 'row')} have one."
+                + (f" {example}" if unmatched else "")
             )
 
         return replace(table, read=read, notes={})
@@ -105,14 +113,16 @@ class Observations:
             f"is a second observation for one {listing(columns)}",
             "Keep one, or give the forecasts the column that tells them apart.",
         )
-        rows = rows.unique("key")
+        rows = rows.unique("key", maintain_order=True)
         return rows["key"], rows["value"]
 
-    def _check(self, table: Table, shared: list[str], targets: list[str], matched: int) -> None:
-        if not matched:
+    def _check(
+        self, table: Table, shared: list[str], targets: list[str], mismatch: str | None
+    ) -> None:
+        if mismatch:
             raise InputError(
                 f"no row of {table.name} has its {listing(shared)} in {self._table.name}.",
-                "They are compared as text, so 01 is not 1.",
+                f"{mismatch} Write them in the same way.",
             )
         if len(targets) > 1:
             raise InputError(

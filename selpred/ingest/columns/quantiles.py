@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from selpred.errors import InputError, counted, listing, quoted
-from selpred.ingest.cells.text import as_text, where
+from selpred.ingest.cells.text import where
 from selpred.ingest.columns.answers import Given
 from selpred.ingest.columns.forecasts import Forecasts, blank, unpacked
 from selpred.ingest.columns.mapping import Plan
@@ -53,12 +53,7 @@ class Quantiles(Forecasts):
             for name in ("quantile_level", "quantile")
         )
         self._counts["no level"] += int((level & ~value).sum())
-        chunk = chunk.filter(~level | value)
-        # A hub leaves empty the columns that don't apply to a target, such as a peak's horizon.
-        key = plan.fields["item"]
-        gaps = [c for c in chunk.frame if len(key) > 1 and c.name in key and c.has_nulls()]
-        filled = (as_text(Cells.of(table, chunk, c.name)).fill_null("NA") for c in gaps)
-        return Chunk(chunk.frame.with_columns(filled), chunk.places, chunk.absent)
+        return chunk.filter(~level | value)
 
     def read(self, given: Given, chunk: Chunk, signals: dict[str, pl.Series]) -> pl.DataFrame:
         (cells,) = given["quantile_level"]

@@ -152,6 +152,31 @@ def test_a_forecasts_horizons_are_one_group_unless_another_is_named(
     assert found.frame.row(0) == (2, groups)
 
 
+@pytest.mark.parametrize("flags", [[], ["draw=value"]])
+@pytest.mark.parametrize("gap", ["", "NA"])
+def test_a_column_that_does_not_apply_to_a_target_may_be_empty(store, tmp_path, gap, flags):
+    header, *rows = HUB.splitlines()
+    lines = [f"age,observed,{header}", *(f"{age},9,{row}" for age in (gap, "65+") for row in rows)]
+    (tmp_path / "team.csv").write_text("\n".join(lines))
+    store.ingest("team.csv", map=flags)
+    found = store.sql("SELECT count(*), count(DISTINCT group_id) FROM outcomes").frame
+    assert found.row(0) == (2 if flags else 4, 2)
+
+
+def test_keys_that_a_spreadsheet_changed_are_shown(store, tmp_path):
+    (tmp_path / "team.csv").write_text(HUB.replace(",01,", ",1,"))
+    (tmp_path / "target.csv").write_text(TARGET_DATA["time series"])
+    with pytest.raises(InputError, match=r'"1/2026-01-10" is not among keys such as "01/2026-01'):
+        store.ingest("team.csv", truth="target.csv")
+
+
+def test_the_samples_of_scoringutils_need_no_flag(store):
+    rows = [("m", "2026-01-03", h, n, 4.0 * n, 9) for h in (1, 2) for n in (1, 2)]
+    columns = ["model", "forecast_date", "horizon", "sample_id", "predicted", "observed"]
+    store.ingest(pl.DataFrame(rows, columns, orient="row"), run="hub")
+    assert store.sql("SELECT crps FROM forecasts").frame["crps"].to_list() == [2, 2]
+
+
 def test_observations_that_do_not_say_which_target_they_are_of_are_refused(store, tmp_path):
     rows = [f"1 wk ahead inc {what},US,2026-01-10,quantile,0.5,7" for what in ("case", "death")]
     rows.append("1 wk ahead inc case,US,2026-01-10,point,NA,7")

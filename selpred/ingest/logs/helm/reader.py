@@ -84,7 +84,8 @@ class _Run:
         self._perturbed = 0
         waiting = self._stats()
         # With no log-probabilities, HELM has exp(0) for every instance.
-        self._has_probabilities = any(s.get("max_prob") not in (None, 1) for s in waiting.values())
+        stated = (as_number(stats.get("max_prob")) for stats in waiting.values())
+        self._has_probabilities = any(p is not None and p < 1 for p in stated)
         if not waiting:
             raise InputError(f"{folder.name} has no instances.", "Check that the run finished.")
         for reply in chain(instances.replies(folder, options.keep_text), _unreplied(waiting)):
