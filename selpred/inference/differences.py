@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from selpred.inference.estimates import Estimate
 from selpred.inference.intervals import Uncertainty
 from selpred.inference.resampling import PERCENTILE, Resampling
 from selpred.metrics.metric import NEITHER, Metric, Total, needs_signal
-from selpred.stats.cells import Floats
+from selpred.stats.cells import Floats, group_starts
 from selpred.stats.intervals import Interval
 from selpred.stats.paired import bootstrap_p_value, mcnemar
 from selpred.stats.resampling import corrected, influence
@@ -96,11 +97,25 @@ class Difference:
 
     def _widest_gap(self) -> float:
         """The pseudo-row of scores without bounds differs as much as any pair of rows does."""
-        before, after, total = self.baseline, self.candidate, self.metric.terms[0]
+        return 0.0 if self._gaps is None else float(np.abs(self._gaps).max(initial=0.0))
+
+    @cached_property
+    def _gaps(self) -> Floats | None:
+        """For a mean, each row's difference: 0 where an arm has no value."""
+        before, after, total = self.baseline, self.candidate, next(iter(self.metric.terms), None)
         if not isinstance(total, Total) or len(before.among) != len(after.among):
-            return 0.0
-        gaps = np.abs(total.values(after.rows) - total.values(before.rows))
-        return float(gaps.max(initial=0.0, where=before.among & after.among))
+            return None
+        gaps = total.values(after.rows) - total.values(before.rows)
+        return np.where(before.among & after.among, gaps, 0.0)
+
+    @cached_property
+    def differing_groups(self) -> int | None:
+        """For a mean over the same rows in both arms, in how many groups it differs."""
+        is_same = self.metric.is_mean and np.array_equal(self.baseline.among, self.candidate.among)
+        if not is_same or self._gaps is None or not len(self._gaps):
+            return None
+        starts = group_starts(self.baseline.rows.groups)
+        return int(np.count_nonzero(np.add.reduceat(self._gaps, starts)))
 
     def influence(self) -> Floats | None:
         if self.baseline.influence is None or self.candidate.influence is None:
@@ -174,7 +189,11 @@ class Difference:
             spread = Spread.of(self.value, replicates, self.effective_groups, envelope, scale)
             found = intervals.of_resamples(spread and spread.interval(level), replicates, level)
             if spread is not None:
-                return found, spread.p_value()
+                p_value, differing = spread.p_value(), self.differing_groups
+                if differing and 2 * differing <= self.n_groups:
+                    # As in McNemar's test: those few groups may all point one way by luck.
+                    p_value = max(p_value, math.ldexp(1.0, 1 - differing))
+                return found, p_value
         return found, float(np.maximum(bootstrap_p_value(replicates, scale), self.least_p()))
 
     def _why_none(self, resampling: Resampling) -> list[str]:
@@ -201,7 +220,9 @@ class Difference:
             "candidate_estimate": known(self.candidate.value),
             "p_value": known(p_value),
             "is_exact": not is_analytic and self.discordant() is not None,
-            doubts.KEY: doubts.of_pair(self.baseline, self.candidate),
+            doubts.KEY: doubts.of_pair(
+                self.baseline, self.candidate, self.differing_groups if is_analytic else None
+            ),
         }
 
 

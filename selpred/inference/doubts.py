@@ -15,7 +15,7 @@ from selpred.stats.resampling.tasks import Reading
 # The key under which a row keeps its doubts. It is in no schema, so no frame shows it.
 KEY = "doubts"
 FEW_GROUPS, FEW_ERRORS = 20, 10
-# Influence functions need more of both. sql/macros/_interval_note.sql has the same limits.
+# Influence functions need more of both. sql/macros/_intervals.sql has the same limits.
 FEW_GROUPS_ANALYTIC, FEW_ERRORS_ANALYTIC = 100, 50
 MOST_SKEWNESS = 0.3
 
@@ -69,8 +69,12 @@ def _errors(estimate: Estimate) -> str:
     return f"{scores.rarer:,} of {len(scores.values):,} rows differ from the rest{spread}"
 
 
-def of_pair(baseline: Estimate, candidate: Estimate) -> Doubts:
-    return of_estimate(baseline) | of_estimate(candidate)
+def of_pair(baseline: Estimate, candidate: Estimate, differing: int | None = None) -> Doubts:
+    """`differing` counts the groups in which the arms differ, if the interval is analytic."""
+    found: Doubts = {}
+    if differing and differing < FEW_GROUPS:
+        found["few_groups", True] = f"they differ in only {counted(differing, 'group')}"
+    return found | of_estimate(baseline) | of_estimate(candidate)
 
 
 def warnings(rows: Iterable[Mapping[str, Any]]) -> list[Note]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -37,13 +37,27 @@ class Scoring:
 
     @cached_property
     def loss(self) -> Scores:
-        return Scores.of_loss(self.rows)
+        return self._paired(Scores.of_loss(self.rows), lambda arm: (arm.loss, arm.answered))
 
     @cached_property
     def errors(self) -> Scores:
         errors = Scores.of_errors(self.rows)
         is_loss = self.rows.has("loss") and np.array_equal(errors.values, self.loss.values)
-        return self.loss if is_loss else errors
+        if is_loss:
+            return self.loss
+        return self._paired(errors, lambda arm: (-arm.correct, arm.answered))
+
+    def _paired(self, scores: Scores, read: Callable[[Rows], tuple[Floats, Mask]]) -> Scores:
+        """With their gaps to the other arm. `read` gives an arm's values, and which count."""
+        if self.rows.rival is None or len(self.starts) == len(self.rows.groups):
+            return scores
+        (own, kept), (other, is_known) = read(self.rows), read(self._rival)
+        with np.errstate(invalid="ignore"):
+            return replace(scores, gaps=np.where(is_known, own - other, 0.0)[kept])
+
+    @cached_property
+    def _rival(self) -> Rows:
+        return self.rows.both()[-1]
 
     @cached_property
     def starts(self) -> Integers:
@@ -63,7 +77,10 @@ class Scoring:
             if rows.has("loss") and np.array_equal(values, self.loss.values):
                 return self.loss
             is_share = metric.share_of is not None and 0 <= values.min() <= values.max() <= 1
-            return Scores(values, rows.groups[kept], bool(is_share) or is_binary(values))
+            scores = Scores(values, rows.groups[kept], bool(is_share) or is_binary(values))
+            if any(unmet(self._rival) for unmet in metric.requires):
+                return scores
+            return self._paired(scores, lambda arm: (first.values(arm), metric.among(arm)))
         return self.errors if needs_probability in metric.requires else None
 
 

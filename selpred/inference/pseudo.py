@@ -59,6 +59,8 @@ class Scores:
     groups: Integers
     # Whether they are credit or its lack, so that 0 and 1 are possible even if neither was seen.
     is_credit: bool = False
+    # In pairs, each value less the other arm's: 0 where that has none.
+    gaps: Floats | None = None
 
     @classmethod
     def of_loss(cls, rows: Rows) -> Scores:
@@ -102,14 +104,25 @@ class Scores:
 
     @cached_property
     def size(self) -> int:
-        """How many rows the pseudo-row counts as: 1, unless errors come in clusters.
+        """How many rows the pseudo-row counts as: 1, unless errors or changes come in clusters."""
+        if len(self._starts) == len(self.values):
+            return 1
+        return max(self._rows_per_error(), self._rows_per_change())
 
-        It is the design effect, as far as groups are without the rarer outcome. Few witnesses
-        can't show how errors cluster, so it then leans toward a whole group.
+    def _rows_per_change(self) -> int:
+        """The rows by which a group typically differs between arms, as far as others don't."""
+        if self.gaps is None or not 0 < (widest := np.abs(self.gaps).max()) < np.inf:
+            return 1
+        changes = np.abs(self._by_group(self.gaps / widest))
+        typical = float(np.square(changes).sum()) / (float(changes.sum()) or 1.0)
+        return round(typical * (1 - np.count_nonzero(changes) / len(changes)))
+
+    def _rows_per_error(self) -> int:
+        """The design effect, as far as groups are without the rarer outcome.
+
+        Few witnesses can't show how errors cluster, so it then leans toward a whole group.
         """
         n_groups = len(self._starts)
-        if n_groups == len(self.values):
-            return 1
         squares = float(np.square(self._residuals).sum())
         effect = float(np.square(self._by_group(self._residuals)).sum()) / (squares or 1.0)
         effect += max(len(self.values) / n_groups - effect, 0.0) / (1 + self.witnesses**2)

@@ -86,6 +86,7 @@ _influence AS (
         count(*) FILTER (r.wrong <> 1) AS hits,
         count(*) FILTER (r.loss <> 0) AS losses,
         count(*) FILTER (r.loss <> 1) AS spared,
+        [fsum(r.wrong), fsum(r.loss)] AS totals,
         [
             fsum((1 - r.wrong - v.accuracy) / v.k),
             fsum((r.loss - v.risk) / v.k),
@@ -111,6 +112,7 @@ _by_group AS (
     SELECT
         m.place, i.side, i.group_id,
         i.u[m.place] AS u,
+        i.totals[m.place] AS total,
         CASE WHEN m.metric IN ('aurc', 'augrc') THEN i.size ELSE i.answers END AS size,
         CASE WHEN m.metric IN ('accuracy', 'auroc') THEN i.errors ELSE i.losses END AS errors,
         CASE WHEN m.metric IN ('accuracy', 'auroc') THEN i.hits ELSE i.spared END AS hits
@@ -127,8 +129,12 @@ _by_side AS (
     GROUP BY g.place, g.side
 ),
 _squares AS (
-    SELECT d.place, fsum(d.u * d.u) AS squares
-    FROM (SELECT g.place, sum(g.side * g.u) AS u FROM _by_group AS g GROUP BY g.place, g.group_id) AS d
+    SELECT d.place, fsum(d.u * d.u) AS squares, count(*) FILTER (abs(d.gap) > 1e-12) AS differing
+    FROM (
+        SELECT g.place, sum(g.side * g.u) AS u, sum(g.side * g.total) AS gap
+        FROM _by_group AS g
+        GROUP BY g.place, g.group_id
+    ) AS d
     GROUP BY d.place
 ),
 _arms AS (
@@ -162,7 +168,7 @@ _combined AS (
 ),
 _errors AS (
     SELECT
-        c.*,
+        c.*, s.differing,
         1.959963984540054::DOUBLE AS z,
         CASE WHEN c.t IS NOT NULL AND c.g > 1 THEN sqrt(s.squares * c.g / (c.g - 1)) END AS se
     FROM _combined AS c
@@ -202,6 +208,8 @@ SELECT
             WHEN e.se <= 1e-12 * e.scale THEN NULL
             WHEN round(e.effective_groups) < 100 THEN 'few groups: it may cover less than 95%'
             WHEN e.witnesses < 50 THEN 'few errors: it may cover less than 95%'
+            WHEN e.is_paired AND e.differing BETWEEN 1 AND 19
+                THEN 'few groups differ: it may cover less than 95%'
         END,
         CASE WHEN e.coverages_differ THEN 'coverages differ, and abstaining lowers an area' END,
         e.remark

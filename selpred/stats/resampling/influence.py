@@ -1,6 +1,6 @@
 """Influence functions: the derivative of a statistic with respect to each group's weight.
 
-The formulas are in docs/methods.md. sql/macros/_influence.sql repeats those of whole curves.
+The formulas are in docs/methods.md. sql/macros/_intervals.sql repeats those of whole curves.
 """
 
 from __future__ import annotations
