@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import polars as pl
@@ -24,7 +24,7 @@ Arm = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 Latent = Callable[[float], np.ndarray]
 Model = Callable[[Latent, float], Arm]
 
-_POPULATION_ROWS = 2_000_000
+_POPULATION_ROWS = 400_000
 
 
 def _right_or_wrong(signal: np.ndarray, wrong: np.ndarray) -> Arm:
@@ -88,12 +88,15 @@ class Scenario:
     # The model's parameter, which for most is the share of errors.
     errors: float = 0.25
     model: Model = probit
+    # The share of groups on which the candidate answers anew. On the others it is the baseline.
+    redrawn: float = 1.0
 
     def draw(self, random: np.random.Generator, rival: Scenario | None = None) -> list[Rows]:
         """The baseline's rows and the candidate's, which follows `rival`, or is its equal."""
         sizes = self.size or np.ceil(random.lognormal(1.0, 1.5, self.groups)).astype(int)
         group = np.repeat(np.arange(self.groups, dtype=np.int32), sizes)
         shared: list[np.ndarray] = []
+        is_redrawn = self.redrawn == 1 or (random.random(self.groups) < self.redrawn)[group]
 
         def fresh(within: float) -> np.ndarray:
             of_group, own = random.normal(size=self.groups)[group], random.normal(size=len(group))
@@ -104,7 +107,8 @@ class Scenario:
             return shared[-1]
 
         def second(within: float) -> np.ndarray:
-            return 0.5 * shared.pop(0) + 0.75**0.5 * fresh(within)
+            before = shared.pop(0)
+            return np.where(is_redrawn, 0.5 * before + 0.75**0.5 * fresh(within), before)
 
         columns = {"group": pl.Series(group)}
         for side, own, latent in ((BASELINE, self, first), (CANDIDATE, rival or self, second)):
@@ -120,8 +124,12 @@ class Scenario:
             return 0.0
         return _population_value(self.model, self.errors, metric)
 
+    def risk_above(self, threshold: float) -> float:
+        rows = _population(self.model, self.errors)
+        return float(rows.loss[rows.answered & (rows.signal >= threshold)].mean())
 
-@cache
+
+@lru_cache(maxsize=1)
 def _population(model: Model, errors: float) -> Rows:
     return Scenario("", _POPULATION_ROWS, 1, errors, model).draw(generator("population"))[0]
 
