@@ -10,8 +10,9 @@ import polars as pl
 from scipy import stats
 
 import selpred as api
+from benchmarks import release
 from benchmarks.data import COHORTS, GROUP_SIZE, run_of
-from benchmarks.measuring import Figure, best, seconds, selpred
+from benchmarks.measuring import Figure, best, cost, seconds, selpred
 
 ITEMS = 100_000
 RESAMPLES = 10_000
@@ -48,9 +49,18 @@ def _stored(path: Path, items: int) -> list[pl.DataFrame]:
     return runs
 
 
+def _released_store(folder: Path, runs: list[pl.DataFrame]) -> Path:
+    files = [folder / "old.parquet", folder / "new.parquet"]
+    for file, run in zip(files, runs, strict=True):
+        run.write_parquet(file)
+    cost(release.selpred("ingest", *files, "--db", store := folder / "released.duckdb"))
+    return store
+
+
 def run(folder: Path) -> Iterator[Figure]:
     small, large = folder / "small.duckdb", folder / "large.duckdb"
-    statistic, groups = _statistic(_stored(small, ITEMS)), np.arange(ITEMS // GROUP_SIZE)
+    runs = _stored(small, ITEMS)
+    statistic, groups = _statistic(runs), np.arange(ITEMS // GROUP_SIZE)
     ours = api.open(small).compare("old", "new", metric=["aurc", "augrc"], resamples=0)
     np.testing.assert_allclose(ours.frame["estimate"], statistic(groups), rtol=1e-8)
 
@@ -58,14 +68,23 @@ def run(folder: Path) -> Iterator[Figure]:
         stats.bootstrap((groups,), statistic, n_resamples=PEER_RESAMPLES, method="percentile")
 
     command = selpred("compare", "old", "new", "--metric", "aurc", "--metric", "augrc", "--db")
-    plain, by_tag = best([*command, str(small)], [*command, str(small), "--by", "topic"])
+    released = release.selpred(*command[1:], _released_store(folder, runs))
+    plain, by_tag, before = best(
+        [*command, str(small)], [*command, str(small), "--by", "topic"], released
+    )
     scipy = min(seconds(peer) for _ in range(3)) * RESAMPLES / (PEER_RESAMPLES + 1)
     work = f"compare, {ITEMS:,} items"
     against = f"scipy.stats.bootstrap (extrapolated from {PEER_RESAMPLES} resamples)"
     yield Figure(f"{work}, against {against}", plain.seconds, scipy, faster=100)
+    yield Figure(f"{work}, against the first release", plain[0], before[0], at_most=1.15)
     yield Figure(f"{work}, --by {COHORTS} cohorts, against none", by_tag[0], plain[0], at_most=3)
     _stored(large, 10 * ITEMS)
     (million,) = best([*command, str(large)], rounds=2)
     work = f"compare, {10 * ITEMS:,} items, against {ITEMS:,}"
     yield Figure(work, million.seconds, plain.seconds, at_most=12)
     yield Figure(work, million.megabytes, plain.megabytes, "MB", at_most=10)
+    for verb in (("evaluate", "old"), ("compare", "old", "new")):
+        command = selpred(*verb, "--db", large)
+        analytic, none = best([*command, "--ci", "analytic"], [*command, "--resamples", "0"])
+        work = f"{verb[0]} --ci analytic, {10 * ITEMS:,} items, against --resamples 0"
+        yield Figure(work, analytic.seconds, none.seconds, at_most=1.5)

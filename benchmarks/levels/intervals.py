@@ -188,6 +188,18 @@ def analytic(effort: float) -> Iterator[Level]:
     yield _level("Analytic", TOO_FEW_ERRORS.name, "covers", covered, at_least=None)
 
 
+def analytic_ece(effort: float) -> Iterator[Level]:
+    scenario = Scenario("100 groups of 3", 100, 3)
+    rival = replace(scenario, model=uninformative)
+    covered, given = paired(scenario, ["ece"], effort, ANALYTIC, rival)
+    yield _level("Analytic", scenario.name, "covers", covered, at_least=COVERS)
+    name = f"{scenario.name}, against a constant confidence"
+    yield _level("Analytic", name, "false verdicts", given, at_most=FALSE_VERDICTS)
+    covered, given = paired(OVERCONFIDENT, ["ece"], effort, ANALYTIC, Scenario("", 1000))
+    yield _level("Analytic", OVERCONFIDENT.name, "covers", covered, at_least=COVERS)
+    yield _level("Analytic", OVERCONFIDENT.name, "finds 0.1", given, at_least=None)
+
+
 def price(effort: float) -> Iterator[Level]:
     """What the correction costs where the percentile interval was good enough."""
     method, scenario = "Bootstrap against percentile", Scenario("200 items", 200)
@@ -218,7 +230,17 @@ def percentile(effort: float) -> Iterator[Level]:
     yield _level("Percentile", SMALL[5].name, "false verdicts", given, at_most=None)
 
 
-PARTS = (near_twins, other_metrics, curves, unbounded, ece, analytic, price, percentile)
+PARTS = (
+    near_twins,
+    other_metrics,
+    curves,
+    unbounded,
+    ece,
+    analytic,
+    analytic_ece,
+    price,
+    percentile,
+)
 
 
 def rows(effort: float) -> Iterator[Level]:

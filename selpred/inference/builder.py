@@ -75,8 +75,8 @@ def resampling_note(resampling: Resampling, *, exact: str = "") -> str:
         rest = rest if resampling.resamples else ""
         return Note(
             "resampling",
-            f"{resampling.level * 100:g}% intervals of means, areas and auroc from the influence "
-            f"of whole groups, which are assumed independent{rest}{exact}.",
+            f"{resampling.level * 100:g}% intervals of means, areas, auroc and ece from the "
+            f"influence of whole groups, which are assumed independent{rest}{exact}.",
         )
     if not resampling.resamples:
         return Note("resampling", "No intervals: --resamples is 0.")

@@ -156,14 +156,20 @@ class Difference:
         """The interval at `resampling.level` and the p-value, by the method of `resampling.ci`."""
         level, scale, discordant = resampling.level, self.scale, self.discordant()
         exact = math.nan if discordant is None else mcnemar(*discordant)
-        if self.influence() is not None:
-            error = self.standard_error()
+        if self.baseline.is_analytic and self.candidate.is_analytic:
+            before, after = self.baseline.absolute_sum, self.candidate.absolute_sum
+            bounds = before and after and after.less(before)
+            error = bounds.error(self.n_groups) if bounds else self.standard_error()
             if intervals.is_noise(error, scale):
                 p_value = self.least_p() if self.value else 1.0
                 return Uncertainty(None, intervals.INFLUENCE, [intervals.NO_VARIANCE]), p_value
-            interval = influence.normal_interval(self.value, error, level, corrected.ANY)
+            if bounds:
+                interval = bounds.interval(self.value, self.n_groups, level)
+                p_value = bounds.p_value(self.value, self.n_groups)
+            else:
+                interval = influence.normal_interval(self.value, error, level, corrected.ANY)
+                p_value = influence.normal_p_value(self.value, error)
             found = Uncertainty(interval, intervals.INFLUENCE)
-            p_value = influence.normal_p_value(self.value, error)
         elif (replicates := self.replicates()) is None:
             return Uncertainty(None, discordant and _MCNEMAR, self._why_none(resampling)), exact
         else:
@@ -208,7 +214,7 @@ class Difference:
     def columns(self, resampling: Resampling) -> dict[str, Any]:
         """The row, before any correction for multiplicity. Its `note` is still a list."""
         spread, p_value = self.test(resampling)
-        is_analytic = self.candidate.influence is not None
+        is_analytic = self.candidate.is_analytic
         return {
             "metric": self.metric.name,
             "estimate": known(self.value),

@@ -37,7 +37,7 @@ _TEXTS = {
 
 def of_estimate(estimate: Estimate) -> Doubts:
     """The doubts about an interval from replicates or influence. Exact ones have none."""
-    metric, scores, is_analytic = estimate.metric, estimate.scores, estimate.influence is not None
+    metric, scores, is_analytic = estimate.metric, estimate.scores, estimate.is_analytic
     if estimate.replicates is None and not is_analytic:
         return {}
     found: Doubts = {}

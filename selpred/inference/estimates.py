@@ -15,6 +15,7 @@ from selpred.samples.rows import Mask, Rows, count_groups
 from selpred.stats.cells import Floats, Integers, effective_groups, group_starts, is_binary
 from selpred.stats.intervals import Interval
 from selpred.stats.resampling import corrected
+from selpred.stats.resampling.absolute_sums import AbsoluteSum
 from selpred.stats.resampling.tasks import Reading
 
 
@@ -102,6 +103,8 @@ class Estimate:
     notes: list[str] = field(default_factory=list)
     # With `--ci analytic`, in place of replicates: that of each distinct group of `rows`.
     influence: Floats | None = None
+    # The same for a metric with `parts`.
+    absolute_sum: AbsoluteSum | None = None
     # For a metric with `parts`, the replicates that give its low and its high end: (2, B).
     envelope: Floats | None = None
     # For a paired mean of scores without bounds, whose pseudo-row the difference supplies: that
@@ -129,6 +132,10 @@ class Estimate:
             if is_binary(values):
                 estimate.trials = values
         return estimate
+
+    @property
+    def is_analytic(self) -> bool:
+        return self.influence is not None or self.absolute_sum is not None
 
     @cached_property
     def effective_groups(self) -> float:

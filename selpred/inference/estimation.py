@@ -16,8 +16,9 @@ from selpred.metrics.metric import HIGHER, Metric, Term, Total, needs_probabilit
 from selpred.progress import Advance, progress_bar
 from selpred.samples.pairing import CANDIDATE
 from selpred.samples.rows import Rows
-from selpred.stats.cells import Floats, Integers, group_starts
+from selpred.stats.cells import Cells, Floats, Integers, group_starts
 from selpred.stats.resampling import bootstrap, corrected, influence
+from selpred.stats.resampling.absolute_sums import AbsoluteSum
 from selpred.stats.resampling.tasks import PseudoRow, Ranking, Reading, Sums, Task
 
 __all__ = ["Estimate", "Job", "draw", "estimate", "group_influence", "has_influence"]
@@ -150,6 +151,11 @@ class _Tasks:
         own = [np.atleast_2d(next(outputs)) for _ in self.tasks]
         return {term: own[task][:, column] for term, (task, column) in self._places.items()}
 
+    def cells(self, binned: Term) -> Cells:
+        task = self.tasks[self._places[binned][0]]
+        assert isinstance(task, Sums)
+        return task.parts[0]
+
     def influence(self, at_point: dict[Term, Floats], groups: Integers) -> dict[Term, Floats]:
         """Of the readings that have one."""
         if not self._readings or not isinstance(ranking := self.tasks[0], Ranking):
@@ -175,7 +181,9 @@ class _Plan:
         for estimate in self._computed:
             if estimate.n_groups < 2 or estimate.metric.direct is not None:
                 continue
-            if resampling.ci == ANALYTIC and has_influence(estimate.metric):
+            # Bounds on absolute sums can't be averaged over cohorts.
+            is_bounded = estimate.metric.parts is not None and job.pseudo_share == 1
+            if resampling.ci == ANALYTIC and (is_bounded or has_influence(estimate.metric)):
                 self._analytic.append(estimate)
             elif resampling.resamples and (proportions or estimate.trials is None):
                 self._with_replicates.append(estimate)
@@ -218,9 +226,13 @@ class _Plan:
                 self._add_replicates(estimate, at_point, in_resamples)
         of_readings = self.observed.influence(at_point, self.groups) if self._analytic else {}
         for estimate in self._analytic:
-            if not math.isnan(estimate.value):
-                first = estimate.metric.terms[0]
-                is_mean = estimate.metric.is_mean
+            if math.isnan(estimate.value):
+                continue
+            first, is_mean = estimate.metric.terms[0], estimate.metric.is_mean
+            if estimate.metric.parts is not None:
+                counts = np.bincount(self._rows.groups, estimate.among).astype(np.float64)
+                estimate.absolute_sum = AbsoluteSum.of(self.observed.cells(first), counts)
+            else:
                 estimate.influence = self._of_mean(estimate) if is_mean else of_readings[first]
         return self._estimates
 

@@ -72,6 +72,11 @@ def of_estimate(estimate: Estimate, resampling: Resampling) -> Uncertainty:
         if direct.interval is None:
             return Uncertainty(notes=[NOT_RESAMPLED])
         return Uncertainty(direct.interval(estimate.rows, estimate.value, level), direct.method)
+    if (bounds := estimate.absolute_sum) is not None:
+        if is_noise(bounds.error(estimate.n_groups), estimate.value):
+            return Uncertainty(notes=[NO_VARIANCE])
+        low, high = bounds.interval(estimate.value, estimate.n_groups, level)
+        return Uncertainty(Interval(max(low, 0.0), min(high, 1.0)), INFLUENCE)
     if estimate.influence is not None:
         error = influence.standard_error(estimate.influence, estimate.n_groups)
         if not is_noise(error, estimate.value):

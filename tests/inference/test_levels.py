@@ -18,7 +18,13 @@ PARTS = {
     **{s.name: partial(intervals.small_sample, s) for s in SMALL if s.name in SCENARIOS},
     **{
         part.__name__: part
-        for part in (intervals.near_twins, intervals.curves, intervals.ece, intervals.analytic)
+        for part in (
+            intervals.near_twins,
+            intervals.curves,
+            intervals.analytic,
+            intervals.analytic_ece,
+            intervals.ece,
+        )
     },
 }
 

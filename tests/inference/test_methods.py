@@ -108,15 +108,25 @@ def test_a_sample_without_errors_does_not_rule_them_out(store):
         assert found["ci_high"] > 0.02
 
 
-def test_ece_of_a_calibrated_signal_can_be_zero_and_loses_to_no_constant(store):
+@pytest.mark.parametrize("ci", ["bootstrap", "analytic"])
+def test_ece_of_a_calibrated_signal_can_be_zero_and_loses_to_no_constant(store, ci):
     random = np.random.default_rng(0)
     confidence = random.uniform(0.3, 1, 300)
     sharp = graded(random.random(300) < confidence).with_columns(confidence=confidence)
     store.ingest(sharp, run="sharp")
     store.ingest(sharp.with_columns(confidence=0.65), run="flat")
-    found = row(store.evaluate("sharp", metric="ece"))
+    found = row(store.evaluate("sharp", metric="ece", ci=ci))
     assert found["ci_low"] == 0 < found["estimate"]
-    assert row(store.compare("sharp", "flat", metric="ece"))["verdict"] == "inconclusive"
+    assert row(store.compare("sharp", "flat", metric="ece", ci=ci))["verdict"] == "inconclusive"
+
+
+def test_ece_whose_gaps_all_have_one_sign_is_a_mean_to_the_influence_function(store):
+    groups = np.arange(3000) // 3
+    frame = graded(np.arange(3000) % 7 == 0, groups).with_columns(pl.col("confidence") / 2 + 0.5)
+    gaps = (frame["confidence"] - frame["correct"]).to_numpy()
+    fit = sm.OLS(gaps, np.ones(3000)).fit(cov_type="cluster", cov_kwds={"groups": groups})
+    found = row(store.evaluate(frame, metric="ece", ci="analytic", resamples=0))
+    assert [found["ci_low"], found["ci_high"]] == pytest.approx(fit.conf_int()[0])
 
 
 @pytest.mark.parametrize("size", [1, 3, 20])

@@ -41,6 +41,7 @@ RUNS = {
         loss=pl.col("confidence").sin() - pl.col("correct")
     ),
 }
+READING = {"partial credit": {"grade": {"C": 1, "P": 0.25, "I": 0}}}
 
 
 def assert_equal(macro, python):
@@ -54,7 +55,7 @@ def assert_equal(macro, python):
 @pytest.mark.parametrize("kind", RUNS)
 def test_both_macros_equal_ci_analytic(store, kind):
     for seed, name in enumerate("ab", start=1):
-        store.ingest(RUNS[kind](seed), run=name)
+        store.ingest(RUNS[kind](seed), run=name, **READING.get(kind, {}))
     how = {"signal": "confidence", "metric": METRICS, "ci": "analytic"}
     assert_equal(
         store.sql("FROM selective_intervals('a', 'confidence')"), store.evaluate("a", **how)

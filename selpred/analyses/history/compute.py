@@ -156,7 +156,9 @@ def _estimates(
         for at, one in estimated(range(len(jobs)), replace(resampling, ci=ANALYTIC)).items():
             if one.trials is not None:
                 quick[at] = replace(one, influence=None)
-            elif one.influence is None or (one.influence.any() and not doubts.of_estimate(one)):
+            elif not (one.is_analytic and doubts.of_estimate(one)) and (
+                one.influence is None or one.influence.any()
+            ):
                 quick[at] = one
     rest = [at for at in range(len(jobs)) if at not in quick]
     results = quick | (estimated(rest, resampling) if rest else {})

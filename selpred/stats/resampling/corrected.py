@@ -14,7 +14,7 @@ from selpred.stats.intervals import Interval, is_constant, normal_quantile, quan
 ANY, POSITIVE, UNIT = Interval(-math.inf, math.inf), Interval(0.0, math.inf), Interval(0.0, 1.0)
 
 # A bin's gap has a known sign if it is this many standard errors from 0.
-_CLEAR = 3.0
+CLEAR = 3.0
 # They find a p-value to six digits.
 _BISECTIONS = 24
 
@@ -101,7 +101,7 @@ def absolute_sum_envelope(parts: Floats, resampled: Floats) -> Floats:
     """
     errors = resampled - parts
     signed = np.sign(parts) * errors
-    is_clear = np.abs(parts) > _CLEAR * errors.std(axis=0)
+    is_clear = np.abs(parts) > CLEAR * errors.std(axis=0)
     excess = np.stack([np.where(is_clear, signed, np.abs(errors)), signed])
     return np.asarray(np.abs(parts).sum() - excess.cumsum(axis=-1)[..., -1])
 
