@@ -112,6 +112,14 @@ OTHER_WARNINGS = {
         "More than 5% of the rows failed in some earlier runs of a series.",
         "Rerun them, or leave them out with `--runs-where`.",
     ),
+    "not_a_rating": WarningKind(
+        "Under `--ratings`, some verdicts or labels are no numbers, and count as unknown.",
+        "Give a word a value with `--verdict WORD=NUMBER` at import.",
+    ),
+    "partial_pass": WarningKind(
+        "Some numbers lie among those that `--pass` names, and count as failures.",
+        "Name each with `--pass`, or use `--ratings`.",
+    ),
     "judge_opinion": WarningKind(
         "A comparison rests on a judge's verdicts alone, which may favour one system.",
         "Label some items with `selpred sample`, and compare again.",

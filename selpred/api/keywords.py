@@ -24,6 +24,7 @@ SHARED = {
     "bin_closed": "The edge that belongs to a bin.",
     "interval": "Central interval of forecasts, for interval_coverage and sharpness.",
     "pass_": "A judge's verdict, or a label, that counts as a pass. Default: PASS.",
+    "ratings": "A judge's verdicts and labels are numbers on a scale.",
     "level": "Confidence level.",
     "resamples": "Bootstrap resamples; 0 for no intervals.",
     "ci": "The bootstrap, corrected for small samples; its plain percentiles; or influence "

@@ -13,7 +13,7 @@ from selpred.cli import options, verbs
     "--metric",
     multiple=True,
     metavar="NAME",
-    help="Such as kappa or ppi_tuned. Repeatable. Default: all.",
+    help="Such as corrected_rate or kappa. Repeatable. Default: all.",
 )
 @click.option(
     "--representatives",
@@ -21,14 +21,15 @@ from selpred.cli import options, verbs
     help="Use one row per group: its first item by id, at repeat 0.",
 )
 def command(runs: tuple[str, ...], **keywords: Any) -> None:
-    """An LLM judge's pass rate, corrected by human labels.
+    """An LLM judge's pass rate or mean rating, corrected by human labels.
 
-    The dev split gives the judge's errors against the labels, and the test split its verdicts.
-    A run with neither is halved by a seeded hash for this call.
+    corrected_rate, and with --ratings corrected_mean, estimate what people would say of all the
+    answers. They use every label but train's. `selpred sample` picks the answers to label.
 
     \b
     Example:
       selpred judge graded --by topic
-      selpred judge 'judge-*' --pass 4 --pass 5 --representatives
+      selpred judge 'judge-*' --pass 4 --pass 5
+      selpred judge stories --ratings --plot ratings.svg
     """
     verbs.run("judge", *runs, **keywords)

@@ -94,6 +94,7 @@ SHARED = {
         _choice("--bin-closed", "left", "right"),
         _flag("--interval", "P", default=0.9),
         _flag("--pass pass_", "VALUE", multiple=True),
+        _flag("--ratings", None, is_flag=True),
     ),
     "Intervals": (
         _flag("--level", "P", default=model.DEFAULT_LEVEL),

@@ -16,6 +16,7 @@ from selpred.inference.builder import ESTIMATES, joined, known
 from selpred.inference.estimates import Estimate
 from selpred.inference.intervals import Uncertainty
 from selpred.inference.resampling import PERCENTILE, Resampling
+from selpred.metrics import formula
 from selpred.metrics.metric import NEITHER, Metric, Total, needs_signal
 from selpred.stats.cells import Floats, group_starts
 from selpred.stats.intervals import Interval
@@ -56,13 +57,27 @@ class Difference:
     def scale(self) -> float:
         return max(abs(self.baseline.value), abs(self.candidate.value))
 
+    @cached_property
+    def solution(self) -> formula.Solution | None:
+        """For a metric with a formula. Fitted on pairs, it need not be one value less the other."""
+        before, after, own = self.baseline, self.candidate, self.metric.formula
+        if own is None or before.solution is None or after.solution is None:
+            return None
+        if own.of_pair is not None:
+            return own.of_pair(before.rows, after.rows)
+        return formula.difference(before.solution, after.solution)
+
     @property
     def value(self) -> float:
+        if self.solution is not None:
+            return self.solution.value
         difference = self.candidate.value - self.baseline.value
         return 0.0 if abs(difference) <= _ROUNDING * self.scale else difference
 
     @property
     def n_groups(self) -> int:
+        if self.solution is not None:
+            return self.solution.n_groups
         return min(self.baseline.n_groups, self.candidate.n_groups)
 
     @property
@@ -124,6 +139,8 @@ class Difference:
 
     def standard_error(self) -> float:
         """From the influence or the replicates; NaN without either."""
+        if self.solution is not None:
+            return self.solution.standard_error
         if (values := self.influence()) is not None:
             return influence.standard_error(values, self.n_groups)
         replicates = self.replicates()
@@ -154,6 +171,10 @@ class Difference:
 
     def test(self, resampling: Resampling) -> tuple[Uncertainty, float]:
         """The interval at `resampling.level` and the p-value, by the method of `resampling.ci`."""
+        if self.solution is not None:
+            own = intervals.of_solution(self.solution, resampling.level)
+            own = own if resampling.has_intervals else Uncertainty(None, own.method)
+            return replace(own, notes=list(self.solution.notes)), self.solution.p_value()
         level, scale, discordant = resampling.level, self.scale, self.discordant()
         exact = math.nan if discordant is None else mcnemar(*discordant)
         if self.baseline.is_analytic and self.candidate.is_analytic:
@@ -215,11 +236,12 @@ class Difference:
         """The row, before any correction for multiplicity. Its `note` is still a list."""
         spread, p_value = self.test(resampling)
         is_analytic = self.candidate.is_analytic
+        either = self.baseline.among | self.candidate.among
         return {
             "metric": self.metric.name,
             "estimate": known(self.value),
             **spread.columns,
-            "n": int(np.count_nonzero(self.baseline.among | self.candidate.among)),
+            "n": self.solution.n if self.solution else int(np.count_nonzero(either)),
             "n_groups": self.n_groups,
             "note": [*self.baseline.notes, *self.candidate.notes, *spread.notes],
             "baseline_estimate": known(self.baseline.value),

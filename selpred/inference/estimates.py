@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from selpred.inference.pseudo import Scores
+from selpred.metrics.formula import Solution
 from selpred.metrics.metric import Metric, Total, needs_probability
 from selpred.samples.rows import Mask, Rows, count_groups
 from selpred.stats.cells import Floats, Integers, effective_groups, group_starts, is_binary
@@ -114,6 +115,17 @@ class Estimate:
     scores: Scores | None = None
     # Set where it has neither replicates nor influence for a reason of its own.
     why_no_interval: str | None = None
+    # For a metric with a formula, in place of replicates and influence.
+    solution: Solution | None = None
+
+    @classmethod
+    def solved(cls, metric: Metric, rows: Rows, found: Solution | None = None) -> Estimate:
+        """By the metric's formula, unless its solution is given."""
+        assert metric.formula is not None
+        found = found or metric.formula.of(rows)
+        estimate = cls(metric, rows, metric.among(rows), found.n, found.n_groups, found.value)
+        estimate.notes, estimate.solution = list(found.notes), found
+        return estimate
 
     @classmethod
     def without_value(cls, metric: Metric, rows: Rows) -> Estimate:

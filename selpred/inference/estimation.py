@@ -175,7 +175,11 @@ class _Plan:
         self._side = job.rows.side if job.side is None else job.side
         self._scoring = Scoring(job.rows)
         self._estimates = [Estimate.without_value(metric, job.rows) for metric in job.metrics]
-        self._computed = [estimate for estimate in self._estimates if not estimate.notes]
+        self._estimates = [
+            Estimate.solved(e.metric, e.rows) if e.metric.is_solved and not e.notes else e
+            for e in self._estimates
+        ]
+        self._computed = [e for e in self._estimates if not (e.notes or e.solution)]
         self._analytic: list[Estimate] = []
         self._with_replicates: list[Estimate] = []
         for estimate in self._computed:

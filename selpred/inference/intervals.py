@@ -11,6 +11,7 @@ from selpred.inference import doubts
 from selpred.inference.builder import joined, known
 from selpred.inference.estimates import Estimate
 from selpred.inference.resampling import PERCENTILE, Resampling
+from selpred.metrics.formula import Solution
 from selpred.metrics.metric import Metric
 from selpred.stats.cells import Floats
 from selpred.stats.intervals import Interval, percentile_interval, wilson
@@ -66,6 +67,8 @@ def of_estimate(estimate: Estimate, resampling: Resampling) -> Uncertainty:
     level = resampling.level
     if not resampling.has_intervals or np.isnan(estimate.value):
         return Uncertainty()
+    if estimate.solution is not None:
+        return of_solution(estimate.solution, level)
     if estimate.n_groups < 2 or estimate.why_no_interval:
         return Uncertainty(notes=[estimate.why_no_interval or ONE_GROUP])
     if (direct := estimate.metric.direct) is not None:
@@ -93,6 +96,12 @@ def of_estimate(estimate: Estimate, resampling: Resampling) -> Uncertainty:
         return replace(found, notes=[*biased(estimate.metric), *found.notes])
     spread = Spread.of(estimate.value, replicates, estimate.effective_groups, estimate.envelope)
     return of_resamples(spread and spread.interval(level, estimate.limits), replicates, level)
+
+
+def of_solution(solution: Solution, level: float) -> Uncertainty:
+    """Its own notes say why it may have no interval."""
+    interval = solution.interval(level)
+    return Uncertainty(interval, interval and solution.method)
 
 
 def is_noise(error: float, scale: float) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from selpred.errors import SelpredError, quoted
+from selpred.metrics.formula import Formula
 from selpred.samples.reader import Sample
 from selpred.samples.rows import Mask, Rows, zero_outside
 from selpred.stats.cells import Floats, Integers
@@ -90,6 +91,15 @@ class Metric:
     basis: Callable[[Sample], Sample] | None = None
     # Whether a run with none of the rows `among` is an error, and not just a missing value.
     needs_rows: bool = False
+    # Its own estimate and interval. The estimator uses it where there are no terms.
+    formula: Formula | None = None
+
+    @property
+    def is_solved(self) -> bool:
+        return self.formula is not None and not self.terms
+
+    def with_formula(self, formula: Formula) -> Metric:
+        return replace(self, formula=formula)
 
     @property
     def is_mean(self) -> bool:

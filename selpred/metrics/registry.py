@@ -11,7 +11,7 @@ import numpy as np
 
 from selpred.arguments import check_choice, check_count, check_share
 from selpred.errors import SelpredError, UsageError, counted, quoted, suggestion
-from selpred.metrics import forecasts, outcomes, repeats
+from selpred.metrics import forecasts, judges, outcomes, repeats
 from selpred.metrics.metric import (
     HIGHER,
     LOWER,
@@ -24,7 +24,6 @@ from selpred.metrics.metric import (
     needs_correct,
     needs_probability,
     needs_signal,
-    needs_verdicts,
 )
 from selpred.metrics.rejection import PRR
 from selpred.model import DEFAULT_BINS
@@ -127,31 +126,13 @@ _METRICS = {
         outcomes.OVERALL_ACCURACY,
         outcomes.FAILURE_RATE,
         *forecasts.METRICS,
-        mean(
-            "agreement",
-            HIGHER,
-            lambda rows: rows.correct,
-            requires=(needs_verdicts,),
-            is_share=True,
-        ),
+        judges.AGREEMENT,
     )
 }
 
-# It rests on every known verdict, labelled or not, so `compare` gives it rows of its own.
-JUDGE_RATE = mean(
-    "judge_rate",
-    HIGHER,
-    lambda rows: rows.column("passed"),
-    requires=(
-        needs_verdicts,
-        lambda rows: None if rows.has("passed") else "`selpred judge` and `compare` give it",
-    ),
-    is_share=True,
-)
-
 
 def names() -> list[str]:
-    """The metrics that take no parameter."""
+    """What `all` may stand for. The others take a parameter, or need a judge's labels."""
     return list(_METRICS)
 
 
@@ -228,8 +209,8 @@ class MetricChoice:
     def get(self, name: str) -> Metric:
         if name == "ece":
             return _ece(self.bins, self.closed)
-        if name == JUDGE_RATE.name:
-            return JUDGE_RATE
+        if name in judges.METRICS:
+            return judges.METRICS[name]
         if name in _METRICS:
             return _METRICS[name]
         if name.startswith(outcomes.MEAN_PREFIX):
@@ -242,7 +223,7 @@ class MetricChoice:
             f"there is no metric {quoted(name)}.",
             suggestion(
                 name,
-                [*_METRICS, JUDGE_RATE.name, "majority", "mean:NAME", *_WITH_PARAMETER],
+                [*_METRICS, "majority", "mean:NAME", *_WITH_PARAMETER, *judges.METRICS],
                 "Metrics",
             ),
         )

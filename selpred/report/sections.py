@@ -315,8 +315,9 @@ def judges(calls: Calls, runs: Sequence[str], pass_: Sequence[str]) -> None:
         return
     calls.part.say("Pass rate", *result.conclusions)
     guide = (
-        "judge_rate is what a judge passes, mistakes and all. rogan_gladen, ppi and ppi_tuned "
-        "correct it with the labels, and estimate what people would pass."
+        "corrected_rate is what people would pass, from the judge's verdicts and every label. "
+        "judge_rate is what the judge passes, mistakes and all. rogan_gladen, ppi and ppi_tuned "
+        "correct it with the dev labels alone."
     )
     panels = panels_of(narrowed(result, pl.col("run").is_in(runs[:2])))
     calls.part.sections.append(section("Pass rates and agreement", guide, panels, result))

@@ -273,10 +273,11 @@ class SampleReader:
         known = self._signal_roles(columns, n_rows, self._ahead)
         values = chosen.signal_values(self._connection, selection, known) if with_signals else {}
         if (answers := self.answers(run)) is not None:
-            notes.append(
+            text = (
                 "A judge's verdict is correct where it equals the resolved human label, and "
                 "unscored where either is unknown."
             )
+            notes.append(Note("judge_scoring", text))
         if uneven := imbalance.find(self._connection, run, answers, frame):
             notes.append(Note("uneven_scoring", uneven.warning))
         if frame["split"].count() and (frame["split"] == "test").any():

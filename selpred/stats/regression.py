@@ -55,13 +55,6 @@ class Fit:
         down, up = (tail.shift + t * tail.error for tail in (self.below, self.above))
         return Interval(self.value - down, self.value + up)
 
-    def p_value(self) -> float:
-        """The least alpha whose interval excludes 0."""
-        from scipy.special import stdtr
-
-        tail = self.below if self.value > 0 else self.above
-        return min(1.0, 2 * float(stdtr(self.degrees, (tail.shift - abs(self.value)) / tail.error)))
-
 
 def features_of(scores: Floats) -> Floats:
     """A judge's score, and an indicator for the rows where it is NaN."""

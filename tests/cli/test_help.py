@@ -11,7 +11,7 @@ from samples import answers
 import selpred
 from selpred.cli.main import SECTIONS
 from selpred.ingest.options import ReadOptions
-from selpred.metrics import registry
+from selpred.metrics import judges, registry
 from selpred.metrics.glossary import GLOSSARY
 
 METHODS = {
@@ -46,7 +46,7 @@ def test_a_verbs_own_flags_come_first_and_the_reading_flags_last(cli, verb):
 
 def test_the_help_of_evaluate_lists_every_metric_and_only_metrics(cli):
     listed = {name for meanings in GLOSSARY.values() for name in meanings}
-    assert listed >= set(registry.names())
+    assert listed >= {*registry.names(), *judges.METRICS}
     text = cli("evaluate", "--help").stdout
     for name in listed:
         assert f"\n  {name} " in text

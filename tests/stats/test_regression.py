@@ -11,6 +11,7 @@ from scipy.stats import t as student
 from sklearn.metrics import cohen_kappa_score
 
 from selpred.stats.clustered import Design
+from selpred.stats.combining import inverted
 from selpred.stats.concordance import spearman, weighted_kappa, with_interval
 from selpred.stats.correction import Evidence, ppi, ppi_tuned, tuned_trust
 from selpred.stats.regression import corrected_mean, error_span, features_of
@@ -106,7 +107,9 @@ def test_a_p_value_is_the_level_at_which_the_interval_reaches_0():
     human, judge, _ = judged(random, 0.2)
     for sign in (1, -1):
         found = fit(sign * human, judge, drawn(random, 1000, 40))
-        assert min(map(abs, found.interval(1 - found.p_value()))) == pytest.approx(0, abs=1e-9)
+        assert min(
+            map(abs, found.interval(1 - inverted(found.interval, found.value, 0)))
+        ) == pytest.approx(0, abs=1e-9)
 
 
 def test_coefficients_match_their_peers_and_influence_is_their_derivative():
@@ -183,7 +186,8 @@ def test_a_judge_lenient_to_one_of_two_equal_systems_gives_at_most_6_percent_fal
     random, false = np.random.default_rng(n), []
     for _ in range(3000):
         (old, of_old, _), (new, of_new, _) = judged(random, rate), judged(random, rate, 0.98, 0.5)
-        false.append(fit(new - old, of_new - of_old, drawn(random, 1000, n)).p_value() <= 0.05)
+        found = fit(new - old, of_new - of_old, drawn(random, 1000, n))
+        false.append(not covers(found.interval(0.95), 0))
     assert np.mean(false) <= 0.06
 
 

@@ -20,7 +20,7 @@ from selpred.inference.estimation import Job, estimate
 from selpred.inference.resampling import Resampling
 from selpred.metrics.metric import Metric, check_rows, needs_signal, on_bases
 from selpred.metrics.outcomes import OVERALL_ACCURACY
-from selpred.metrics.registry import AREAS, JUDGE_RATE, MetricChoice, common_area
+from selpred.metrics.registry import AREAS, MetricChoice, common_area
 from selpred.render.estimates import DIFFERENCES_VIEW
 from selpred.result import Findings
 from selpred.samples import filters, pairing

@@ -43,7 +43,9 @@ def passing(known: Sequence[str], named: Sequence[str]) -> list[str]:
 
 
 def remedy(known: Sequence[str]) -> str:
-    return f"Name what counts as a pass with --pass: {listing(map(quoted, known))}."
+    are_numbers = len(known) > 2 and pl.Series(known).cast(pl.Float64, strict=False).count() > 2
+    ratings = " If these are ratings, pass --ratings." * are_numbers
+    return f"Name what counts as a pass with --pass: {listing(map(quoted, known))}.{ratings}"
 
 
 def by_verdict(sample: Sample, passes: Sequence[str]) -> Sample:

@@ -6,27 +6,25 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from selpred.analyses.judge import pool
 from selpred.errors import SelpredError, UsageError, counted, quoted
-from selpred.samples import signals
+from selpred.metrics.judges.halves import DEV, TEST
+from selpred.model import SPLITS
 from selpred.samples.reader import Sample, SampleReader
 from selpred.samples.selection import Arm, Selection
 from selpred.stats.decisions.splitting import assign
 
-DEV, TEST = "dev", "test"
 HAS_VERDICT = pl.col("verdict").is_not_null()
 HAS_LABEL = pl.col("label").is_not_null()
 
 
 @dataclass(frozen=True)
 class Judged:
-    """The frame has verdict, is_unknown, label, resolution, weight and `part` too.
-
-    `part` is the row's split, or the half that it was given for this call.
-    """
+    """The frame has the columns of `metrics.judges.columns`, and is_labelled and has_votes."""
 
     sample: Sample
     frame: pl.DataFrame
-    # row_index, annotator and label: each annotator's standing vote on the frame's rows.
+    # row_index, annotator and label: each annotator's standing vote, in the whole run.
     votes: pl.DataFrame
     # The run has no dev or test rows, so its groups were divided by hash.
     is_divided_here: bool
@@ -35,40 +33,43 @@ class Judged:
 
 
 def read(
-    reader: SampleReader, arm: Arm, selection: Selection, *, representatives: bool, seed: int
+    reader: SampleReader,
+    arm: Arm,
+    selection: Selection,
+    scale: pool.Scale,
+    representatives: bool,
+    seed: int,
 ) -> Judged:
-    run = reader.columns(arm.run).run
     if arm.signal is not None:
         raise UsageError(
             f"judge uses no signal, but was given {quoted(str(arm))}.",
             "`selpred evaluate` and `selpred threshold` say which verdicts to trust.",
         )
-    if (answers := reader.answers(run)) is None:
-        raise SelpredError(
-            f"{signals.described(run)} holds no judge's verdicts.",
-            "Ingest them from a column named judge, or name theirs with --map judge=COL.",
-        )
-    sample = reader.read(arm, selection, ["prediction AS verdict"], with_signals=False)
-    key = {"dataset": run.dataset_id, "answers": answers}
-    frame = sample.frame.hstack(reader.aligned(sample, "judged_labels", **key))
-    notes: list[str] = []
+    # A judged outcome's truth is its resolved label.
+    sample = reader.read(arm, selection, [*pool.FIELDS, "truth"], with_signals=False)
+    labels = pool.Labels.of(reader, sample)
+    sample = pool.with_labels(reader, replace(sample, notes=()), scale, labels)
+    category, notes = pl.Enum(scale.known), list(sample.notes)
     # The whole run decides, so that --where can't turn a real split into a drawn one.
-    is_divided_here = {DEV, TEST}.isdisjoint(reader.query("run_splits", run=run.run_id)["split"])
-    frame = frame.with_columns(part=_halves(frame, seed) if is_divided_here else pl.col("split"))
+    splits = reader.query("run_splits", run=sample.run.run_id)["split"]
+    is_divided_here = {DEV, TEST}.isdisjoint(splits)
+    part = _halves(sample.frame, seed) if is_divided_here else sample.frame["split"]
+    frame = (
+        sample.frame.hstack(labels.answers.drop("inclusion_prob"))
+        .with_columns(
+            verdict=pl.col("prediction").cast(category),
+            label=pl.col("truth").cast(category),
+            has_votes=pl.col("row_index").is_in(labels.votes["row_index"].implode()),
+            part=part.cast(pl.Enum(SPLITS)),
+            is_halved=is_divided_here,
+        )
+        .drop("prediction", "truth", "correct", "loss")
+    )
     if representatives:
         frame = _representatives(frame, notes)
-    stated = frame.filter(HAS_LABEL)["inclusion_prob"]
-    if 0 < stated.null_count() < len(stated):
-        notes.append(
-            f"In {quoted(run.name)}, {counted(stated.null_count(), 'labelled answer')} with no "
-            f"inclusion_prob count as certain to be labelled, beside {stated.count():,} with one. "
-            "If they were sampled too, the weights are wrong."
-        )
-    frame = frame.with_columns(weight=1 / pl.col("inclusion_prob").fill_null(1.0))
-    votes = reader.query("judged_votes", run=run.run_id, **key).join(
-        frame, on="row_index", how="semi", maintain_order="left"
-    )
+    votes = labels.votes.cast({"label": category})
     set_aside = sample.frame.height - frame.height
+    sample = replace(sample, frame=sample.frame.select("status", "split"), as_read=None)
     return Judged(replace(sample, notes=tuple(notes)), frame, votes, is_divided_here, set_aside)
 
 

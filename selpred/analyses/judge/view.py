@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from selpred.analyses.judge import plot
 from selpred.display import Column, Footnotes, Panel, Table
 from selpred.render import estimates
 from selpred.render.plots import panels
@@ -20,7 +21,23 @@ from selpred.render.tables import (
 from selpred.result import Findings, View
 
 _MOST_PAIRS = 15
-_AGREEMENT = ("sensitivity", "specificity", "agreement", "kappa")
+_HEADLINES = ("corrected_rate", "corrected_mean")
+# The panel of each metric that is no pass rate.
+_PANELS = {
+    **dict.fromkeys(("corrected_mean", "judge_mean"), "mean rating"),
+    **dict.fromkeys(
+        ("sensitivity", "specificity", "agreement", "kappa", "spearman", "weighted_kappa"),
+        "agreement with people",
+    ),
+}
+# Ratings are averaged, so it does not matter whether they resolve.
+_OF_RATINGS = {
+    "rows": "rows",
+    "groups": "groups",
+    "judge_unknown": "rating UNKNOWN",
+    "judge_missing": "rating missing",
+    "labels_missing": "label missing",
+}
 _HEADINGS = {
     "rows": "rows",
     "groups": "groups",
@@ -48,7 +65,9 @@ def _tables(findings: Findings, footnotes: Footnotes) -> list[Table]:
     frame, tables = findings.frame, []
     between_people = pl.col("metric") == "annotator_kappa"
     own = frame.filter(~between_people)
-    if not findings.provenance["parameters"]["pass_"]:
+    parameters = findings.provenance["parameters"]
+    own = _headline_first(own)
+    if not (parameters["pass_"] or parameters["ratings"]):
         # The conclusion says once why they are missing.
         own = own.filter(pl.col("metric").is_in(["agreement", "kappa"]))
     for (name,), run in own.partition_by("run", as_dict=True, maintain_order=True).items():
@@ -59,10 +78,17 @@ def _tables(findings: Findings, footnotes: Footnotes) -> list[Table]:
     if pairs := frame.filter(between_people).to_dicts():
         tables.append(_annotators(pairs, footnotes))
     counted = findings.counts["denominators"]
-    tables.append(_overall_counts([row for row in counted if row["cohort_key"] is None]))
+    whole = [row for row in counted if row["cohort_key"] is None]
+    if parameters["ratings"] and not parameters["pass_"]:
+        return [*tables, _counts_of_ratings(whole)]
+    tables.append(_overall_counts(whole))
     if cohorts := [row for row in counted if row["cohort_key"] is not None]:
         tables.append(_cohort_counts(cohorts))
     return tables + _labels(findings.counts["labels"])
+
+
+def _headline_first(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.sort(~pl.col("metric").is_in(_HEADLINES), maintain_order=True)
 
 
 def _cohorts(findings: Findings, footnotes: Footnotes, run: str) -> list[Table]:
@@ -99,6 +125,15 @@ def _overall_counts(rows: Sequence[Row]) -> Table:
     return Table(columns)
 
 
+def _counts_of_ratings(rows: Sequence[Row]) -> Table:
+    """Splits do not matter either, but for train."""
+    columns = [Column("counted", list(_OF_RATINGS.values()), label=True)]
+    for (run,), own in grouped([row for row in rows if row["split"] != "train"], "run").items():
+        cells = [f"{sum(row[key] for row in own):,}" for key in _OF_RATINGS]
+        columns.append(Column(run, cells, numeric=True))
+    return Table(columns)
+
+
 def _cohort_counts(rows: Sequence[Row]) -> Table:
     """Kinds that no cohort has give way where space is short."""
     columns = [
@@ -126,12 +161,12 @@ def _labels(by_run: dict[str, dict[str, int]]) -> list[Table]:
 def _panels(findings: Findings) -> list[Panel]:
     """For each judge, its pass rates and its agreement; with cohorts, a panel per metric."""
     known = findings.frame.drop_nulls("estimate").filter(pl.col("metric") != "annotator_kappa")
+    known, drawn = _headline_first(known), plot.against_people(findings)
     if known["cohort_key"].count():
-        return panels.first_of(of_estimates(replace(findings, frame=known)), "metrics")
-    drawn = []
-    for title, wanted in (("pass rate", True), ("agreement with people", False)):
-        rows = [row for row in known.to_dicts() if (row["metric"] not in _AGREEMENT) == wanted]
-        for (run,), own in grouped(rows, "run").items():
+        return panels.first_of([*drawn, *of_estimates(replace(findings, frame=known))], "panels")
+    rows = [row | {"panel": _PANELS.get(row["metric"], "pass rate")} for row in known.to_dicts()]
+    for (title,), same in grouped(rows, "panel").items():
+        for (run,), own in grouped(same, "run").items():
             marks = [Mark.of(row["metric"], row) for row in own]
             axis = axis_label(findings, own, "estimate")
             drawn.append(forest(f"{panels.brief(run)}: {title}", marks, axis))

@@ -18,6 +18,7 @@ class Judging(StoreBase):
         self,
         *runs: object,
         pass_: Verdicts = None,
+        ratings: bool = False,
         metric: Names = None,
         by: Names = None,
         where: str | None = None,
@@ -33,8 +34,25 @@ class Judging(StoreBase):
         no_read_log: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Result:
-        """A judge's agreement with human labels, and its pass rate corrected for its errors.
+        """What people would say of a judge's answers, and how well the judge agrees with them.
 
-        Dev gives the labels and test the verdicts. `pass_` is the flag --pass.
+        Args:
+            runs: Judged runs: stored names, globs, files or tables.
+            pass_: The verdicts and labels that count as a pass (--pass). By default, PASS.
+            ratings: Take verdicts and labels as numbers. Naming a metric of ratings implies it.
+            metric: The metrics to report. By default, all that apply.
+            by: Tags, each of whose values gets a cohort.
+            where: A SQL filter on fields, tags and signals.
+            representatives: Use one row per group: its first item by id, at repeat 0.
+            level: The level of the intervals.
+            seed: Halves a run that has no splits, for `rogan_gladen`, `ppi` and `ppi_tuned`.
+            output: A .parquet, .csv, .json or .md file to write.
+            plot: A .svg, .png or .pdf file to draw.
+            save: Keep the result in the `results` view.
+            reading: How to read a file or table, as in `ingest`.
+
+        Example:
+            result = store.judge("graded", by="topic")
+            result.frame.filter(metric="corrected_rate")
         """
         return self._analyse("judge", runs, locals())

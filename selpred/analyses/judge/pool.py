@@ -1,0 +1,189 @@
+"""A judged run's answers, with the judge's word and people's as passes or as ratings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from selpred.analyses.judge import passing
+from selpred.errors import SelpredError, UsageError, counted, listing, quoted
+from selpred.metrics import judges
+from selpred.metrics.judges import columns
+from selpred.model import STATUSES, Run
+from selpred.notes import Note, kind_of
+from selpred.samples import signals
+from selpred.samples.reader import Sample, SampleReader
+from selpred.samples.selection import Arm
+
+# What `SampleReader.read` must be asked for.
+FIELDS = ("prediction",)
+ADDED = (columns.PASSED, columns.LABEL_PASSED, columns.RATING, columns.LABEL_RATING, columns.WEIGHT)
+OF_RATINGS = frozenset(metric.name for metric in judges.OF_RATINGS)
+# The metrics that rest on `answers`, whichever verb reports them.
+POOLED = OF_RATINGS | {judges.CORRECTED_RATE.name}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How verdicts and labels become numbers."""
+
+    # Every verdict and label of the runs, and those that pass.
+    known: list[str]
+    passes: list[str]
+    ratings: bool
+
+    @classmethod
+    def of(
+        cls,
+        reader: SampleReader,
+        arms: Sequence[Arm],
+        metrics: Sequence[str],
+        pass_: Sequence[str],
+        ratings: bool,
+    ) -> Scale:
+        """Naming a metric of ratings implies `ratings`."""
+        runs = [reader.columns(arm.run).run for arm in arms]
+        for run in runs:
+            answers_of(reader, run)
+        known = passing.categories(reader, runs)
+        ratings = ratings or not OF_RATINGS.isdisjoint(metrics)
+        if ratings and known and not _numbers(pl.Series(known)).count():
+            raise UsageError(
+                f"ratings must be numbers, but the verdicts and labels are {listing(known)}.",
+                "Ask for corrected_rate, with --pass for the words that pass; or import the words "
+                "as numbers, with --verdict WORD=NUMBER.",
+            )
+        return cls(known, [] if ratings and not pass_ else passing.passing(known, pass_), ratings)
+
+    def need_passes(self, metric: str) -> None:
+        if not self.passes:
+            raise UsageError(
+                f"{metric} needs a pass, and none is PASS.", passing.remedy(self.known)
+            )
+
+    def notes(self) -> Iterator[str]:
+        if not (self.passes and _numbers(pl.Series(self.passes)).count() == len(self.passes)):
+            return
+        values, passes = _numbers(pl.Series(self.known)), _numbers(pl.Series(self.passes))
+        between = pl.Series(self.known).filter(
+            values.is_between(passes.min(), passes.max()) & ~values.is_in(passes.to_list())
+        )
+        if len(between):
+            yield Note(
+                "partial_pass",
+                f"These values lie among those that pass, but fail: {listing(between, 4)}. Name "
+                "each with --pass, or take them as numbers with --ratings.",
+            )
+
+
+def scale_for(
+    reader: SampleReader,
+    arms: Sequence[Arm],
+    metrics: Sequence[str],
+    pass_: Sequence[str],
+    ratings: bool,
+) -> Scale | None:
+    """None unless one of the metrics rests on `answers`."""
+    if POOLED.isdisjoint(metrics):
+        return None
+    scale = Scale.of(reader, arms, metrics, pass_, ratings)
+    if judges.CORRECTED_RATE.name in metrics:
+        scale.need_passes(judges.CORRECTED_RATE.name)
+    return scale
+
+
+def answers_of(reader: SampleReader, run: Run) -> str:
+    if (answers := reader.answers(run)) is None:
+        raise SelpredError(
+            f"{signals.described(run)} holds no judge's verdicts.",
+            "Ingest them from a column named judge, or name theirs with --map judge=COL.",
+        )
+    return answers
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What people said of a run's answers."""
+
+    # is_unknown, is_labelled and inclusion_prob, in the order of the sample.
+    answers: pl.DataFrame
+    # row_index, annotator and label: each annotator's standing vote, in the whole run.
+    votes: pl.DataFrame
+
+    @classmethod
+    def of(cls, reader: SampleReader, sample: Sample) -> Labels:
+        key = {"dataset": sample.run.dataset_id, "answers": sample.answers}
+        votes = reader.query("judged_votes", run=sample.run.run_id, **key)
+        return cls(reader.aligned(sample, "judged_labels", **key), votes)
+
+
+def with_labels(
+    reader: SampleReader, sample: Sample, scale: Scale, labels: Labels | None = None
+) -> Sample:
+    """A sample, just read with `FIELDS`, with those of the columns `ADDED` that the scale has."""
+    labels = labels or Labels.of(reader, sample)
+    verdicts, cast, name = sample.frame["prediction"], labels.votes["label"], sample.run.name
+    chances = labels.answers["inclusion_prob"]
+    added, notes = {columns.WEIGHT: 1 / chances.fill_null(1.0)}, list(scale.notes())
+    if scale.passes:
+        # Votes become passes before they are resolved: ratings of 3, 4 and 5 are no tie.
+        share = _mean_vote(sample, labels, cast.is_in(scale.passes).cast(pl.Float64))
+        added[columns.PASSED] = verdicts.is_in(scale.passes).cast(pl.Float64)
+        added[columns.LABEL_PASSED] = ((share - 0.5).sign() + 1) / 2
+    if scale.ratings:
+        ratings, votes = _numbers(verdicts), _numbers(cast)
+        added |= {columns.RATING: ratings, columns.LABEL_RATING: _mean_vote(sample, labels, votes)}
+        notes += _not_numbers(name, "verdict", verdicts, ratings)
+        notes += _not_numbers(name, "label", cast, votes)
+    stated = chances.filter(labels.answers["is_labelled"])
+    if 0 < stated.null_count() < len(stated):
+        notes.append(
+            f"In {quoted(name)}, {counted(stated.null_count(), 'labelled answer')} with no "
+            f"inclusion_prob count as certain to be labelled, beside {stated.count():,} with one. "
+            "If they were sampled too, the weights are wrong."
+        )
+    frame = sample.frame.with_columns(**added, judged=True)
+    return replace(sample, frame=frame, notes=(*sample.notes, *notes))
+
+
+def answers(sample: Sample) -> Sample:
+    """A sample `with_labels`, in which every row is an answer: labelled or not, judged or not."""
+    frame = sample.frame.drop("^signal:.*$").with_columns(
+        *(pl.lit(None, pl.Float64).alias(name) for name in ("correct", "loss")),
+        status=pl.lit("answered", pl.Enum(STATUSES)),
+    )
+    return replace(sample, frame=frame, signals=(), notes=weighted_notes(sample))
+
+
+def weighted_notes(sample: Sample) -> tuple[str, ...]:
+    """Its notes, less those on figures that take the labelled rows as they are."""
+    return tuple(n for n in sample.notes if kind_of(n) not in ("uneven_scoring", "judge_scoring"))
+
+
+def _numbers(texts: pl.Series) -> pl.Series:
+    """Null for what is no finite number."""
+    numbers = texts.cast(pl.String).cast(pl.Float64, strict=False)
+    return numbers.set(~numbers.is_finite().fill_null(True), None)
+
+
+def _mean_vote(sample: Sample, labels: Labels, values: pl.Series) -> pl.Series:
+    """For each row of the sample, the mean of its votes' known values; null if it has none."""
+    rows = labels.votes["row_index"].filter(values.is_not_null()).to_numpy()
+    size = sample.frame.height + sample.filtered_out
+    totals = np.bincount(rows, values.drop_nulls().to_numpy(), size)[sample.stored_at]
+    counts = np.bincount(rows, minlength=size)[sample.stored_at]
+    return pl.Series(totals / np.where(counts, counts, np.nan), nan_to_null=True)
+
+
+def _not_numbers(run: str, noun: str, texts: pl.Series, numbers: pl.Series) -> Iterator[str]:
+    words = texts.filter(texts.is_not_null() & numbers.is_null())
+    if len(words):
+        yield Note(
+            "not_a_rating",
+            f"In {quoted(run)}, what is no number counts as unknown: {counted(len(words), noun)}, "
+            f"such as {listing(map(quoted, words.unique().sort().head(3)))}. To give a word a "
+            "value, import it with --verdict WORD=NUMBER.",
+        )
