@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -68,7 +68,15 @@ def directions(metrics: Iterable[Metric]) -> list[str]:
     return [Note("directions", f"{sentence[0].upper()}{sentence[1:]}.")] if parts else []
 
 
-def resampling_note(resampling: Resampling, *, exact: str = "") -> str:
+def resampling_note(
+    resampling: Resampling, *, exact: str = "", metrics: Collection[Metric] = ()
+) -> str:
+    solved = [metric.name for metric in metrics if metric.is_solved]
+    if solved and len(solved) == len(metrics) and resampling.has_intervals:
+        text = "intervals by formula, over whole groups, which are assumed independent."
+        return Note("resampling", f"{resampling.level * 100:g}% {text}")
+    if solved:
+        exact = "; ".join(filter(None, [f"by formula for {listing(solved)}", exact]))
     exact = exact and f"; {exact}"
     if resampling.ci == ANALYTIC:
         rest = f"; other metrics take {resampling.resamples:,} resamples"

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from selpred.inference import doubts, intervals
+from selpred.inference import doubts, intervals, macro
 from selpred.inference.builder import ESTIMATES, joined, known
 from selpred.inference.estimates import Estimate
 from selpred.inference.intervals import Uncertainty
@@ -64,7 +64,10 @@ class Difference:
         if own is None or before.solution is None or after.solution is None:
             return None
         if own.of_pair is not None:
-            return own.of_pair(before.rows, after.rows)
+            paired = macro.solved(own.of_pair, before.rows, after.rows)
+            # Where the arms rest mostly on different rows, pairs would waste those.
+            if 2 * paired.n >= min(before.n, after.n):
+                return paired
         return formula.difference(before.solution, after.solution)
 
     @property
@@ -257,7 +260,7 @@ class Difference:
 def verdict(metric: Metric, row: dict[str, Any], resampling: Resampling) -> str | None:
     """None where the metric has no better direction or no test, or the user asked for none."""
     untested = row["p_adjusted"] is None and not resampling.resamples
-    if metric.better == NEITHER or metric.direct or untested:
+    if metric.better == NEITHER or metric.direct or untested or row.get("is_advisory"):
         return None
     if not is_significant(row["p_adjusted"], resampling.level):
         return INCONCLUSIVE

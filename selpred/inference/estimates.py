@@ -119,10 +119,7 @@ class Estimate:
     solution: Solution | None = None
 
     @classmethod
-    def solved(cls, metric: Metric, rows: Rows, found: Solution | None = None) -> Estimate:
-        """By the metric's formula, unless its solution is given."""
-        assert metric.formula is not None
-        found = found or metric.formula.of(rows)
+    def solved(cls, metric: Metric, rows: Rows, found: Solution) -> Estimate:
         estimate = cls(metric, rows, metric.among(rows), found.n, found.n_groups, found.value)
         estimate.notes, estimate.solution = list(found.notes), found
         return estimate

@@ -176,7 +176,7 @@ class _Plan:
         self._scoring = Scoring(job.rows)
         self._estimates = [Estimate.without_value(metric, job.rows) for metric in job.metrics]
         self._estimates = [
-            Estimate.solved(e.metric, e.rows) if e.metric.is_solved and not e.notes else e
+            macro.by_formula(e.metric, e.rows) if e.metric.is_solved and not e.notes else e
             for e in self._estimates
         ]
         self._computed = [e for e in self._estimates if not (e.notes or e.solution)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,10 @@ import numpy as np
 from selpred.errors import listing
 from selpred.inference.estimates import Estimate, Job, Scoring
 from selpred.inference.resampling import PERCENTILE, Resampling
+from selpred.metrics.formula import Solution, weighted_sum
+from selpred.metrics.metric import Metric
 from selpred.samples.reader import MACRO
+from selpred.samples.rows import Rows
 from selpred.stats.cells import Floats
 
 
@@ -45,6 +48,26 @@ def averaged(
     ]
 
 
+def by_formula(metric: Metric, rows: Rows) -> Estimate:
+    assert metric.formula is not None
+    return Estimate.solved(metric, rows, solved(metric.formula.of, rows))
+
+
+def solved(of: Callable[..., Solution], *arms: Rows) -> Solution:
+    """A formula on the sides of one frame; or the mean over cohorts, if the rows ask for that."""
+    cohorts = [parts(Job(rows, [])) for rows in arms]
+    if not cohorts[0]:
+        return of(*arms)
+    found = {name: of(*(own[name].rows for own in cohorts)) for name in cohorts[0]}
+    lacking = {name: one for name, one in found.items() if math.isnan(one.value)}
+    if len(lacking) == len(found):
+        return next(iter(lacking.values()))
+    if lacking:
+        reason = next(iter(lacking.values())).notes[0]
+        return Solution.lacking(f"no macro-average, for lack of {listing(lacking, 3)} ({reason})")
+    return weighted_sum(list(found.values()), [1 / len(found)] * len(found))
+
+
 def _mean(cohorts: dict[str, Estimate], scoring: Scoring, resampling: Resampling) -> Estimate:
     own = list(cohorts.values())
     metric = own[0].metric
@@ -54,6 +77,8 @@ def _mean(cohorts: dict[str, Estimate], scoring: Scoring, resampling: Resampling
     whole.trials = None
     if whole.notes:
         return whole
+    if metric.is_solved:
+        return by_formula(metric, scoring.rows)
     if lacking := {name: e for name, e in cohorts.items() if math.isnan(e.value)}:
         first = next(iter(lacking.values()))
         reason = first.notes[0] if len(first.rows.groups) else "no scored rows"

@@ -71,11 +71,12 @@ def weighted_sum(parts: Sequence[Solution], weights: Sequence[float]) -> Solutio
         "combined intervals",
         sum(part.n for part in parts),
         np.concatenate([part.groups for part in parts]),
-        n_groups=total.n_groups,
+        n_groups=min(sum(part.n_groups for part in parts), total.n_groups),
         notes=notes,
         doubts=tuple(doubt for part in parts for doubt in part.doubts),
     )
 
 
 def difference(before: Solution, after: Solution) -> Solution:
-    return replace(weighted_sum([before, after], [-1, 1]), n=max(before.n, after.n))
+    n, n_groups = max(before.n, after.n), max(before.n_groups, after.n_groups)
+    return replace(weighted_sum([before, after], [-1, 1]), n=n, n_groups=n_groups)

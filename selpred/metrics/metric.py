@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -97,9 +97,6 @@ class Metric:
     @property
     def is_solved(self) -> bool:
         return self.formula is not None and not self.terms
-
-    def with_formula(self, formula: Formula) -> Metric:
-        return replace(self, formula=formula)
 
     @property
     def is_mean(self) -> bool:

@@ -24,6 +24,7 @@ from selpred.metrics.metric import (
     needs_correct,
     needs_probability,
     needs_signal,
+    needs_verdicts,
 )
 from selpred.metrics.rejection import PRR
 from selpred.model import DEFAULT_BINS

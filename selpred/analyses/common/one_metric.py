@@ -8,6 +8,7 @@ from typing import Any
 
 from selpred.analyses.analysis import Request
 from selpred.analyses.common import kinds
+from selpred.analyses.judge import pool, ranking
 from selpred.errors import SelpredError, UsageError, quoted
 from selpred.metrics.metric import NEITHER, Metric, check_rows, needs_probability, needs_signal
 from selpred.metrics.outcomes import FAILURE_RATE, OVERALL_ACCURACY
@@ -19,10 +20,13 @@ from selpred.samples.rows import Ranker, Rows
 from selpred.samples.selection import Arm
 
 
-def read(request: Request[Any], verb: str) -> tuple[list[Sample], Metric]:
+def read(
+    request: Request[Any], verb: str, pass_: Sequence[str] | None = None, ratings: bool = False
+) -> tuple[list[Sample], Metric]:
     """Every arm with `pairing.FIELDS`, and the metric that was named or that suits them.
 
-    Signals are read only for a metric that uses them.
+    Signals are read only for a metric that uses them. A verb that gives `pass_` takes the
+    metrics of judged answers too.
     """
     reader, arms, choice = request.reader, request.arms, request.choice
     if len(choice.metric) > 1 or ALL in choice.metric:
@@ -31,9 +35,12 @@ def read(request: Request[Any], verb: str) -> tuple[list[Sample], Metric]:
     if name is None and (request.selection.signal or any(arm.signal for arm in arms)):
         name = "augrc"
     ranks = name is not None and uses_signal(choice.get(name))
+    scale = None if pass_ is None else ranking.scale_for(reader, arms, name, pass_, ratings)
+    fields = [*pairing.FIELDS, *(pool.FIELDS if scale else ())]
 
     def one(arm: Arm) -> Sample:
-        sample = reader.read(arm, request.selection, pairing.FIELDS, with_signals=ranks)
+        sample = reader.read(arm, request.selection, fields, with_signals=ranks)
+        sample = pool.with_labels(reader, sample, scale) if scale else sample
         if ranks and not sample.signals and sample.statuses["answered"]:
             raise SelpredError(
                 f"the metric {name} needs a signal, and none is chosen for {quoted(arm.run)}.",
@@ -43,6 +50,7 @@ def read(request: Request[Any], verb: str) -> tuple[list[Sample], Metric]:
 
     distinct = arms if ranks else list(dict.fromkeys(Arm(arm.run) for arm in arms))
     samples = list(reader.each(distinct, one, releasing=False))
+    name = name or (ranking.default(samples, scale) if scale else None)
     name = name or _default(samples, request.selection.answered_only)
     arms_rows = [Rows(sample.frame, Ranker("", False)) for sample in samples]
     (metric,) = replace(choice, metric=(name,)).for_arms(arms_rows, "")

@@ -10,7 +10,7 @@ from typing import Any
 from selpred.analyses.analysis import Analysis, Request
 from selpred.analyses.common import forecasts, kinds
 from selpred.analyses.compare import gate, margins, verdicts
-from selpred.analyses.judge import comparing, passing
+from selpred.analyses.judge import comparing
 from selpred.arguments import check_positive
 from selpred.errors import SelpredError, UsageError, quoted
 from selpred.inference import differences, doubts, planning
@@ -39,6 +39,7 @@ class Options:
     intersection: bool
     target_effect: float | None
     pass_: tuple[str, ...]
+    ratings: bool
     margin: float | None
 
     def __post_init__(self) -> None:
@@ -64,7 +65,9 @@ def compare(request: Request[Options]) -> Findings:
         )
     reader.look_up(arms)
     selective = kinds.is_selective(arms, selection)
-    judges = comparing.plan(reader, arms, choice, options.pass_, selective=selective)
+    judges = comparing.plan(
+        reader, arms, choice, options.pass_, options.ratings, selective=selective
+    )
     comparison = _Comparison(selection, choice, resampling, options, selective, judges)
     baseline = comparison.read(reader, arms[0], arms[1:])
     read = partial(comparison.read, reader, others=arms[:1])
@@ -73,7 +76,8 @@ def compare(request: Request[Options]) -> Findings:
     rows, builder, metrics = comparison.rows, comparison.builder, comparison.metrics
     exact = any(row["is_exact"] for row in rows)
     mcnemar = "p-values of independent right/wrong pairs are exact (McNemar)" if exact else ""
-    builder.notes += [*doubts.warnings(rows), resampling_note(resampling, exact=mcnemar)]
+    how = resampling_note(resampling, exact=mcnemar, metrics=metrics.values())
+    builder.notes += [*doubts.warnings(rows), how]
     ignored = [n for n in gate.OF_ANSWERING if selection.answered_only and n not in choice.metric]
     is_checked = request.delivery.check
     failures = gate.Gate(metrics, resampling, options.margin, ignored).decide(
@@ -81,6 +85,7 @@ def compare(request: Request[Options]) -> Findings:
     )
     rows = [row for row in rows if is_checked or not row[gate.IS_GUARD]]
     shown = [metrics[name] for name in dict.fromkeys(row["metric"] for row in rows)]
+    decided = {row["metric"] for row in rows if not row.get("is_advisory")}
     conclusions = verdicts.of_comparison(rows, options.margin, options.target_effect)
     columns = [planning.DETECTABLE, *([] if options.margin is None else [margins.COLUMNS])]
     if options.target_effect is not None:
@@ -101,7 +106,7 @@ def compare(request: Request[Options]) -> Findings:
         parameters,
         seed=resampling.seed,
         counts={"comparisons": comparison.counts},
-        conclusions=conclusions + directions(shown),
+        conclusions=conclusions + directions(m for m in shown if m.name in decided),
         failures=failures,
     )
     return replace(findings, _gates_signal=any(needs_signal in m.requires for m in shown))
@@ -140,6 +145,8 @@ class _Comparison:
         selection = replace(self._selection, by=tuple(by))
         fields = [*pairing.FIELDS, *(["prediction"] if self._judges else [])]
         sample = reader.read(arm, selection, fields, with_signals=self._needs_signals)
+        if self._judges is not None:
+            sample = self._judges.completed(reader, sample)
         return kinds.with_own_columns(reader, sample, self._choice)
 
     def add(self, baseline: Sample, candidate: Sample) -> None:
@@ -154,19 +161,19 @@ class _Comparison:
             self._add_judges(baseline, candidate, self._judges)
 
     def _add_judges(self, baseline: Sample, candidate: Sample, plan: comparing.Plan) -> None:
-        notes = self.builder.notes
-        notes += plan.notes
-        if plan.passes:
-            old, new = (passing.by_verdict(sample, plan.passes) for sample in (baseline, candidate))
-            self._add_pairs(old, new, MetricChoice((JUDGE_RATE.name,)))
-            notes.append(comparing.CAVEAT)
-            if baseline.answers == candidate.answers:
-                notes.append(comparing.SAME_ANSWERS)
-        if plan.labelled is not None:
-            n_pairs = self._add_pairs(baseline, candidate, plan.labelled, allow_empty=True)
-            self.counts[-1]["labelled_pairs"] = n_pairs
-            if not n_pairs:
-                notes.append(comparing.without_labels(baseline, candidate, plan))
+        for step in plan.steps(baseline, candidate, self.builder.notes):
+            start, n_notes = len(self.rows), len(self.builder.notes)
+            n_pairs = self._add_pairs(baseline, candidate, step.choice, step.is_labelled)
+            for row in self.rows[start:]:
+                row["note"] += filter(None, [step.note])
+                row |= {"is_advisory": True, doubts.KEY: {}} if step.is_advisory else {}
+            if step.is_advisory and step.is_labelled:
+                # They would be read as notes on the rows that have a verdict.
+                del self.builder.notes[n_notes:]
+            if step.is_labelled:
+                self.counts[-1]["labelled_pairs"] = n_pairs
+                if not n_pairs:
+                    self.builder.notes.append(plan.without_labels(baseline, candidate))
 
     def _add_pairs(
         self, baseline: Sample, candidate: Sample, choice: MetricChoice, allow_empty: bool = False

@@ -20,7 +20,6 @@ from selpred.samples.selection import Arm
 
 _KEY = ["item", "repeat"]
 _COEFFICIENTS = tuple(metric.name for metric in judges.COEFFICIENTS)
-_OWN = pool.POOLED | {JUDGE_RATE.name}
 
 
 class _Figure(NamedTuple):
@@ -36,10 +35,8 @@ _MEAN = _Figure(JUDGE_MEAN.name, judges.CORRECTED_MEAN.name, corrected.RATINGS)
 
 
 class Step(NamedTuple):
-    """Metrics to compare, and the two samples as those metrics see them."""
+    """Metrics to compare for one pair of runs."""
 
-    baseline: Sample
-    candidate: Sample
     choice: MetricChoice
     # What to note on each row, and whether the rows go without a verdict.
     note: str | None = None
@@ -55,8 +52,6 @@ class Plan:
     named: tuple[str, ...]
     labelled: MetricChoice | None
     needs_signals: bool
-    # Some metric rests on the votes, and not only on the labels that they resolve to.
-    needs_votes: bool
 
     @property
     def passes(self) -> list[str]:
@@ -67,7 +62,7 @@ class Plan:
 
     def completed(self, reader: SampleReader, sample: Sample) -> Sample:
         """A sample, just read, with what the steps need."""
-        return pool.with_labels(reader, sample, self.scale) if self.needs_votes else sample
+        return pool.with_labels(reader, sample, self.scale, keeps_notes=self.labelled is not None)
 
     def steps(self, baseline: Sample, candidate: Sample, notes: list[str]) -> Iterator[Step]:
         is_corrected = False
@@ -78,19 +73,15 @@ class Plan:
         are_same = baseline.answers == candidate.answers
         wanted = [n for n in _COEFFICIENTS if n in self.named or (are_same and self._wants(n))]
         if wanted and self.scale.ratings:
-            yield Step(pool.answers(baseline), pool.answers(candidate), MetricChoice(tuple(wanted)))
+            yield Step(MetricChoice(tuple(wanted)))
         if not (self.scale.passes or self.scale.ratings) and self._wants(_RATE.raw):
             remedy = passing.remedy(self.scale.known)
             notes.append(f"No verdict is PASS, so judge_rate is left out. {remedy}")
         if self.labelled is not None:
-            old, new = (
-                replace(sample, frame=sample.frame.drop(pool.ADDED, strict=False))
-                for sample in (baseline, candidate)
-            )
             # Equal labels throughout suggest two judges of one set of answers, without --answers.
             is_aside = is_corrected and not self.named and _labels_differ(baseline, candidate)
             note = "it measures the judge, not the answers" if is_aside else None
-            yield Step(old, new, self.labelled, note, is_aside, is_labelled=True)
+            yield Step(self.labelled, note, is_aside, is_labelled=True)
 
     def _of_figure(
         self, figure: _Figure, baseline: Sample, candidate: Sample, notes: list[str]
@@ -103,29 +94,24 @@ class Plan:
                 "--metric agreement, or spearman for ratings, says which is nearer to people.",
             )
         is_wanted = self._wants(figure.corrected) and not are_same
-        shared, most = _labelled(baseline, candidate, figure) if is_wanted else (0, 0)
-        if figure.corrected in self.named and not shared:
+        shared, fewest = _labelled(baseline, candidate, figure) if is_wanted else (0, 0)
+        if figure.corrected in self.named and not fewest:
             raise SelpredError(
-                f"{_both(baseline, candidate)} have no item with a label for both, which "
+                f"{_both(baseline, candidate)} do not both have labels outside train, which "
                 f"{figure.corrected} needs.",
                 _how_to_label(baseline, candidate),
             )
         if self._wants(figure.raw):
-            old, new = (
-                passing.by_verdict(sample, self.passes) if figure is _RATE else pool.answers(sample)
-                for sample in (baseline, candidate)
-            )
-            note = f"go by {figure.corrected}" if shared else None
+            note = f"go by {figure.corrected}" if fewest else None
             note = note if are_same else f"the judge's opinion{f': {note}' if note else ' alone'}"
-            yield Step(old, new, MetricChoice((figure.raw,)), note, is_advisory=bool(shared))
+            yield Step(MetricChoice((figure.raw,)), note, is_advisory=bool(fewest))
             if are_same:
                 notes.append(_on_same_answers(figure))
-            elif not shared:
+            elif not fewest:
                 notes.append(_on_opinion(figure, baseline, candidate, is_wanted))
-        if shared:
-            choice = MetricChoice((figure.corrected,))
-            yield Step(pool.answers(baseline), pool.answers(candidate), choice)
-            notes += _on_pairs(figure, baseline, candidate, shared, most)
+        if fewest:
+            yield Step(MetricChoice((figure.corrected,)))
+            notes += _on_pairs(figure, baseline, candidate, shared, fewest)
 
     def without_labels(self, baseline: Sample, candidate: Sample) -> str:
         """The note for two runs with no labelled pair, or an error if the call needs some."""
@@ -158,16 +144,15 @@ def plan(
                 "Leave it out, or ingest the verdicts with --map judge=COL.",
             )
         return None
-    for name in judges.METRICS.keys() & set(named) - _OWN - {AGREEMENT.name}:
+    for name in judges.METRICS.keys() & set(named) - pool.POOLED - {AGREEMENT.name}:
         raise UsageError(
             f"{name} has no paired test.",
             f"`selpred judge` gives it for each run. To compare, name one of "
-            f"{listing([AGREEMENT.name, *sorted(_OWN)])}.",
+            f"{listing([AGREEMENT.name, *sorted(pool.POOLED)])}.",
         )
     scale = pool.Scale.of(reader, arms, named, pass_, ratings)
-    for name in {_RATE.raw, _RATE.corrected}.intersection(named):
-        scale.need_passes(name)
-    rest = tuple(name for name in named if name not in _OWN)
+    scale.check(named)
+    rest = tuple(name for name in named if name not in pool.POOLED)
     if not named and not selective:
         rest = () if scale.ratings and not scale.passes else (AGREEMENT.name,)
     return Plan(
@@ -175,7 +160,6 @@ def plan(
         named,
         replace(choice, metric=rest) if rest or (selective and not named) else None,
         needs_signals=selective or bool(set(rest) - {AGREEMENT.name}),
-        needs_votes=scale.ratings or len({reader.answers(run) for run in runs}) > 1,
     )
 
 
@@ -223,14 +207,16 @@ def _on_opinion(figure: _Figure, baseline: Sample, candidate: Sample, lacks_labe
 
 
 def _on_pairs(
-    figure: _Figure, baseline: Sample, candidate: Sample, shared: int, most: int
+    figure: _Figure, baseline: Sample, candidate: Sample, shared: int, fewest: int
 ) -> Iterator[str]:
-    yield (
-        f"The difference in {figure.corrected} is fitted on the items labelled for both runs, so "
-        "it may not equal one run's own estimate less the other's. Its interval is by formula."
-    )
-    if 2 * shared < most:
+    if 2 * shared >= fewest:
         yield (
-            f"{_both(baseline, candidate)} each have {most:,} labels or more, but on only "
-            f"{counted(shared, 'item')} in common. {_how_to_label(baseline, candidate)}"
+            f"The difference in {figure.corrected} is fitted on the items labelled for both runs, "
+            "so it may not equal one run's own estimate less the other's."
+        )
+    else:
+        yield (
+            f"{_both(baseline, candidate)} have labels on {counted(shared, 'item')} in common, so "
+            f"{figure.corrected} is estimated for each apart. Labels on the same items tell more. "
+            f"{_how_to_label(baseline, candidate)}"
         )

@@ -14,9 +14,8 @@ from selpred.analyses.judge.pool import Scale
 from selpred.analyses.judge.reading import HAS_LABEL, HAS_VERDICT, Judged
 from selpred.analyses.judge.view import VIEW
 from selpred.arguments import check_choice
-from selpred.inference import intervals
+from selpred.inference import intervals, macro
 from selpred.inference.builder import ESTIMATES, ResultBuilder
-from selpred.inference.estimates import Estimate
 from selpred.inference.resampling import Resampling
 from selpred.metrics import judges
 from selpred.metrics.judges import ANNOTATOR_KAPPA
@@ -74,7 +73,7 @@ def judge(request: Request[Options]) -> Findings:
         cohorts = list(_population(judged, builder).cohorts(selection.by))
         whole = Rows(cohorts[0].frame)
         own = list(_rows(judged, cohorts, metrics, request.resampling))
-        saved[run] = summary.labels_saved(whole)
+        saved[run] = {} if selection.macro else summary.labels_saved(whole)
         conclusions += summary.conclusions(judged, whole, own, saved[run], level, len(runs) == 1)
         builder.notes += summary.run_notes(judged, seed, with_halves=judges.JUDGE_RATE in metrics)
         rows += [r for r in own if not options.metric or {r["metric"], ALL} & {*options.metric}]
@@ -107,6 +106,7 @@ def judge(request: Request[Options]) -> Findings:
         "pass_": scale.passes,
         "ratings": scale.ratings,
         "by": list(selection.by),
+        "macro": selection.macro,
         "where": selection.where,
         "representatives": options.representatives,
         "level": float(level),
@@ -145,7 +145,7 @@ def _rows(
     judged: Judged, cohorts: Sequence[Cohort], metrics: Sequence[Metric], resampling: Resampling
 ) -> Iterator[Row]:
     def row(metric: Metric, cohort: Cohort) -> Row:
-        found = Estimate.solved(metric, Rows(cohort.frame))
+        found = macro.by_formula(metric, Rows(cohort.frame))
         assert found.solution is not None
         labels = {"run": judged.sample.run.name, **cohort.labels}
         return intervals.row_of(found, resampling, **labels) | {"seen": found.solution.doubts}

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import polars as pl
 
 from selpred.errors import UsageError, listing, quoted
-from selpred.model import STATUSES, Run
-from selpred.samples.reader import Sample, SampleReader
+from selpred.model import Run
+from selpred.samples.reader import SampleReader
 
 PASS, FAIL = "PASS", "FAIL"
 
@@ -46,25 +45,3 @@ def remedy(known: Sequence[str]) -> str:
     are_numbers = len(known) > 2 and pl.Series(known).cast(pl.Float64, strict=False).count() > 2
     ratings = " If these are ratings, pass --ratings." * are_numbers
     return f"Name what counts as a pass with --pass: {listing(map(quoted, known))}.{ratings}"
-
-
-def by_verdict(sample: Sample, passes: Sequence[str]) -> Sample:
-    """The sample with every known verdict as an answer, labelled or not, and the column `passed`.
-
-    Nothing of the labels is left in it.
-    """
-    verdict = pl.col("prediction")
-    status = (
-        pl.when(pl.col("status") == "error")
-        .then(pl.lit("error"))
-        .when(verdict.is_null())
-        .then(pl.lit("unscored"))
-        .otherwise(pl.lit("answered"))
-    )
-    frame = sample.frame.drop("^signal:.*$").with_columns(
-        *(pl.lit(None, pl.Float64).alias(name) for name in ("correct", "loss", "truth_value")),
-        truth=pl.lit(None, pl.String),
-        status=status.cast(pl.Enum(STATUSES)),
-        passed=verdict.is_in(passes).cast(pl.Float64),
-    )
-    return replace(sample, frame=frame, signals=())

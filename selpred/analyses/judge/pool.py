@@ -12,7 +12,7 @@ from selpred.analyses.judge import passing
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted
 from selpred.metrics import judges
 from selpred.metrics.judges import columns
-from selpred.model import STATUSES, Run
+from selpred.model import Run
 from selpred.notes import Note, kind_of
 from selpred.samples import signals
 from selpred.samples.reader import Sample, SampleReader
@@ -20,10 +20,11 @@ from selpred.samples.selection import Arm
 
 # What `SampleReader.read` must be asked for.
 FIELDS = ("prediction",)
-ADDED = (columns.PASSED, columns.LABEL_PASSED, columns.RATING, columns.LABEL_RATING, columns.WEIGHT)
 OF_RATINGS = frozenset(metric.name for metric in judges.OF_RATINGS)
-# The metrics that rest on `answers`, whichever verb reports them.
-POOLED = OF_RATINGS | {judges.CORRECTED_RATE.name}
+_OF_PASSES = frozenset({judges.CORRECTED_RATE.name, judges.JUDGE_RATE.name})
+# The metrics that need `with_labels`, whichever verb reports them.
+POOLED = OF_RATINGS | _OF_PASSES
+_OF_LABELLED_ROWS = ("uneven_scoring", "judge_scoring")
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,9 @@ class Scale:
             )
         return cls(known, [] if ratings and not pass_ else passing.passing(known, pass_), ratings)
 
-    def need_passes(self, metric: str) -> None:
-        if not self.passes:
+    def check(self, metrics: Sequence[str]) -> None:
+        """Refuse a metric of passes where nothing passes."""
+        for metric in sorted(_OF_PASSES.intersection(metrics)) if not self.passes else ():
             raise UsageError(
                 f"{metric} needs a pass, and none is PASS.", passing.remedy(self.known)
             )
@@ -77,22 +79,6 @@ class Scale:
                 f"These values lie among those that pass, but fail: {listing(between, 4)}. Name "
                 "each with --pass, or take them as numbers with --ratings.",
             )
-
-
-def scale_for(
-    reader: SampleReader,
-    arms: Sequence[Arm],
-    metrics: Sequence[str],
-    pass_: Sequence[str],
-    ratings: bool,
-) -> Scale | None:
-    """None unless one of the metrics rests on `answers`."""
-    if POOLED.isdisjoint(metrics):
-        return None
-    scale = Scale.of(reader, arms, metrics, pass_, ratings)
-    if judges.CORRECTED_RATE.name in metrics:
-        scale.need_passes(judges.CORRECTED_RATE.name)
-    return scale
 
 
 def answers_of(reader: SampleReader, run: Run) -> str:
@@ -121,9 +107,14 @@ class Labels:
 
 
 def with_labels(
-    reader: SampleReader, sample: Sample, scale: Scale, labels: Labels | None = None
+    reader: SampleReader,
+    sample: Sample,
+    scale: Scale,
+    labels: Labels | None = None,
+    *,
+    keeps_notes: bool = False,
 ) -> Sample:
-    """A sample, just read with `FIELDS`, with those of the columns `ADDED` that the scale has."""
+    """A sample, just read with `FIELDS`, with the weights, and the passes or ratings."""
     labels = labels or Labels.of(reader, sample)
     verdicts, cast, name = sample.frame["prediction"], labels.votes["label"], sample.run.name
     chances = labels.answers["inclusion_prob"]
@@ -145,22 +136,10 @@ def with_labels(
             f"inclusion_prob count as certain to be labelled, beside {stated.count():,} with one. "
             "If they were sampled too, the weights are wrong."
         )
+    # Without a metric of labelled rows alone, what the reader said of those does not apply.
+    said = (n for n in sample.notes if keeps_notes or kind_of(n) not in _OF_LABELLED_ROWS)
     frame = sample.frame.with_columns(**added, judged=True)
-    return replace(sample, frame=frame, notes=(*sample.notes, *notes))
-
-
-def answers(sample: Sample) -> Sample:
-    """A sample `with_labels`, in which every row is an answer: labelled or not, judged or not."""
-    frame = sample.frame.drop("^signal:.*$").with_columns(
-        *(pl.lit(None, pl.Float64).alias(name) for name in ("correct", "loss")),
-        status=pl.lit("answered", pl.Enum(STATUSES)),
-    )
-    return replace(sample, frame=frame, signals=(), notes=weighted_notes(sample))
-
-
-def weighted_notes(sample: Sample) -> tuple[str, ...]:
-    """Its notes, less those on figures that take the labelled rows as they are."""
-    return tuple(n for n in sample.notes if kind_of(n) not in ("uneven_scoring", "judge_scoring"))
+    return replace(sample, frame=frame, notes=(*said, *notes))
 
 
 def _numbers(texts: pl.Series) -> pl.Series:

@@ -48,7 +48,7 @@ def read(
     # A judged outcome's truth is its resolved label.
     sample = reader.read(arm, selection, [*pool.FIELDS, "truth"], with_signals=False)
     labels = pool.Labels.of(reader, sample)
-    sample = pool.with_labels(reader, replace(sample, notes=()), scale, labels)
+    sample = pool.with_labels(reader, sample, scale, labels)
     category, notes = pl.Enum(scale.known), list(sample.notes)
     # The whole run decides, so that --where can't turn a real split into a drawn one.
     splits = reader.query("run_splits", run=sample.run.run_id)["split"]

@@ -15,6 +15,7 @@ from selpred.errors import counted, listing, quoted
 from selpred.inference.builder import cohort_name
 from selpred.metrics.judges import CORRECTED_MEAN, CORRECTED_RATE, columns, corrected, halves
 from selpred.notes import Note
+from selpred.samples.reader import MACRO
 from selpred.samples.rows import Rows
 
 Row = Mapping[str, Any]
@@ -58,7 +59,7 @@ def conclusions(
     if mean := overall.get(_MEAN):
         ratings.append(f"People would rate the answers{of} {_shown(mean, '.2f')} ({_MEAN}).")
     words = {
-        "judge_rate": "passes {:.1%} of them" if rate else "passes {:.1%} of answers",
+        "judge_rate": "passes {:.1%}" if rate else "passes {:.1%} of answers",
         "agreement": "agrees with people on {:.1%}",
     }
     if said := [words[key].format(overall[key]["estimate"]) for key in words if key in overall]:
@@ -68,9 +69,9 @@ def conclusions(
         subject = judge if mean or is_only else f"The judge of {name}"
         ratings.append(f"{subject} {' and '.join(said)}{' with people' * (len(said) > 1)}.")
     for sentences, row in ((rates, rate), (ratings, mean)):
-        if row and row["ci_low"] is not None:
+        if row and row["ci_low"] is not None and row["metric"] in saved:
             sentences.append(_worth(row["n"], saved[row["metric"]]))
-    if not judged.is_divided_here and "ppi" in overall:
+    if not judged.is_divided_here and "ppi" in overall and MACRO not in whole.frame.columns:
         rates += _check(whole, level)
     paragraphs = [" ".join(sentences) for sentences in (ratings, rates) if sentences]
     wanted = [row for row in rows if row["metric"] in (_RATE, _MEAN) and not row["cohort_key"]]

@@ -12,6 +12,7 @@ import polars as pl
 
 from selpred.analyses.analysis import Analysis, Request
 from selpred.analyses.common import forecasts, one_metric
+from selpred.analyses.judge import ranking as judged
 from selpred.analyses.rank import summary
 from selpred.analyses.rank.costs import KINDS, Costs, frontier
 from selpred.analyses.rank.summary import BEHIND, BEST, CONTENDER
@@ -44,11 +45,13 @@ RANKS = ESTIMATES | pl.Schema(
 @dataclass(frozen=True)
 class Options:
     cost: str | None
+    pass_: tuple[str, ...]
+    ratings: bool
 
 
 def rank(request: Request[Options]) -> Findings:
     reader, resampling = request.reader, request.resampling
-    read, metric = one_metric.read(request, "rank")
+    read, metric = one_metric.read(request, "rank", request.options.pass_, request.options.ratings)
     if not one_metric.is_testable(metric):
         why = "has no better direction" if metric.better == NEITHER else "has no paired test"
         raise UsageError(f"{metric.name} {why}, so it ranks nothing.", "Choose another --metric.")
@@ -99,12 +102,15 @@ def rank(request: Request[Options]) -> Findings:
             conclusions += _of_coverage(own, arms, found, population.n_groups, request)
             conclusions += summary.frontiers(rows, costs.measures, metric) if not in_doubt else []
             builder.notes += costs.notes(rows)
-    builder.notes += [*doubts.warnings(rows), *_method_notes(rows, resampling)]
+    builder.notes += [*doubts.warnings(rows), *_method_notes(rows, metric, resampling)]
+    builder.notes += judged.notes(samples, metric)
     parameters = request.parameters(request.selection, request.choice, resampling)
     return builder.findings(
         "rank",
         pl.DataFrame(rows, RANKS),
-        parameters | {"metric": [metric.name], "cost": request.options.cost},
+        parameters
+        | vars(request.options)
+        | {"metric": [metric.name], "pass_": [*request.options.pass_]},
         seed=resampling.seed,
         counts={"shared_rows": population.frame.height, "wins": wins, "measures": costs.measures},
         conclusions=[*conclusions, *summary.cohorts(rows), *directions([metric])],
@@ -199,10 +205,10 @@ def _of_coverage(
     return [sentence]
 
 
-def _method_notes(rows: Sequence[Row], resampling: Resampling) -> list[str]:
+def _method_notes(rows: Sequence[Row], metric: Metric, resampling: Resampling) -> list[str]:
     methods = {row["method"] for row in rows} - {None}
     exact = "Wilson's for proportions of independent rows" if intervals.WILSON in methods else ""
-    notes = [resampling_note(resampling, exact=exact)]
+    notes = [resampling_note(resampling, exact=exact, metrics=[metric])]
     if resampling.has_intervals:
         within = ", within each cohort" if rows[-1]["cohort_key"] else ""
         notes.append(

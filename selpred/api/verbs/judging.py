@@ -21,6 +21,7 @@ class Judging(StoreBase):
         ratings: bool = False,
         metric: Names = None,
         by: Names = None,
+        macro: str | None = None,
         where: str | None = None,
         answered_only: bool = False,
         representatives: bool = False,
@@ -38,18 +39,10 @@ class Judging(StoreBase):
 
         Args:
             runs: Judged runs: stored names, globs, files or tables.
-            pass_: The verdicts and labels that count as a pass (--pass). By default, PASS.
-            ratings: Take verdicts and labels as numbers. Naming a metric of ratings implies it.
-            metric: The metrics to report. By default, all that apply.
-            by: Tags, each of whose values gets a cohort.
-            where: A SQL filter on fields, tags and signals.
+            metric: The metrics to report. By default, all that apply. Naming one of ratings
+                implies `ratings`.
             representatives: Use one row per group: its first item by id, at repeat 0.
-            level: The level of the intervals.
             seed: Halves a run that has no splits, for `rogan_gladen`, `ppi` and `ppi_tuned`.
-            output: A .parquet, .csv, .json or .md file to write.
-            plot: A .svg, .png or .pdf file to draw.
-            save: Keep the result in the `results` view.
-            reading: How to read a file or table, as in `ingest`.
 
         Example:
             result = store.judge("graded", by="topic")

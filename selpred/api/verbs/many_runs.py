@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 
 from selpred.api.base import StoreBase
 from selpred.api.result import Result
-from selpred.arguments import Duration, FilePath, Names
+from selpred.arguments import Duration, FilePath, Names, Verdicts
 from selpred.model import DEFAULT_BINS, DEFAULT_LEVEL, DEFAULT_RESAMPLES, DEFAULT_SEED
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ class ManyRuns(StoreBase):
         nulls: Literal["error", "last"] = "error",
         macro: str | None = None,
         answered_only: bool = False,
+        pass_: Verdicts = None,
+        ratings: bool = False,
         bins: int = DEFAULT_BINS,
         bin_closed: Literal["left", "right"] = "left",
         interval: float = 0.9,

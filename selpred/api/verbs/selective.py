@@ -108,6 +108,7 @@ class SelectivePrediction(StoreBase):
         margin: float | None = None,
         target_effect: float | None = None,
         pass_: Verdicts = None,
+        ratings: bool = False,
         bins: int = DEFAULT_BINS,
         bin_closed: Literal["left", "right"] = "left",
         interval: float = 0.9,

@@ -13,6 +13,8 @@ from selpred.store.connection import Connection
 from selpred.store.records import labels
 
 ANSWER = ["item", "repeat"]
+# So few numbers may be codes for categories.
+_MOST_CODES = 3
 
 
 def add_labels(
@@ -95,7 +97,15 @@ def _refuse_other_words(given: pl.Series, verdicts: pl.Series) -> None:
 def _vocabulary(given: pl.Series, verdicts: pl.Series) -> Iterator[str]:
     """Values that one side never uses are most often two words for one thing."""
     human, judge = set(given.unique()) - {UNKNOWN}, set(verdicts.drop_nulls().unique())
-    if human and judge and human != judge and not {"PASS", "FAIL"} >= human | judge:
+    values = pl.Series(list(human | judge), dtype=pl.String).cast(pl.Float64, strict=False)
+    # On a scale of ratings, each side may well skip some steps.
+    are_ratings = len(values) > _MOST_CODES and not values.has_nulls()
+    if (
+        human
+        and judge
+        and human != judge
+        and not (are_ratings or {"PASS", "FAIL"} >= human | judge)
+    ):
         yield (
             f"The labels are {listing(sorted(human))}, but the verdicts {listing(sorted(judge))}. "
             "Only equal values agree. If two mean the same, import the verdicts with "

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from selpred.metrics.formula import Formula
 from selpred.metrics.judges import corrected, halves
-from selpred.metrics.judges.columns import PART, PASSED, RATING, WEIGHT
+from selpred.metrics.judges.columns import PART, PASSED, RATING, WEIGHT, every_answer, with_verdicts
 from selpred.metrics.metric import (
     HIGHER,
     NEITHER,
@@ -24,7 +25,9 @@ def _needs(column: str, verbs: str) -> tuple[Requirement, ...]:
 
 
 def _solved(name: str, better: int, formula: Formula, requires: tuple[Requirement, ...]) -> Metric:
-    return Metric(name, better, (), among=every_row, requires=requires, formula=formula)
+    return Metric(
+        name, better, (), among=every_row, requires=requires, basis=every_answer, formula=formula
+    )
 
 
 _ANY_VERB = "`selpred judge`, `compare` or `rank`"
@@ -38,16 +41,17 @@ CORRECTED_RATE, CORRECTED_MEAN = (
     )
 )
 # These two are also plain means, which the verbs that resample take over unweighted pairs.
-JUDGE_RATE = mean(
-    "judge_rate",
-    HIGHER,
-    lambda rows: rows.column(PASSED),
-    requires=_needs(PASSED, "`selpred judge` or `compare`"),
-    is_share=True,
-).with_formula(Formula(halves.judge_rate))
-AGREEMENT = mean(
-    "agreement", HIGHER, lambda rows: rows.correct, requires=(needs_verdicts,), is_share=True
-).with_formula(Formula(halves.agreement))
+JUDGE_RATE = replace(
+    mean("judge_rate", HIGHER, lambda rows: rows.column(PASSED), is_share=True),
+    requires=_needs(PASSED, _ANY_VERB),
+    basis=with_verdicts,
+    formula=Formula(halves.judge_rate),
+)
+AGREEMENT = replace(
+    mean("agreement", HIGHER, lambda rows: rows.correct, is_share=True),
+    requires=(needs_verdicts,),
+    formula=Formula(halves.agreement),
+)
 
 JUDGE_MEAN = _solved(
     "judge_mean",

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from selpred.metrics.formula import Solution
+from selpred.samples.reader import Sample
 from selpred.samples.rows import Mask, Rows
 from selpred.stats.cells import Floats
 from selpred.stats.clustered import Design, Rate
@@ -28,6 +31,30 @@ FEW_GROUPS = 20
 
 _ONE_GROUP = "no interval from fewer than 2 groups"
 _RUNS_NARROW = f"fewer than {FEW_GROUPS} groups: the interval runs narrow"
+
+
+def every_answer(sample: Sample) -> Sample:
+    """The basis on which every row counts: labelled or not, with a verdict or not."""
+    return _scored(sample, pl.lit("answered"))
+
+
+def with_verdicts(sample: Sample) -> Sample:
+    """The basis on which every known verdict counts, labelled or not."""
+    if PASSED not in sample.frame.columns:
+        return sample
+    status = pl.col("status").cast(pl.String).replace("answered", "unscored")
+    return _scored(
+        sample, pl.when(pl.col(PASSED).is_null()).then(status).otherwise(pl.lit("answered"))
+    )
+
+
+def _scored(sample: Sample, status: pl.Expr) -> Sample:
+    """Nothing of the resolved labels is left, so they can't change these figures' row order."""
+    frame = sample.frame
+    of_labels = {"correct", "loss", "truth", "truth_value"}.intersection(frame.columns)
+    blanks = (pl.lit(None, frame.schema[name]).alias(name) for name in sorted(of_labels))
+    frame = frame.with_columns(*blanks, status=status.cast(frame.schema["status"]))
+    return replace(sample, frame=frame)
 
 
 def is_in(rows: Rows, column: str, *values: str) -> Mask:

@@ -203,7 +203,7 @@ def test_compare_takes_every_pair_of_known_verdicts_labelled_or_not(store):
         store.compare("old", "new", metric="agreement")
 
     store.ingest(graded().select("id", "label").head(200), kind="labels", run="old")
-    labelled = store.compare("old", "new", resamples=200)
+    labelled = store.compare("old", "new", target_effect=0.1, resamples=200)
     assert row(labelled, metric="judge_rate") == rate
     agreement = row(labelled, metric="agreement")
     assert (agreement["n"], agreement["verdict"]) == (190, "worse")
@@ -214,11 +214,11 @@ def test_mcnemar_is_withheld_from_grouped_pairs_with_the_reason(store):
     store.ingest(graded(1, per_group=4), run="old")
     store.ingest(graded(2, per_group=4).with_columns(pl.col("label").reverse()), run="new")
     result = store.compare("old", "new", by="topic", resamples=200)
-    assert set(result.frame["method"]) == {"group bootstrap"}
+    assert set(result.frame["method"]) == {"group bootstrap", "regression"}
     assert any("240 pairs fall into 60 groups" in note for note in result.assumptions)
     planned = store.compare("old", "new", target_effect=0.1, resamples=0)
     assert planned.counts["comparisons"][0]["pairs_needed"] is None
-    assert "withheld" in planned.conclusions[-1]
+    assert any("McNemar's test is withheld" in note for note in planned.assumptions)
     with pytest.raises(SelpredError, match="--intersection"):
         store.compare("old", graded(per_group=4).head(100))
 
