@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 BUILT_FROM := pyproject.toml hatch_build.py $(shell find selpred -name '*.[ch]')
 
-.PHONY: demo install test simulations aarch64 levels lint format docs benchmark clean
+.PHONY: demo install test simulations aarch64 levels lint format docs site benchmark clean
 
 demo: install
 	$(BIN)/selpred demo
@@ -37,6 +37,10 @@ format: $(VENV)/installed-lint
 
 docs: install
 	$(BIN)/python docs/generate.py
+
+site: $(VENV)/installed-site
+	$(BIN)/mkdocs build --strict
+	@echo 'To read it: $(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site'
 
 benchmark: $(VENV)/installed-benchmark
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -230,10 +230,9 @@ def threshold(family: Family, max_risk: float | None) -> None:
     if family.ranking.doubts:
         part.say(what, "None is recommended while a warning about the input is open.")
         return
-    if not result.frame["recommended"].any():
-        part.say(what, " ".join([*result.conclusions, "--max-risk sets another limit."]))
-        return
     part.say(what, " ".join(result.conclusions))
+    if not result.frame["recommended"].any():
+        return
     best = narrowed(result, pl.col("recommended"))
     shipped = Arm(best.frame["run"][0], best.frame["signal"][0])
     if family.ranking.metric == AREA and shipped != family.leader:
