@@ -77,7 +77,7 @@ READING = {
     "confidence_pattern": "Pattern that finds the confidence in a log's output.",
 }
 
-_EXAMPLE = "\n\nExample:"
+_AFTER_ARGS = re.compile(r"(?=\n\n(?:Returns|Example):)")
 
 
 def documented(cls: Class) -> Class:
@@ -85,7 +85,7 @@ def documented(cls: Class) -> Class:
     for name, method in inspect.getmembers(cls, inspect.isfunction):
         if name.startswith("_") or not method.__doc__:
             continue
-        text, heading, example = inspect.cleandoc(method.__doc__).partition(_EXAMPLE)
+        text, *rest = _AFTER_ARGS.split(inspect.cleandoc(method.__doc__))
         described = set(re.findall(r"^    (\w+): ", text, re.MULTILINE))
         taken = list(inspect.signature(method).parameters)
         meanings = {key: (READING | SHARED).get(key) for key in taken}
@@ -98,5 +98,5 @@ def documented(cls: Class) -> Class:
             for key, meaning in meanings.items()
             if meaning and key not in described
         ]
-        method.__doc__ = "".join([text, *lines, heading, example])
+        method.__doc__ = "".join([text, *lines, *rest])
     return cls

@@ -43,7 +43,9 @@ def _run_for(flag: str, text: str) -> Callable[[options.Command], options.Comman
     metavar="FILE",
     help="Write the recommended policy as JSON. Exit 3 if there is none.",
 )
-@click.option("--check", is_flag=True, help="Exit 3 if nothing is certified, or a cohort fails.")
+@click.option(
+    "--check", is_flag=True, help="Exit 3 without a recommendation, or if a cohort fails."
+)
 def command(arms: tuple[str, ...], **keywords: Any) -> None:
     """Certify a refusal threshold, and say which arm to ship.
 

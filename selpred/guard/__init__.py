@@ -1,4 +1,4 @@
-"""Whether an agent may still state its confidence. It needs no store; see docs/drift.md.
+"""Whether an agent may still state its confidence. It needs no store; see docs/methods/drift.md.
 
 `decide` is a pure function of a `State` and a `Policy`. `Monitor` takes one claim at a time.
 """

@@ -28,7 +28,7 @@ from selpred.inference.resampling import Resampling
 from selpred.progress import Advance
 from selpred.stats.cells import Floats
 from selpred.stats.resampling import bootstrap
-from selpred.stats.resampling.tasks import Ranking, Reading, Sums, Task
+from selpred.stats.resampling.tasks import PseudoRow, Ranking, Reading, Sums, Task
 
 # How long the scheduler or a worker may be silent, or the cluster empty.
 WAIT_SECONDS = 10.0
@@ -45,7 +45,7 @@ _LOCALLY = "leave out --scheduler to work on this machine."
 
 @cache
 def _engine_digest() -> str:
-    """Digest of the Python sources of `stats`, and of the kernel's output on a fixed problem.
+    """Digest of the resampling code, and of the kernel's output on a fixed problem.
 
     The compiled kernel differs from machine to machine, but its output must not.
     """
@@ -58,11 +58,13 @@ def _engine_digest() -> str:
         *map(Reading, ("aurc", "augrc", "auroc", "aurc_achievable", "aurc_attainable")),
         *(Reading(kind, 0.3) for kind in ("aurc", "augrc", "risk_at", "coverage_at")),
     ]
-    ranking = Ranking.of(groups, rows % 11 > 0, signal, loss, 1 - loss, readings)
-    tasks: list[Task] = [ranking, Sums.of(groups, [signal, loss], rows % 3, 3)]
-    for values in bootstrap.resample(tasks, 60, seed=0, stop=32, threads=1):
-        # The bits of a NaN depend on the processor.
-        digest.update(np.nan_to_num(values, nan=-1).astype("<f8").tobytes())
+    # Each kind of weights has its own loop in the kernel.
+    for pseudo in (None, PseudoRow()):
+        ranking = Ranking.of(groups, rows % 11 > 0, signal, loss, 1 - loss, readings, pseudo=pseudo)
+        sums = Sums.of(groups, [signal, loss], rows % 3, 3, exponential=ranking.exponential)
+        for values in bootstrap.resample([ranking, sums], 60, seed=0, stop=32, threads=1):
+            # The bits of a NaN depend on the processor.
+            digest.update(np.nan_to_num(values, nan=-1).astype("<f8").tobytes())
     return digest.hexdigest()[:8]
 
 

@@ -125,6 +125,15 @@ class Decisions(StoreBase):
                 is none.
             check: Raise `CheckError` if nothing is certified, or a cohort fails.
 
+        Returns:
+            A row per arm and cohort, with `threshold`, `method`, `p_value`, `labels_needed`,
+            `recommended`, `verdict` and `note`. `coverage`, `risk` and `generalized_risk`, each
+            also with `_low` and `_high`, rest on `n`, `n_accepted` and `n_groups` of the groups
+            that `measured_on` names. A row with a threshold of its own is "certified" or "not
+            certifiable". A cohort under a pooled one "holds", has "too few rows" or is "never
+            accepted". Either "fails" if the test groups contradict it. Under `per_cohort`, the
+            overall row measures all the thresholds together.
+
         Example:
             store.threshold("candidate", max_risk=0.2, policy="policy.json")
         """
@@ -173,6 +182,12 @@ class Decisions(StoreBase):
             intersection: Use the rows that both runs scored.
             policy: Write the routing policy to this JSON file.
             check: Raise `CheckError` unless a cascade is certified and saves cost.
+
+        Returns:
+            A row per `option`: "cheap", "big", "random", and a "cascade" for each signal. It has
+            `threshold`, `recommended`, `verdict` and `note`; and per held-out question `kept`,
+            `cost`, `saving`, `risk` and `excess_risk`, each also with `_low` and `_high`. A
+            certified cascade that costs more than the big model has the verdict "no saving".
 
         Example:
             costs = {"baseline": 1, "candidate": 20}

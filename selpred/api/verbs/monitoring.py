@@ -164,6 +164,26 @@ class Monitoring(StoreBase):
             check: Raise `CheckError` unless calibration holds for every class.
             no_require_live_tracking: The same as `require_live_tracking=False`.
 
+        Returns:
+            A row per class or window. Each has the window's `stated_confidence` (with
+            `stated_ci_low` and `stated_ci_high`), `live_accuracy` (with Wilson's `ci_low` and
+            `ci_high`, for one look only), `auroc`, `n`, `n_groups`, `window_start` and
+            `window_end`, and the standing `alarm`.
+
+            A class adds `verdict`, `effective_confidence`, `directive`, `manifest_digest`,
+            `historical_accuracy`, `n_reference`, `n_live`, `first_alarm_at`, `first_alarm_claim`,
+            `note`, and `shared_shift` (all of several classes with 30 live claims have this alarm).
+            Its receipts are `calibration_window_receipt` (the reference),
+            `accuracy_tracking_signature` (the rule and window), `regime_change_detection_receipt`
+            (the regimes, and the signal's shift in mean and in total variation over 10 bins) and
+            `confidence_withdrawal_signature` (the verdict and its gate). A receipt's `digest` is of
+            its other keys, under `json.dumps(..., sort_keys=True)`.
+
+            A timeline needs no reference. It adds `window`, `period` ("reference", "live" or
+            "both"), `fired` and `fired_at` (the alarms that began in it), and `log_e_` with each
+            alarm's name, to set against the provenance's `log_e_threshold`. Counts start at the
+            first live claim, and durations at multiples of their length since 1970.
+
         Example:
             store.drift("live", reference_until="2025-02-01", max_age=None, by="topic").frame
         """
