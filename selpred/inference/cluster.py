@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import importlib
+import logging
 import pickle
 import time
 import warnings
@@ -248,7 +249,7 @@ def _translating() -> Iterator[None]:
 def _connected(address: str) -> Iterator[Any]:
     """A client on a loop of its own, where a handshake with a frozen scheduler can time out."""
     from distributed import Client
-    from distributed.utils import LoopRunner, sync
+    from distributed.utils import LoopRunner, silence_logging_cmgr, sync
 
     async def connect() -> None:
         options = {"set_as_default": False, "direct_to_workers": False, "timeout": WAIT_SECONDS}
@@ -273,9 +274,11 @@ def _connected(address: str) -> Iterator[Any]:
             ) from error
         yield clients[0]
     finally:
-        with suppress(OSError):
-            sync(runner.loop, close, callback_timeout=1)
-        runner.stop()
+        # Dask logs a traceback for each message that the closing cuts off.
+        with silence_logging_cmgr(logging.CRITICAL):
+            with suppress(OSError):
+                sync(runner.loop, close, callback_timeout=1)
+            runner.stop()
 
 
 def _check_client(client: Any) -> None:
