@@ -173,8 +173,9 @@ def _cascade(questions: Questions, signal: str, claim: Claim) -> _Option:
     if found.threshold is None:
         note = "even the surest answers are not shown to be within the margin"
         fewest = risk_control.fewest_groups(claim)
-        if parts.group_counts(frame)[CERTIFY] < fewest:
-            note = f"this margin takes {counted(fewest, 'certifying group')} where the two tie"
+        if (have := parts.group_counts(frame)[CERTIFY]) < fewest:
+            needed = counted(fewest, "certifying group")
+            note = f"it takes {needed} even if the models always agree, and has {have:,}"
         refusal = {"verdict": NOT_CERTIFIABLE, "note": note}
         return _Option(labels | refusal, Routing.alone(cheap=False))
     rule = Routing.by_signal(signal, found.threshold)

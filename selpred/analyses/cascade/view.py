@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from selpred.analyses.cascade.summary import CASCADE
 from selpred.analyses.threshold.view import rounded
 from selpred.display import Column, Footnotes, Legend, Panel, Table
+from selpred.errors import counted
 from selpred.render.plots import panels
 from selpred.render.plots.panels import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED
 from selpred.render.tables import Row, decimals_for, number
@@ -52,7 +53,7 @@ def _table(findings: Findings, footnotes: Footnotes, *, is_brief: bool) -> Table
         measure("excess_risk"),
         Column("verdict", verdicts),
     ]
-    return Table(columns, f"On {rows[0]['n']:,} {rows[0]['measured_on']} questions")
+    return Table(columns, "On " + counted(rows[0]["n"], f"{rows[0]['measured_on']} question"))
 
 
 def _tables(findings: Findings, footnotes: Footnotes) -> list[Table]:
