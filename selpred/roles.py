@@ -103,6 +103,7 @@ def proposed(name: str) -> str:
     return next((role for role, pattern in _PROPOSALS if pattern.search(spelt)), OTHER)
 
 
+@lru_cache(maxsize=16384)
 def folded(name: str) -> str:
     """A column's name as it is matched and stored.
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+
+import numpy as np
 import polars as pl
 
 from selpred.errors import InputError
@@ -18,8 +21,8 @@ _WRITTEN = {
     ",": rf"^[-+]?(?:\d*,\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+(?:,\d*)?){_EXPONENT}$",
 }
 _SPACED = r"^[-+]?[1-9]\d{0,2}(?:[ '\u2019]\d{3})+(?:[.,]\d*)?$"
-_EITHER_WITH_POINT = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
-_PROBE_ROWS = 200
+_EITHER_WITH_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+_GLANCE_ROWS, _PROBE_ROWS = 8, 200
 
 
 class NumberColumn:
@@ -41,9 +44,28 @@ class NumberColumn:
 
     def read(self, cells: Cells, remedy: str) -> pl.Series:
         """Finite floats, or null for no value. Anything else is refused."""
+        if (numbers := self.read_plain(cells)) is not None:
+            return numbers
         numbers, other = self.parse(cells)
         cells.refuse(other, "is not a number", remedy)
         return finite(cells, numbers)
+
+    def read_plain(self, cells: Cells) -> pl.Series | None:
+        """`read`, if every cell is a finite number as programs write them, and else None.
+
+        It runs no polars expression, each of which costs as much as reading 10,000 cells.
+        """
+        values = cells.values
+        numbers = None if self._reading.options.missing else plain_floats(values)
+        if numbers is None or values.dtype != pl.String:
+            return numbers
+        if not self._points_are_decimal(values):
+            return None
+        if not self._labels and self._beyond_one is None:
+            large = np.abs(numbers.to_numpy()) > 1
+            if large.any():
+                self._beyond_one = cells.first(pl.Series(large))
+        return numbers
 
     def parse(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
         """The numbers, and a mask of the cells that hold something else."""
@@ -107,10 +129,12 @@ class NumberColumn:
         """Whether plain numbers can be taken as they are, with no "1.234" in doubt."""
         if self._marks == {"."} and self._mark() == ".":
             return True
-        pointed = text.filter(text.str.contains(".", literal=True))
-        if pointed.is_empty():
+        pointed = [cell for cell in text.slice(0, _GLANCE_ROWS).to_list() if cell and "." in cell]
+        if all(map(_EITHER_WITH_POINT.fullmatch, pointed)):
+            pointed = text.filter(text.str.contains(".", literal=True)).head(_PROBE_ROWS).to_list()
+        if not pointed:
             return True
-        if not pointed.head(_PROBE_ROWS).str.contains(_EITHER_WITH_POINT).all():
+        if not all(map(_EITHER_WITH_POINT.fullmatch, pointed)):
             self._learn(".")
         return self._marks == {"."} and self._mark() == "."
 
@@ -157,6 +181,15 @@ class NumberColumn:
         other = distinct.filter(numbers.is_null() & ~blank)
         parsed = text.replace_strict(distinct, numbers, default=None, return_dtype=pl.Float64)
         return parsed, text.is_in(other.implode()).fill_null(False)
+
+
+def plain_floats(values: pl.Series) -> pl.Series | None:
+    """The cells as floats, if each is null or a finite number."""
+    if not (values.dtype == pl.String or values.dtype.is_numeric()):
+        return None
+    numbers = values.cast(pl.Float64, strict=False)
+    known = np.count_nonzero(np.isfinite(numbers.to_numpy()))
+    return numbers if known == len(values) - values.null_count() else None
 
 
 def finite(cells: Cells, numbers: pl.Series) -> pl.Series:

@@ -150,11 +150,11 @@ class Answers:
             )
             self._failed += int(failed.sum())
             statuses.append(grades.status_where(failed, "error"))
-        if prediction is not None:
+        if prediction is not None and prediction.has_nulls():
             statuses.append(grades.status_where(prediction.is_null(), "abstained"))
-        statuses.append(grades.status_where(score.is_null(), "unscored"))
-        status = pl.select(pl.coalesce(*map(pl.lit, statuses))).to_series().fill_null("answered")
-        answered, unanswered = status == "answered", status.is_in(["abstained", "error"])
+        if score.has_nulls():
+            statuses.append(grades.status_where(score.is_null(), "unscored"))
+        status, answered = grades.first_of(statuses, chunk.frame.height)
         if "correct" in given and prediction is not None:
             self._reading.tally(
                 given["correct"][0],
@@ -162,6 +162,7 @@ class Answers:
                 "gives credit where there is no prediction; the row counts as abstained.",
             )
         if not answered.all():
+            unanswered = status.is_in(["abstained", "error"])
             for name in columns.keys() & {"correct", "loss"}:
                 columns[name] = where(answered, columns[name], None)
             for name in columns.keys() & {"prediction", "prediction_value"}:

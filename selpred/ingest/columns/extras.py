@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import json
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from selpred import roles
 from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest import fields, limits, raw_signals
 from selpred.ingest.cells.context import Reading
-from selpred.ingest.cells.numbers import NumberColumn, finite
+from selpred.ingest.cells.numbers import NumberColumn, finite, plain_floats
 from selpred.ingest.cells.text import as_tag, as_text, looked_up, where
 from selpred.ingest.columns import recoding
 from selpred.ingest.formats.json_columns import typed
 from selpred.ingest.formats.table import Cells
 from selpred.ingest.records import ABSENT
+from selpred.stats.cells import Floats
 
 SIGNAL, TAG, RAW = "signal", "tag", "signals"
 TEXT, EMPTY, NESTED = "free text", "empty", "nested"
@@ -29,6 +33,7 @@ _CODE = r"^(?:0\d{6,39}|\d+e(?:\d{4,}|[4-9]\d\d))$"
 _HEX = r"^[0-9a-fA-F]{7,64}$"
 _PROBE_ROWS = 200
 _MOST_WORDS = 30
+_TELLING_NAMES = (roles.COMMIT_NAME, roles.KEY_NAME, roles.TEXT_NAME, roles.SCORE_NAME)
 
 
 @dataclass
@@ -95,18 +100,23 @@ class Extra:
             self._put(into.texts, self.name, cells.values.cast(pl.String))
         self._started = True
 
-    def watch(self, values: pl.Series, scores: dict[str, pl.Series]) -> None:
-        """Follow whether this signal merely repeats one of the scores."""
+    def watch(self, values: pl.Series, scores: Mapping[str, Floats]) -> None:
+        """Follow whether this signal merely repeats one of the scores. NaN is no score."""
         if self._twins is None:
             self._twins = set(scores)
+        if not self._twins:
+            return
+        numbers = values.to_numpy()
         for name in list(self._twins):
             for rows in (_PROBE_ROWS, len(values)):
-                gaps = (values.head(rows) - scores[name].head(rows)).fill_nan(None).abs()
+                with np.errstate(over="ignore"):
+                    gaps = np.abs(numbers[:rows] - scores[name][:rows])
                 if (gaps > 1e-9).any():
                     self._twins.discard(name)
                     break
             else:
-                self._seen.update(values.filter(gaps.is_not_null()).unique().head(2))
+                if len(compared := numbers[~np.isnan(gaps)]):
+                    self._seen.update((compared.min(), compared.max()))
 
     def settle(self) -> None:
         """After a pass: check the kind against the whole column."""
@@ -164,6 +174,10 @@ class Extra:
         values = cells.values
         if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary):
             return NESTED if self._expanded(cells, probe=True) is None else RAW
+        if values.null_count() == len(values):
+            return EMPTY
+        if self._is_plain_signal(values):
+            return SIGNAL
         text = as_text(cells).drop_nulls()
         text = text.filter(~text.str.to_lowercase().is_in(list(fields.BLANK_WORDS)))
         if text.is_empty():
@@ -187,6 +201,16 @@ class Extra:
         prose = 2 * probe.unique().str.contains(_SENTENCE).sum() > len(probe)
         return TEXT if prose else TAG
 
+    def _is_plain_signal(self, values: pl.Series) -> bool:
+        """Whether it is the usual case: numbers, under a name that suggests nothing else."""
+        if any(pattern.search(self.name) for pattern in _TELLING_NAMES):
+            return False
+        numbers = None if roles.ROW_NUMBER_NAME.fullmatch(self.name) else plain_floats(values)
+        if numbers is None:
+            return False
+        first = values.item(int(np.isnan(numbers.to_numpy()).argmin()))
+        return not re.match(_HEX, str(first).removesuffix(".0"))
+
     def _is_code(self, cells: pl.Series) -> bool:
         """Whether it holds commit ids or the like, which may look like numbers."""
         if self._like_signal or roles.ROW_NUMBER_NAME.fullmatch(self.name):
@@ -198,6 +222,8 @@ class Extra:
 
     def _read_signal(self, cells: Cells) -> pl.Series:
         if self._stated and cells.values.dtype == pl.String:
+            if (plain := self._numbers.read_plain(cells)) is not None:
+                return plain
             numbers, other = self._numbers.parse(cells)
             if not other.any():
                 return finite(cells, numbers)
@@ -295,4 +321,9 @@ def _is_json(cell: str) -> bool:
 
 
 def _with_absent(values: pl.Series, absent: pl.Series | None) -> pl.Series:
-    return values if absent is None else where(absent, ABSENT, values)
+    if absent is None:
+        return values
+    if values.null_count() == absent.sum() and values.dtype == pl.Float64:
+        # numpy has NaN, the mark of absence, for each null.
+        return pl.Series(values.name, values.to_numpy())
+    return where(absent, ABSENT, values)

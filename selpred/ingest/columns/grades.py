@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
 from selpred import roles
@@ -18,6 +19,7 @@ from selpred.ingest.options import Grade
 from selpred.ingest.records import FIELDS
 
 STATUS = FIELDS["status"]
+_ANSWERED = pl.Series(["answered"], dtype=STATUS)
 _NUMBER_FLAGS = {"1": 1.0, "0": 0.0, "1.0": 1.0, "0.0": 0.0, "1,0": 1.0, "0,0": 0.0}
 
 
@@ -129,3 +131,12 @@ def has_failed(cells: Cells) -> pl.Series:
 
 def status_where(mask: pl.Series, status: str) -> pl.Series:
     return pl.select(pl.when(mask).then(pl.lit(status, STATUS))).to_series()
+
+
+def first_of(statuses: list[pl.Series], height: int) -> tuple[pl.Series, pl.Series]:
+    """Each row's first status that is not null, or else "answered"; and where it is that."""
+    stated = [status for status in statuses if status.null_count() < height]
+    if not stated:
+        return _ANSWERED.new_from_index(0, height), pl.Series(np.ones(height, bool))
+    status = pl.select(pl.coalesce(*map(pl.lit, stated))).to_series().fill_null("answered")
+    return status, status == "answered"

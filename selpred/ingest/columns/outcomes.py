@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from selpred import roles
@@ -34,6 +35,7 @@ from selpred.ingest.formats.table import Cells, Chunk, Table
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch
 from selpred.roles import folded
+from selpred.stats.cells import Floats
 
 
 class OutcomeTable:
@@ -238,8 +240,9 @@ class OutcomeTable:
             for field, columns in (self._plan.fields | self._text_roles).items()
         }
         found = Columns()
+        present = set(chunk.frame.columns)
         for column, extra in self._active:
-            if column in chunk.frame:
+            if column in present:
                 extra.read(self._cells(chunk, column), chunk.absent.get(column), found)
         signals = found.computed | found.signals
         with guesses.refutable(guesses.ITEM, "item" in self._plan.inferred, self._options):
@@ -267,7 +270,7 @@ class OutcomeTable:
             key = {name: columns[name] for name in ("run", "item", "repeat") if name in columns}
             self._uniqueness.see(pl.DataFrame(key))
         return Rows(
-            answers.with_columns(**columns, place=chunk.places),
+            pl.DataFrame(answers.to_dict() | columns | {"place": chunk.places}),
             *(pl.DataFrame(named) for named in (signals, found.tags, found.texts)),
         )
 
@@ -309,19 +312,25 @@ class OutcomeTable:
         yield from unmatched(self._reading, self._options)
 
 
-def _scores(answers: pl.DataFrame) -> dict[str, pl.Series]:
+@np.errstate(over="ignore")
+def _scores(answers: pl.DataFrame) -> dict[str, Floats]:
     """What is known only with the truth, for noticing a column that repeats it."""
-    scores: dict[str, pl.Series] = {}
+
+    def numbers(name: str) -> Floats:
+        return answers[name].cast(pl.Float64).to_numpy()
+
+    scores: dict[str, Floats] = {}
     if "correct" in answers:
-        scores |= {"correct": answers["correct"], "1 - correct": 1 - answers["correct"]}
+        correct = numbers("correct")
+        scores |= {"correct": correct, "1 - correct": 1 - correct}
     if "loss" in answers:
-        scores["the loss"] = answers["loss"]
-    if "truth_value" in answers and answers["truth_value"].is_not_null().any():
-        truth = answers["truth_value"]
+        scores["the loss"] = numbers("loss")
+    if "truth_value" in answers and answers["truth_value"].null_count() < answers.height:
+        truth = numbers("truth_value")
         scores |= {"the truth": truth, "1 - the truth": 1 - truth}
         if "prediction" in answers:
-            scores["the absolute error"] = (answers["prediction_value"] - truth).abs()
+            scores["the absolute error"] = np.abs(numbers("prediction_value") - truth)
         if "crps" in answers:
-            error = answers["prediction_value"] - truth
+            error = numbers("prediction_value") - truth
             scores |= {"the error": error, "the negated error": -error}
     return scores

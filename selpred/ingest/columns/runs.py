@@ -57,6 +57,9 @@ class Runs:
         if "run" not in rows.fields:
             yield self._batch(None, rows)
             return
+        names = rows.fields["run"].unique()
+        if len(names) + len(self._runs) > limits.MAX_RUNS:
+            self._check_count(len(self._runs.keys() | set(names)))
         positions = rows.fields.select("run").with_row_index()
         for name, index in positions.group_by("run", maintain_order=True).agg("index").iter_rows():
             yield self._batch(name, rows.taking(pl.Series(index, dtype=pl.UInt32)))
@@ -97,7 +100,8 @@ class Runs:
     def _batch(self, name: str | None, rows: Rows) -> Batch:
         if name not in self._runs:
             self._runs[name] = self._started(name, rows)
-        run, fields = self._runs[name], rows.fields.drop("run", strict=False)
+        run, fields = self._runs[name], rows.fields
+        fields = fields if name is None else fields.drop("run")
         if "item" not in fields:
             run.info.items_are_rows = True
             fields = fields.with_columns(item=counting(run.rows, fields.height))
@@ -111,12 +115,14 @@ class Runs:
         run.rows += fields.height
         return Batch(run.info, fields, rows.signals, rows.tags, rows.texts)
 
-    def _started(self, name: str | None, rows: Rows) -> _Run:
-        if len(self._runs) == limits.MAX_RUNS:
+    def _check_count(self, runs: int) -> None:
+        if runs > limits.MAX_RUNS:
             raise InputError(
                 f"{self._table.name}: --run-by gives over {limits.MAX_RUNS:,} runs, the limit.",
                 "Name the column that tells systems apart, not items.",
             )
+
+    def _started(self, name: str | None, rows: Rows) -> _Run:
         info = RunInfo(self._table.name, self._table.format, place_unit=self._table.place_unit)
         if name is not None:
             info.name = f"{self._options.run}/{name}" if self._options.run else name

@@ -17,6 +17,8 @@ from selpred.ingest.options import IngestOptions
 
 # How many rows that hold anything are searched for the header.
 HEAD_ROWS = 60
+# Each column of a chunk has a fixed cost, which a few rows of a wide table would not repay.
+_WIDE, _LEAST_CELLS = 200, 3_000_000
 
 Row = tuple[int, list[str]]
 
@@ -48,7 +50,7 @@ def known_names(options: IngestOptions) -> set[str]:
 
 def find_header(rows: Sequence[Row], known: set[str]) -> Header:
     """The first row with the most known names; failing that, the first as wide as the table."""
-    filled = [[cell.strip() for cell in cells if cell.strip()] for _, cells in rows]
+    filled = [list(filter(None, map(str.strip, cells))) for _, cells in rows]
     if not filled:
         return Header(0, 0, -1)
     usual = Counter(map(len, filled)).most_common(1)[0][0]
@@ -117,19 +119,31 @@ def tidied(table: Table, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     """The chunks without blank rows, repeats of the header, and totals at the end."""
     held, alone = None, True
     for chunk in map(_data_rows, chunks):
-        if chunk.frame.height:
-            if held is not None:
-                alone = False
-                yield held
-            held = chunk
+        if not chunk.frame.height:
+            continue
+        if held is not None and _is_too_short(held.frame):
+            held = Chunk(held.frame.vstack(chunk.frame), pl.concat([held.places, chunk.places]))
+            continue
+        if held is not None:
+            alone = False
+            yield held
+        held = chunk
     if held is not None:
         yield _without_totals(table, held, alone)
 
 
+def _is_too_short(frame: pl.DataFrame) -> bool:
+    is_small = frame.height * frame.width < _LEAST_CELLS
+    return frame.width > _WIDE and is_small and frame.estimated_size() < 10 * _LEAST_CELLS
+
+
 def _data_rows(chunk: Chunk) -> Chunk:
     frame = chunk.frame
-    first = frame.to_series().fill_null("").str.strip_chars()
-    if not ((first == "") | (first == first.name)).any():
+    numbered = not frame.to_series().cast(pl.Int64, strict=False).has_nulls()
+    if numbered and not is_number(frame.columns[0]):
+        return chunk
+    first = pl.nth(0).fill_null("").str.strip_chars()
+    if not frame.select(first.is_in(["", frame.columns[0]]).any()).item():
         return chunk
     cells = [pl.nth(i).fill_null("").str.strip_chars() for i in range(frame.width)]
     skipped = pl.all_horizontal(cell == "" for cell in cells)

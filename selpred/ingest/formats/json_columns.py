@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from selpred.errors import InputError, quoted
 from selpred.ingest import fields, limits
 from selpred.ingest.formats.table import Chunk, Table
-
-
-class _Absent:
-    """Stands where a record lacks a key."""
-
-
-_ABSENT = _Absent()
 
 
 def as_chunk(table: Table, records: Sequence[Any], places: Sequence[int]) -> Chunk:
@@ -36,32 +30,46 @@ def as_chunk(table: Table, records: Sequence[Any], places: Sequence[int]) -> Chu
         )
     columns: dict[str, pl.Series] = {}
     absent = {}
-    for name, values in _paths(table, records, ""):
+    for name, rows, values in _paths(table, range(len(records)), records, ""):
         if name in columns:
             raise InputError(f"{table.name}: two keys have the path {quoted(name)}.", "Rename one.")
         table.check_width(len(columns) + 1)
-        if any(value is _ABSENT for value in values):
-            absent[name] = pl.Series([value is _ABSENT for value in values])
-            values = [None if value is _ABSENT else value for value in values]
         columns[name] = typed(values)
+        if len(rows) < len(records):
+            columns[name], absent[name] = _spread(columns[name], rows, len(records))
     if records and not columns:
         raise InputError(f"{table.where(places[0])}: the records are empty.", "Check the export.")
     return Chunk(pl.DataFrame(columns), pl.Series(places, dtype=pl.Int64), absent)
 
 
-def _paths(table: Table, records: Sequence[Any], prefix: str) -> Iterator[tuple[str, list[Any]]]:
-    keys = dict.fromkeys(chain.from_iterable(records))
-    table.check_width(len(keys))
-    for key in keys:
+def _spread(values: pl.Series, rows: Sequence[int], height: int) -> tuple[pl.Series, pl.Series]:
+    """A column with these values on these rows, and a mask of the other rows."""
+    positions, absent = np.zeros(height, np.int32), np.ones(height, bool)
+    at = np.array(rows)
+    positions[at], absent[at] = np.arange(len(at)), False
+    column = values.to_arrow().take(pa.array(positions, mask=absent))
+    return pl.Series(column), pl.Series(absent)
+
+
+def _paths(
+    table: Table, rows: Sequence[int], records: Sequence[Any], prefix: str
+) -> Iterator[tuple[str, Sequence[int], list[Any]]]:
+    """Each path, with the rows that have it and their values."""
+    by_key: dict[str, dict[int, Any]] = defaultdict(dict)
+    for row, record in zip(rows, records, strict=True):
+        for key, value in record.items():
+            by_key[key][row] = value
+    table.check_width(len(by_key))
+    for key, cells in by_key.items():
         name = fields.literal_name(prefix + _encodable(key))
-        values = [record.get(key, _ABSENT) for record in records]
-        kinds = set(map(type, values))
+        kinds = set(map(type, cells.values()))
         if dict in kinds:
-            yield from _paths(table, [v if type(v) is dict else {} for v in values], f"{name}.")
-            if kinds <= {dict, type(None), _Absent}:
+            inner = {row: value for row, value in cells.items() if type(value) is dict}
+            yield from _paths(table, list(inner), list(inner.values()), f"{name}.")
+            if kinds <= {dict, type(None)}:
                 continue
-            values = [_ABSENT if type(value) is dict else value for value in values]
-        yield name, values
+            cells = {row: value for row, value in cells.items() if row not in inner}
+        yield name, list(cells), list(cells.values())
 
 
 def typed(values: list[Any]) -> pl.Series:

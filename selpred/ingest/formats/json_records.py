@@ -25,6 +25,8 @@ from selpred.threads import bounded_map
 _SAMPLE_BYTES = 1 << 17
 # Arrow parses a block on one thread, which is slower than all that is done with it afterwards.
 _BLOCKS_AT_ONCE = 2
+# In a chunk, a row takes room under every key, also those that it lacks.
+_MOST_CELLS = 32_000_000
 _LINE = re.compile(r", line ([\d,]+)")
 
 
@@ -34,12 +36,12 @@ def json_lines_table(source: Source) -> Table:
             return _regular(table, *numbered) or numbered
 
         for found in bounded_map(parsed, line_blocks(source), _BLOCKS_AT_ONCE):
-            yield found if isinstance(found, Chunk) else _record_by_record(table, *found)
+            yield from [found] if isinstance(found, Chunk) else _record_by_record(table, *found)
 
     return Table(source.name, source.stem, "jsonl", read)
 
 
-def _record_by_record(table: Table, first: int, block: bytes) -> Chunk:
+def _record_by_record(table: Table, first: int, block: bytes) -> Iterator[Chunk]:
     try:
         elements = list(json_lines(BytesIO(block), ""))
     except InputError as error:
@@ -49,7 +51,13 @@ def _record_by_record(table: Table, first: int, block: bytes) -> Chunk:
         )
         raise InputError(cause, error.remedy) from None
     places = [first - 1 + element.line for element in elements]
-    return json_columns.as_chunk(table, [element.value for element in elements], places)
+    records = [element.value for element in elements]
+    keys = {key for record in records if isinstance(record, dict) for key in record}
+    table.check_width(len(keys))
+    step = _MOST_CELLS // max(len(keys), 1)
+    for start in range(0, len(records), step):
+        rows = slice(start, start + step)
+        yield json_columns.as_chunk(table, records[rows], places[rows])
 
 
 def _regular(table: Table, first: int, block: bytes) -> Chunk | None:

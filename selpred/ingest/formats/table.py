@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from selpred.errors import InputError, quoted
@@ -40,8 +42,9 @@ class Chunk:
     original: pl.DataFrame | None = None
 
     def absence(self, name: str) -> pl.Series:
-        everywhere = pl.repeat(name not in self.frame, self.frame.height, eager=True)
-        return self.absent.get(name, everywhere)
+        if name in self.absent:
+            return self.absent[name]
+        return pl.Series(np.full(self.frame.height, name not in self.frame))
 
     def filter(self, keep: pl.Series) -> Chunk:
         absent = {name: mask.filter(keep) for name, mask in self.absent.items()}
@@ -152,7 +155,7 @@ class Cells:
 
     def first(self, mask: pl.Series) -> str:
         """The place and the text of the first cell that `mask` marks."""
-        row = int(mask.fill_null(False).arg_max() or 0)
+        row = int(mask.arg_max() or 0)
         value = self.values.slice(row, 1).to_list()[0]
         shown = "the empty cell" if value is None or value == "" else quoted(value)
         return f"{self.table.where(self.places[row])}, column {quoted(self.name)}: {shown}"
@@ -164,8 +167,13 @@ class Cells:
 
 
 def nulls(height: int, dtype: Any = pl.String) -> pl.Series:
-    return pl.Series(dtype=dtype).clear(height)
+    return _null(dtype).new_from_index(0, height)
+
+
+@cache
+def _null(dtype: Any) -> pl.Series:
+    return pl.Series([None], dtype=dtype)
 
 
 def counting(start: int, height: int) -> pl.Series:
-    return pl.int_range(start, start + height, eager=True)
+    return pl.Series(np.arange(start, start + height, dtype=np.int64))

@@ -60,7 +60,7 @@ def load_runs(
 ) -> Loaded:
     """`given` has the options that the user set; a `large` load bounds its memory."""
     loaded = Loaded()
-    stored = {run.name: found for run in runs if (found := catalog.find_run(connection, run.name))}
+    stored = {run.name: run for run in catalog.all_runs(connection)}
     bounded = large and not mode.dry_run and connection.path is not None
     # Matching the rows of an append one by one takes more memory than the bound allows.
     with _bounded_memory(connection, bounded and not mode.append):

@@ -30,19 +30,20 @@ def unpacked(frame: pl.DataFrame) -> pl.DataFrame:
     """The frame with each key as one column of text."""
     for key, columns in (("item", ITEM), ("group", GROUP)):
         if parts := [name for name in columns if name in frame]:
-            text = pl.coalesce(pl.col(parts).cast(pl.String))
-            frame = frame.with_columns(text.alias(key)).drop(parts)
+            rest = frame.to_dict()
+            text, *more = (rest.pop(name).cast(pl.String) for name in parts)
+            frame = pl.DataFrame(rest | {key: text.fill_null(more[0]) if more else text})
     return frame
 
 
 def hashes(keys: pl.DataFrame) -> npt.NDArray[np.uint64]:
     """A number for each item and repeat. Two of them seldom share one."""
     if "item_text" not in keys:
-        items = keys["item_number"].reinterpret(signed=False)
+        items = keys["item_number"].cast(pl.UInt64)
     elif "item_number" not in keys:
         items = keys["item_text"].hash()
     else:
-        items = keys["item_number"].reinterpret(signed=False).fill_null(keys["item_text"].hash())
+        items = keys["item_number"].cast(pl.UInt64).fill_null(keys["item_text"].hash())
     repeats = keys["repeat"].to_numpy()
     if not repeats.any():
         return items.to_numpy()

@@ -95,7 +95,7 @@ class StagedRun:
             self.labels.append(labelled.explode("labels", empty_as_null=False).unnest("labels"))
         if batch.fields.schema.keys() - FIELDS.keys():
             self._spool.add((self._key, "details"), pl.DataFrame({"row_index": index, **given}))
-        codes = fields["status"].to_physical().to_numpy()
+        codes = fields["status"].to_arrow().indices.to_numpy()
         counts = {name: int(np.count_nonzero(codes == code)) for code, name in enumerate(STATUSES)}
         self.statuses += Counter(counts)
         # Apart from the rest, so that the items can be read without it.
@@ -109,15 +109,9 @@ class StagedRun:
             self._spool.add((self._key, "hashes"), hashes)
         for table in LONG_TABLES:
             for column in getattr(batch, table.frame):
-                values = pl.DataFrame({"row_index": index, "value": column.cast(table.dtype)})
-                kept = (
-                    column.is_not_nan().fill_null(True)
-                    if table is SIGNALS
-                    else column.is_not_null()
-                )
-                if kept.any():
+                values = _recorded(index, column.cast(table.dtype), table)
+                if values.height:
                     self.names[table][column.name] = None
-                    values = values if kept.all() else values.filter(kept)
                     self._spool.add((self._key, table, column.name), values)
         self.rows += height
 
@@ -188,6 +182,20 @@ class StagedRun:
                     "Remove one, or tell them apart: --run-by COLUMN for several systems, "
                     "--map repeat=COLUMN for repeats, --map item=A,B for a key of several columns.",
                 )
+
+
+def _recorded(index: pl.Series, column: pl.Series, table: LongTable) -> pl.DataFrame:
+    """row_index and value, of the rows that have one. A signal's null is a value."""
+    kept = None
+    if table is not SIGNALS:
+        kept = column.is_not_null() if column.has_nulls() else None
+    elif column.has_nulls():
+        kept = column.is_not_nan().fill_null(True)
+    elif (absent := np.isnan(column.to_numpy())).any():
+        kept = pl.Series(~absent)
+    if kept is not None:
+        index, column = index.filter(kept), column.filter(kept)
+    return pl.DataFrame({"row_index": index, "value": column})
 
 
 def _part_of(hashes: npt.NDArray[np.uint64], parts: int) -> npt.NDArray[np.uint64]:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from selpred.ingest.formats.table import nulls
 from selpred.store.connection import Connection
 
 # DuckDB's row group. From batches of another size its threads leave row groups part full, and
@@ -17,6 +19,9 @@ _BATCH_ROWS = 122_880
 # Rows that hold lists go at most a vector at a time, and fewer if long: DuckDB copies a batch
 # several times, within its memory limit.
 _LIST_BATCH_ROWS, _LIST_BATCH_BYTES = 2048, 2 << 20
+_LABELLED_ROWS = 50_000
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -63,14 +68,37 @@ def _as_arrow(frame: pl.DataFrame) -> pa.Table:
     return frame.to_arrow(compat_level=pl.CompatLevel.newest())
 
 
+def labelled(frames: Iterable[tuple[Mapping[str, Any], pl.DataFrame]]) -> Iterator[pl.DataFrame]:
+    """Each frame with constant columns added, and small ones joined, which is far quicker."""
+    for group in _in_groups(frames, lambda pair: pair[1].height, _LABELLED_ROWS):
+        labels, parts = zip(*group, strict=True)
+        whole, constants = pl.concat(parts, how="diagonal_relaxed"), pl.DataFrame(labels)
+        if len(parts) == 1:
+            yield whole.hstack([c.new_from_index(0, whole.height) for c in constants])
+        else:
+            owners = np.repeat(np.arange(len(parts)), [part.height for part in parts])
+            yield whole.hstack(constants[owners])
+
+
+def _in_groups(given: Iterable[T], size: Callable[[T], int], least: int) -> Iterator[list[T]]:
+    group, total = [], 0
+    for one in given:
+        group.append(one)
+        total += size(one)
+        if total >= least:
+            yield group
+            group, total = [], 0
+    if group:
+        yield group
+
+
 def _gathered(frames: Iterable[pl.DataFrame], schema: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
     has_lists, size = any(dtype == pl.List for dtype in schema.values()), _BATCH_ROWS
     waiting, rows = [], 0
     for frame in frames:
+        given = frame.to_dict()
         columns = {
-            name: frame[name].cast(dtype)
-            if name in frame
-            else pl.Series(dtype=dtype).clear(frame.height)
+            name: given[name].cast(dtype) if name in given else nulls(frame.height, dtype)
             for name, dtype in schema.items()
         }
         waiting.append(pl.DataFrame(columns))

@@ -10,7 +10,7 @@ import polars as pl
 
 from selpred.ingest.load import packed_keys
 from selpred.ingest.load.staging import LONG_TABLES, OUTCOME_FIELDS, LongTable, StagedRun
-from selpred.ingest.load.streams import relation
+from selpred.ingest.load.streams import labelled, relation
 from selpred.ingest.records import DETAILS, FIELDS
 from selpred.model import Run
 from selpred.progress import Advance, progress_bar
@@ -19,6 +19,7 @@ from selpred.store.connection import Connection, now
 from selpred.store.records import id_digests
 
 Numbered = list[tuple[Run, StagedRun]]
+_Labelled = tuple[dict[str, Any], pl.DataFrame]
 
 
 def insert_runs(connection: Connection, runs: Numbered) -> None:
@@ -41,7 +42,9 @@ def insert_rows(connection: Connection, runs: Numbered) -> None:
     with progress_bar("Writing", cells) as advance:
         schema = _outcome_schema([run for _, run in runs])
         with keys.compressing(connection, text_ids="item_text" in schema):
-            _insert_frames(connection, "stored_outcomes", schema, _outcomes(runs, advance))
+            _insert_frames(
+                connection, "stored_outcomes", schema, labelled(_outcomes(runs, advance))
+            )
         for table in LONG_TABLES:
             _insert_long(connection, table, runs, advance)
         for name, columns in DETAILS.items():
@@ -72,11 +75,11 @@ def _outcome_schema(runs: list[StagedRun]) -> dict[str, Any]:
 _ROW_WEIGHT = 4
 
 
-def _outcomes(runs: Numbered, advance: Advance) -> Iterator[pl.DataFrame]:
+def _outcomes(runs: Numbered, advance: Advance) -> Iterator[_Labelled]:
     for entry, run in runs:
         for frame in run.packed_outcomes():
             advance(_ROW_WEIGHT * frame.height)
-            yield frame.with_columns(run_id=pl.lit(entry.run_id, pl.Int32))
+            yield {"run_id": entry.run_id}, frame
 
 
 def _insert_long(
@@ -104,20 +107,15 @@ def _insert_long(
         _insert_frames(connection, table.names, dict(frame.schema), iter([frame]))
     del keys["name" if table.names else "name_id"]
 
-    def frames() -> Iterator[pl.DataFrame]:
+    def frames() -> Iterator[_Labelled]:
         for run_id, name_id, name, run in names:
-            key = (
-                pl.lit(name_id, pl.Int32).alias("name_id")
-                if table.names
-                else pl.lit(name).alias("name")
-            )
+            key = {"name_id": name_id} if table.names else {"name": name}
             for frame in run.values(table, name):
                 advance(frame.height)
-                yield frame.with_columns(key, run_id=pl.lit(run_id, pl.Int32))
+                yield {"run_id": run_id, **key}, frame
 
-    _insert_frames(
-        connection, table.values, keys | {"row_index": pl.Int32, "value": table.dtype}, frames()
-    )
+    schema = keys | {"row_index": pl.Int32, "value": table.dtype}
+    _insert_frames(connection, table.values, schema, labelled(frames()))
 
 
 def _name_ids(

@@ -41,9 +41,11 @@ class RunColumns:
     @classmethod
     def of_all(cls, connection: Connection, runs: Sequence[Run]) -> list[RunColumns]:
         """Those of many runs, for about the cost of one."""
+        if not runs:
+            return []
         read = readings.of_runs(connection, [run.run_id for run in runs])
         found = {run.run_id: cls(run, {}, [], read[run.run_id]) for run in runs}
-        chosen = f"run_id IN ({', '.join(map(str, found)) or 'NULL'})"
+        chosen = f"run_id IN ({', '.join(map(str, found))})"
         for run_id, name, name_id, origin in connection.rows(
             "SELECT run_id, name, name_id, origin FROM _selpred.signal_catalog "
             f"WHERE {chosen} ORDER BY name"

@@ -5,6 +5,7 @@ Storing them lets any DuckDB client see the very values that selpred ranks by.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -87,10 +88,10 @@ def refresh(connection: Connection, runs: Sequence[Run], *, builtins: bool = Tru
     """
     defined = [(d, _recipe(connection, d)) for d in definitions(connection)]
     notes = []
+    _forget(connection, runs, keep=[STORED] if builtins else [STORED, BUILTIN])
+    for columns in RunColumns.of_all(connection, _with_raw(connection, runs)) if builtins else ():
+        _add_builtins(connection, columns)
     for run in runs:
-        _forget(connection, run, keep=[STORED] if builtins else [STORED, BUILTIN])
-        if builtins:
-            _add_builtins(connection, RunColumns.of(connection, run))
         for definition, formula in defined:
             columns = RunColumns.of(connection, run)
             if definition.name in columns.signals:
@@ -155,16 +156,26 @@ def _has_inputs(columns: RunColumns, formula: Expression) -> bool:
     return all(columns.referred_to(name) for name in formula.columns)
 
 
-def _forget(connection: Connection, run: Run, keep: list[str]) -> None:
-    computed = connection.value(
-        "SELECT list(name_id) FROM _selpred.signal_names WHERE run_id = ? AND origin NOT IN ?",
-        [run.run_id, keep],
+def _forget(connection: Connection, runs: Sequence[Run], keep: list[str]) -> None:
+    computed = connection.rows(
+        "SELECT run_id, list(name_id) FROM _selpred.signal_names WHERE origin NOT IN ? GROUP BY 1",
+        [keep],
     )
-    for table in ("signal_values", "signal_names") if computed else ():
-        connection.execute(
-            f"DELETE FROM _selpred.{table} WHERE run_id = ? AND name_id IN ?",
-            [run.run_id, computed],
-        )
+    chosen = {run.run_id for run in runs}
+    for run_id, name_ids in computed:
+        for table in ("signal_values", "signal_names") if run_id in chosen else ():
+            connection.execute(
+                f"DELETE FROM _selpred.{table} WHERE run_id = ? AND name_id IN ?",
+                [run_id, name_ids],
+            )
+
+
+def _with_raw(connection: Connection, runs: Sequence[Run]) -> list[Run]:
+    """Those that have a signal which a built-in one reads."""
+    names = set(re.findall(f'"{RAW_PREFIX}(\\w+)"', " ".join(BUILTIN_SIGNALS.values())))
+    rows = connection.rows("SELECT run_id FROM _selpred.signal_names WHERE name IN ?", [[*names]])
+    having = {run_id for (run_id,) in rows}
+    return [run for run in runs if run.run_id in having]
 
 
 def _add_builtins(connection: Connection, columns: RunColumns) -> None:

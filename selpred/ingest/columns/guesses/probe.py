@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from selpred.ingest import fields
+from selpred.ingest.cells.numbers import plain_floats
 from selpred.ingest.cells.printed import as_lists
 from selpred.ingest.cells.text import number_text, where
 from selpred.stats.cells import Floats
@@ -64,7 +65,10 @@ class Probe:
     def lists(self, column: str) -> pl.Series | None:
         if column not in self.frame:
             return None
-        lists = as_lists(self.frame[column])
+        values = self.frame[column]
+        if plain_floats(values) is not None:
+            return None
+        lists = as_lists(values)
         return lists if lists.count() > 0.9 * self.text(column).count() else None
 
     def matrix(self, column: str) -> Floats | None:
