@@ -19,7 +19,7 @@ _FLAGS = {"true": "1", "false": "0"}
 
 class Probe:
     def __init__(self, frame: pl.DataFrame) -> None:
-        self.whole = frame
+        self.whole, self._columns = frame, set(frame.columns)
         rows = min(_ROWS, max(_CELLS // frame.width, 50))
         # Spread out, since files are often sorted by class, and by a step that no cycle shares.
         places = np.unique((np.arange(rows) * 0.6180339887 % 1 * frame.height).astype(np.int64))
@@ -27,7 +27,7 @@ class Probe:
         self._labels: dict[str, pl.Series] = {}
 
     def __contains__(self, column: str) -> bool:
-        return column in self.frame
+        return column in self._columns
 
     def text(self, column: str) -> pl.Series:
         """Null for no value, and throughout a nested column."""
