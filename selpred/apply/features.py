@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -20,7 +20,7 @@ from selpred.ingest.columns.mapping import find_columns, plan_for
 from selpred.ingest.formats import inputs
 from selpred.ingest.formats.json_columns import as_chunk
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Cells, Chunk, Table
+from selpred.ingest.formats.table import Cells, Chunk, Table, nulls
 from selpred.ingest.logs import phq8
 from selpred.ingest.logs.detection import reader_for
 from selpred.ingest.options import IngestOptions
@@ -50,7 +50,6 @@ class Answers:
     prediction_column: str | None
     # False where the model has already abstained.
     answered: pl.Series
-    notes: list[str]
 
 
 def table_of(given: object, options: IngestOptions, stack: ExitStack) -> tuple[inputs.Input, Table]:
@@ -72,17 +71,32 @@ def table_of(given: object, options: IngestOptions, stack: ExitStack) -> tuple[i
     return opened, Table(opened.name, opened.stem, PHQ8_FORMAT, chunks, place_unit="answer")
 
 
-def read(table: Table, rows: Chunk, policy: Policy, options: IngestOptions) -> Answers:
-    reader = _Reader(table, rows, policy, options)
-    return reader.reading.settled(reader.one_pass)
+def uniform_chunks(table: Table) -> Callable[[], Iterator[Chunk]]:
+    """A reader of the table's chunks, all with the same columns and types. JSON's may differ."""
+    first = table.first()
+    if table.format not in ("json", "jsonl") and not table.shards:
+        return table.chunks
+    heads = (chunk.frame.clear() for chunk in table.chunks())
+    empty = pl.concat([first.frame.clear(), *heads], how="diagonal_relaxed")
+
+    def conformed(chunk: Chunk) -> Chunk:
+        lacking = set(empty.columns) - set(chunk.frame.columns)
+        absent = {**chunk.absent, **{name: chunk.absence(name) for name in lacking}}
+        frame = pl.concat([empty, chunk.frame], how="diagonal_relaxed", rechunk=True)
+        return replace(chunk, frame=frame, absent=absent)
+
+    return lambda: map(conformed, table.chunks())
 
 
-class _Reader:
+class FeatureReader:
+    """Reads chunks in the passes that `reading` asks for. End each pass with `settle`."""
+
     def __init__(self, table: Table, rows: Chunk, policy: Policy, options: IngestOptions) -> None:
         wanted = policy.features
         self.reading = Reading(table, options)
         self._table, self._rows, self._wanted = table, rows, wanted
         self._values = Values(self.reading)
+        self._found: set[str] = set()
         self._extras: dict[tuple[str, str], Extra] = {}
         names = (*_ANSWER_FIELDS[policy.guarantee.get("outcomes", "answers")], *_UNANSWERED)
         usable = tuple(field for field in fields.OUTCOME_FIELDS if field.name in names)
@@ -96,7 +110,8 @@ class _Reader:
         columns = rows.frame.columns
         self._fields = plan_for(table.name, columns, replace(options, map=mapped), usable).fields
 
-    def one_pass(self) -> Answers:
+    def read(self, rows: Chunk) -> Answers:
+        self._rows = rows
         given = {name: list(map(self._cells, columns)) for name, columns in self._fields.items()}
         computed: dict[str, pl.Series] = {}
         prediction = None
@@ -116,10 +131,6 @@ class _Reader:
         if prediction is not None:
             computed[PREDICTION] = prediction
         features = {name: self._feature(name, computed) for name in self._wanted}
-        self._values.settle()
-        for extra in self._extras.values():
-            extra.settle()
-            extra.begin_pass()
         answered = pl.repeat(True, self._rows.frame.height, eager=True)
         if prediction is not None:
             answered = prediction.is_not_null()
@@ -128,7 +139,15 @@ class _Reader:
             answered &= ~words.is_in(_UNANSWERED[name]).fill_null(False)
         holders = (self._fields.get(name, []) for name in (PREDICTION, "judge", "draws", "mean"))
         column = next((columns[0] for columns in holders if len(columns) == 1), None)
-        return Answers(pl.DataFrame(features), column, answered, self.reading.notes())
+        return Answers(pl.DataFrame(features), column, answered)
+
+    def settle(self) -> None:
+        for name in (name for name in self._wanted if name not in self._found):
+            raise self._lacking(name)
+        self._values.settle()
+        for extra in self._extras.values():
+            extra.settle()
+            extra.begin_pass()
 
     def _cells(self, column: str) -> Cells:
         return Cells.of(self._table, self._rows, column)
@@ -156,6 +175,7 @@ class _Reader:
     def _feature(self, name: str, computed: dict[str, pl.Series]) -> pl.Series:
         is_tag = self._wanted[name] == "tag"
         if name != PREDICTION and (column := self._column_of(name)):
+            self._found.add(name)
             found = self._read(column, name, extras.TAG if is_tag else extras.SIGNAL)
             return (found.tags if is_tag else found.signals)[name]
         # Log-probabilities, references and samples give signals here as they do at ingest.
@@ -163,13 +183,18 @@ class _Reader:
             if cells.dtype.is_nested() or _holds_json(cells):
                 signals = self._read(cells.name, fields.folded(cells.name), None).computed
                 computed |= signals | computed
-        if name not in computed:
-            raise InputError(
-                f"{self._table.name} has no column {quoted(name)}, which the policy needs.",
-                f"Add it, or name it with --map {name}=COLUMN. "
-                + suggestion(name, self._rows.frame.columns, "Its columns"),
-            )
-        return computed[name]
+        if name in computed:
+            self._found.add(name)
+            return computed[name]
+        # Later rows may yet have the material for it.
+        return nulls(self._rows.frame.height, pl.String if is_tag else pl.Float64)
+
+    def _lacking(self, name: str) -> InputError:
+        return InputError(
+            f"{self._table.name} has no column {quoted(name)}, which the policy needs.",
+            f"Add it, or name it with --map {name}=COLUMN. "
+            + suggestion(name, self._rows.frame.columns, "Its columns"),
+        )
 
 
 def _holds_json(cells: pl.Series) -> bool:

@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from selpred.apply import features
+from selpred.apply import features, writing
+from selpred.apply.writing import REASON, ROUTE
 from selpred.arguments import FilePath
 from selpred.errors import InputError, counted, quoted
-from selpred.ingest.formats.lines import line_blocks
+from selpred.ingest.cells.text import where
 from selpred.ingest.formats.sources import Source
 from selpred.ingest.formats.table import Chunk, Table
 from selpred.ingest.options import IngestOptions
+from selpred.ingest.spool import Spool
 from selpred.policy import LOW_CONFIDENCE, Policy, arrays, load
 from selpred.policy.deciding import BIG, CHEAP, Nulls
-from selpred.render import documents, files
+from selpred.progress import progress_bar
+from selpred.render import files
 from selpred.result import Findings, provenance
-
-REASON, ROUTE = "na_reason", "route"
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
 def apply(
@@ -42,18 +40,85 @@ def apply(
         files.check_target(Path(output), (*files.EXTENSIONS, ".tsv", ".jsonl"))
     with ExitStack() as stack:
         opened, table = features.table_of(source, options, stack)
-        rows = table.whole()
-        answers = features.read(table, rows, policy, options)
-        _check_recorded(table, rows, answers)
-        decided = arrays.decided(policy, answers.features.fill_nan(None))
-        unknown = answers.answered & decided["threshold"].is_null()
-        null = answers.answered & ~unknown & decided["signal"].is_null()
-        if null.any() and not refuse_nulls:
+        spool = stack.enter_context(closing(Spool(in_memory=not isinstance(opened, Source))))
+        with progress_bar("Deciding", opened.size if isinstance(opened, Source) else None) as bar:
+            chunks = features.uniform_chunks(table)
+            if isinstance(opened, Source):
+                opened.on_read = bar
+            done, notes = _decided(table, chunks, policy, options, spool)
+        counts = done.counts
+        if done.first_null and not refuse_nulls:
             raise InputError(
-                f"{_first(table, rows, null)}: the signal {quoted(policy.signal)} is null, on "
-                f"{counted(int(null.sum()), 'answer')} in all.",
+                f"{done.first_null}: the signal {quoted(policy.signal)} is null, on "
+                f"{counted(counts['null_signal'], 'answer')} in all.",
                 "Fill in its features, or refuse such answers with --nulls last.",
             )
+        parameters = {
+            "policy": None if isinstance(given, Policy) else os.fspath(given),
+            "source": table.name,
+            "signal": policy.signal,
+            "guarantee": policy.guarantee,
+            "nulls": "last" if refuse_nulls else "error",
+            **options.given(),
+            "output": output and os.fspath(output),
+        }
+        findings = Findings(
+            spool.whole((done, "rows")),
+            counts,
+            [*notes, *_notes(policy, counts, done.prediction)],
+            provenance("apply", parameters, fingerprint=done.digest.hexdigest()),
+            [_conclusion(policy, counts)],
+        )
+        if output is None:
+            return findings
+        path = Path(output)
+        if path.suffix.lower() == ".jsonl" == f".{table.format}" and isinstance(opened, Source):
+            marks = spool.frames((done, "marks"))
+            writing.write_records(opened, marks, done.prediction, path, protected)
+        else:
+            parts, was_delimited = spool.frames((done, "rows")), table.format in ("csv", "tsv")
+            writing.write_rows(findings, parts, path, protected, was_delimited=was_delimited)
+    return findings
+
+
+def _decided(
+    table: Table,
+    chunks: Callable[[], Iterator[Chunk]],
+    policy: Policy,
+    options: IngestOptions,
+    spool: Spool,
+) -> tuple[_Pass, list[str]]:
+    """The last pass over the table, and the notes of its reading."""
+    reader = features.FeatureReader(table, next(chunks()), policy, options)
+
+    def one_pass() -> _Pass:
+        this = _Pass(table, policy, spool)
+        for rows in chunks():
+            this.add(rows, reader.read(rows))
+        reader.settle()
+        return this
+
+    return reader.reading.settled(one_pass), reader.reading.notes()
+
+
+class _Pass:
+    """One reading of a table. Its decided rows wait in the spool, under itself as their key."""
+
+    def __init__(self, table: Table, policy: Policy, spool: Spool) -> None:
+        self._table, self._policy, self._spool = table, policy, spool
+        self.counts: dict[str, int] = {}
+        self.digest = hashlib.sha256()
+        self.first_null: str | None = None
+        self.prediction: str | None = None
+
+    def add(self, rows: Chunk, answers: features.Answers) -> None:
+        _check_recorded(self._table, rows, answers)
+        decided = arrays.decided(self._policy, answers.features.fill_nan(None))
+        self.digest.update(decided.fill_null(float("nan")).to_numpy().tobytes())
+        unknown = answers.answered & decided["threshold"].is_null()
+        null = answers.answered & ~unknown & decided["signal"].is_null()
+        if self.first_null is None and null.any():
+            self.first_null = _first(self._table, rows, null)
         accepted = answers.answered & (decided["signal"] >= decided["threshold"]).fill_null(False)
         refused = answers.answered & ~accepted
         counts = {
@@ -64,42 +129,22 @@ def apply(
             "null_signal": int(null.sum()),
             "uncertified_cohort": int(unknown.sum()),
         }
-        parameters = {
-            "policy": None if isinstance(given, Policy) else os.fspath(given),
-            "source": table.name,
-            "signal": policy.signal,
-            "guarantee": policy.guarantee,
-            "nulls": "last" if refuse_nulls else "error",
-            **options.given(),
-            "output": output and os.fspath(output),
-        }
-        digest = hashlib.sha256(decided.fill_null(float("nan")).to_numpy().tobytes()).hexdigest()
-        marked = _marked(_as_given(rows, answers), answers.prediction_column, refused)
-        if policy.routes:
+        self.counts = {key: self.counts.get(key, 0) + count for key, count in counts.items()}
+        self.prediction = answers.prediction_column
+        marked = _marked(_as_given(rows, answers), self.prediction, refused)
+        route = pl.Series(dtype=pl.String).clear(len(refused))
+        if routes := self._policy.routes:
             if ROUTE in marked:
                 raise InputError(
-                    f"{table.name} has a column {quoted(ROUTE)}, which would be overwritten.",
+                    f"{self._table.name} has a column {quoted(ROUTE)}, which would be overwritten.",
                     "Rename it.",
                 )
-            route = pl.when(accepted).then(pl.lit(policy.routes[CHEAP]))
-            marked = marked.with_columns(route.otherwise(pl.lit(policy.routes[BIG])).alias(ROUTE))
-        findings = Findings(
-            marked,
-            counts,
-            [*answers.notes, *_notes(policy, counts, answers.prediction_column)],
-            provenance("apply", parameters, fingerprint=digest),
-            [_conclusion(policy, counts)],
-        )
-        if output is not None:
-            path = Path(output)
-            if path.suffix.lower() == ".jsonl" == f".{table.format}" and isinstance(opened, Source):
-                refusals = dict(zip(rows.places, refused, strict=True))
-                routes = dict(zip(rows.places, marked[ROUTE], strict=True)) if policy.routes else {}
-                with files.replacing(path, protected) as partial, partial.open("wb") as file:
-                    file.writelines(_patched(opened, refusals, routes, answers.prediction_column))
-            else:
-                _write(findings, path, protected, was_delimited=table.format in ("csv", "tsv"))
-    return findings
+            route = where(accepted, routes[CHEAP], routes[BIG])
+            marked = marked.with_columns(route.alias(ROUTE))
+        self._spool.add((self, "rows"), marked)
+        if self._table.format == "jsonl":
+            marks = pl.DataFrame({"place": rows.places, "refused": refused, "route": route})
+            self._spool.add((self, "marks"), marks)
 
 
 def _as_given(rows: Chunk, answers: features.Answers) -> pl.DataFrame:
@@ -155,66 +200,5 @@ def _notes(policy: Policy, counts: dict[str, int], prediction: str | None) -> It
     ):
         if counts[key] and not policy.routes:
             yield f"{counts[key]:,} of the rows {remark}."
-    if where := policy.guarantee.get("where"):
-        yield f"The guarantee covers only rows that meet {quoted(where, 200)}; that is not checked."
-
-
-def _write(
-    findings: Findings, path: Path, protected: Sequence[Path], *, was_delimited: bool
-) -> None:
-    suffix = path.suffix.lower()
-    if suffix not in (*_SEPARATORS, ".jsonl"):
-        files.write(findings, path, protected)
-        return
-    with files.replacing(path, protected) as partial, partial.open("wb") as file:
-        if suffix == ".jsonl":
-            file.writelines(map(_line, documents.as_dict(findings)["rows"]))
-            return
-        # Cells that were already in a spreadsheet's format pass through unescaped.
-        frame = findings.frame if was_delimited else documents.spreadsheet_safe(findings.frame)
-        frame.write_csv(file, separator=_SEPARATORS[suffix])
-
-
-def _line(record: dict[str, Any]) -> bytes:
-    return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
-
-
-def _patched(
-    source: Source, refusals: dict[int, bool], routes: dict[int, str], prediction: str | None
-) -> Iterator[bytes]:
-    """The source's own records, which keep the nesting and the types that a table would lose."""
-    for first, block in line_blocks(source):
-        for number, line in enumerate(block.split(b"\n"), start=first):
-            if number not in refusals:
-                continue
-            try:
-                record = json.loads(line)
-                record.setdefault(REASON, None)
-            except (ValueError, AttributeError):
-                raise InputError(
-                    f"{source.name}, line {number}: this is not exactly one JSON object.",
-                    "Fix the line, or write another format.",
-                ) from None
-            if routes:
-                record[ROUTE] = routes[number]
-            if refusals[number]:
-                record[REASON] = LOW_CONFIDENCE
-                if prediction is not None and not _cleared(record, prediction):
-                    raise InputError(
-                        f"{source.name}, line {number}: {quoted(prediction)} can't be made null.",
-                        "Give the prediction a plain key, or write another format.",
-                    )
-            yield _line(record)
-
-
-def _cleared(record: dict[str, Any], path: str) -> bool:
-    """Set the value at a dotted path to null, and say whether there was one."""
-    if path in record:
-        record[path] = None
-        return True
-    return any(
-        isinstance(inner, dict)
-        and path.startswith(f"{key}.")
-        and _cleared(inner, path[len(key) + 1 :])
-        for key, inner in record.items()
-    )
+    if test := policy.guarantee.get("where"):
+        yield f"The guarantee covers only rows that meet {quoted(test, 200)}; that is not checked."

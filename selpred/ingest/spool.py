@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import tempfile
 import threading
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -56,12 +57,20 @@ class _Written(NamedTuple):
     height: int
     # The columns that are not in the file.
     steps: dict[str, _Steps]
+    names: list[str]
+
+    def frame(self, data: bytes | pa.Buffer) -> pl.DataFrame:
+        read = pl.from_arrow(pa.ipc.open_stream(data).read_all(), rechunk=False)
+        columns = {name: steps.series(self.height) for name, steps in self.steps.items()}
+        columns |= cast(pl.DataFrame, read).to_dict()
+        return pl.DataFrame([columns[name].alias(name) for name in self.names])
 
 
 class Spool:
     """Named sequences of frames, each read back in the order written."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, in_memory: bool = False) -> None:
+        self._in_memory = in_memory
         self._held: dict[Hashable, list[pl.DataFrame]] = {}
         self._held_bytes = 0
         self._written: dict[Hashable, list[_Written]] = {}
@@ -77,18 +86,25 @@ class Spool:
             return
         self._held.setdefault(key, []).append(frame)
         self._held_bytes += _size(frame)
-        if self._held_bytes > MEMORY_BYTES:
+        if self._held_bytes > MEMORY_BYTES and not self._in_memory:
             self._flush()
 
     def frames(self, key: Hashable) -> Iterator[pl.DataFrame]:
-        for offset, size, height, steps in self._written.get(key, ()):
+        for written in self._written.get(key, ()):
             assert self._file is not None
             with self._lock:
-                self._file.seek(offset)
-                data = self._file.read(size)
-            columns = pl.DataFrame(pa.ipc.open_stream(data).read_all()).to_dict()
-            yield pl.DataFrame(columns | {name: s.series(height) for name, s in steps.items()})
+                self._file.seek(written.offset)
+                data = self._file.read(written.size)
+            yield written.frame(data)
         yield from self._held.get(key, ())
+
+    def whole(self, key: Hashable) -> pl.DataFrame:
+        """The frames as one, which outlives the spool and takes memory only where it is read."""
+        parts = []
+        if self._file is not None:
+            mapped = pa.py_buffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
+            parts = [w.frame(mapped.slice(w.offset, w.size)) for w in self._written.get(key, ())]
+        return pl.concat([*parts, *self._held.get(key, ())], how="diagonal_relaxed")
 
     def finish(self) -> None:
         """Once all is added: if the import is large, leave the memory to the load."""
@@ -114,7 +130,8 @@ class Spool:
                 offset = self._file.seek(0, os.SEEK_END)
                 with pa.ipc.new_stream(self._file, table.schema) as writer:
                     writer.write_table(table)
-                written = _Written(offset, self._file.tell() - offset, frame.height, steps)
+                size = self._file.tell() - offset
+                written = _Written(offset, size, frame.height, steps, frame.columns)
                 self._written.setdefault(key, []).append(written)
             self._file.flush()
         except OSError as error:

@@ -20,6 +20,9 @@ from selpred.store.transfer import folders
 
 # Closing one handle on a file drops the whole process's lock on it, so threads take turns.
 _THREAD_TURN = threading.RLock()
+# An empty throwaway store, for the next call: building one takes longer than evaluating a frame.
+_IDLE: dict[object, Connection] = {}
+_MOST_IDLE_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -123,11 +126,43 @@ def writing(path: Path, *, readable: Sequence[str] = ()) -> Iterator[Connection]
 @contextmanager
 def throwaway(*, public: bool = False) -> Iterator[Connection]:
     """An empty, writable store in memory. It has the public views and macros only on request."""
-    with closing(Connection(None)) as connection:
-        _create_tables(connection)
-        (surface.install if public else surface.install_private_views)(connection)
-        connection.seal()
+    kind = (public, migrations.shipped())
+    connection = _IDLE.pop(kind, None)
+    with ExitStack() as stack:
+        if connection is None:
+            connection = stack.enter_context(closing(Connection(None)))
+            _create_tables(connection)
+            (surface.install if public else surface.install_private_views)(connection)
+            connection.seal()
+        else:
+            stack.callback(connection.close)
         yield connection
+        if not public and _emptied(connection) and _IDLE.setdefault(kind, connection) is connection:
+            stack.pop_all()
+
+
+def _emptied(connection: Connection) -> bool:
+    """Make a throwaway store as new, unless it is large. Deleted rows count: they keep room."""
+    tables = connection.rows(
+        "SELECT table_name, estimated_size, temporary FROM duckdb_tables() "
+        "WHERE estimated_size > 0 OR temporary"
+    )
+    if sum(size for _, size, _ in tables) > _MOST_IDLE_ROWS or any(temp for *_, temp in tables):
+        return False
+    used = (name for name, *_ in tables if name not in ("migrations", "settings"))
+    deletions = "".join(f"DELETE FROM _selpred.{name};" for name in used)
+    connection.execute(f"{deletions} RESET ieee_floating_point_ops")
+    return True
+
+
+def _close_idle() -> None:
+    while _IDLE:
+        _IDLE.popitem()[1].close()
+
+
+if hasattr(os, "register_at_fork"):
+    # A child would inherit the connection without its threads.
+    os.register_at_fork(before=_close_idle)
 
 
 @contextmanager

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+import numpy.typing as npt
 import polars as pl
 
 from selpred.errors import listing
@@ -79,22 +81,38 @@ def first_conflict(
         compared = pairs
         if rescored is not None and part.noun == "outcomes":
             compared = pairs.join(rescored, on="new_row", how="anti")
-        with (
-            connection.registered("_pairs", compared.to_arrow()),
-            _staged(connection, stored, run, part) as new,
-        ):
-            sql = resources.query("first_conflict").format(
-                compared=", ".join(part.compared), new=new, old=part.rows([stored.run_id])
-            )
-            if (row := connection.value(sql)) is not None:
-                return row, "values" if part.noun == "outcomes" else part.noun
+        unlike = _unlike(connection, stored, run, part, compared)["new_row"]
+        if len(unlike):
+            return unlike.sort()[0], "values" if part.noun == "outcomes" else part.noun
     return None
+
+
+def _unlike(
+    connection: Connection, stored: Run, run: StagedRun, part: Part, pairs: pl.DataFrame
+) -> pl.DataFrame:
+    """The pairs whose rows differ in this part. A join of the two sides takes far more memory."""
+
+    def digests(rows: str, wanted: pl.Series) -> npt.NDArray[np.uint64]:
+        at = wanted.to_numpy()
+        first, last = int(at.min()), int(at.max())
+        sql = resources.query("row_digests").format(compared=", ".join(part.compared), rows=rows)
+        by_row = np.zeros(last - first + 1, np.uint64)
+        for batch in connection.table(sql, {"first": first, "last": last}).to_batches():
+            by_row[batch["row_index"].to_numpy() - first] = batch["digest"].to_numpy()
+        return by_row[at - first]
+
+    if not pairs.height:
+        return pairs
+    old = digests(part.rows([stored.run_id]), pairs["old_row"])
+    with _staged(connection, stored, run, part) as rows:
+        return pairs.filter(pl.Series(digests(rows, pairs["new_row"]) != old))
 
 
 def rescored_pairs(
     connection: Connection, stored: Run, run: StagedRun, pairs: pl.DataFrame
 ) -> pl.DataFrame:
     """The pairs that differ only in a truth or grade that is new to the store, or `outdated`."""
+    pairs = _unlike(connection, stored, run, content.OUTCOMES, pairs)
     schema = {"row_index": pl.Int32} | {name: FIELDS[name] for name in OUTCOME_FIELDS}
     with (
         connection.registered("_pairs", pairs.to_arrow()),

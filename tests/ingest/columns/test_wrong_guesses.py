@@ -176,7 +176,7 @@ def test_a_column_that_could_have_said_more_is_pointed_out(content, note):
 def test_several_files_do_not_start_runs_beside_the_one_appended_to(store):
     a, b = (write(f"id,correct\n{name},1\n", f"{name}.csv") for name in "ab")
     store.ingest(a, run="live")
-    with pytest.raises(UsageError, match="one file at a time"):
+    with pytest.raises(UsageError, match="Pass --concat"):
         store.ingest(a, b, run="live", append=True)
 
 
