@@ -12,6 +12,7 @@ from benchmarks.measuring import Cost, Figure, cost, python, selpred
 ROWS = 5_000_000
 ROUNDS = 3
 TARGETS = {"csv": 2.5, "jsonl": 2.5, "parquet": 3.0}
+WHOLE_NUMBER_TARGETS = {"csv": 2.5, "jsonl": 2.5, "parquet": 3.5}
 MEMORY_MB = 500
 
 _PEER = """
@@ -33,6 +34,26 @@ def _write(path: Path, rows: int) -> Path:
         similarity=(row.hash(4) / 2**64).round(6),
         topic=(row.hash(5) % 4).replace_strict(range(4), ["law", "math", "biology", "history"]),
     )
+    return saved(frame, path)
+
+
+def numbered_rows(rows: int, seed: int = 0) -> pl.LazyFrame:
+    """The commonest table: a whole-number id and group, a confidence, and a grade."""
+    row = pl.col("row")
+    confidence = row.hash(2 * seed) / 2**64
+    return (
+        pl.LazyFrame()
+        .select(row=pl.int_range(rows))
+        .select(
+            id=row,
+            group=row // 8,
+            confidence=confidence.round(6),
+            correct=(row.hash(2 * seed + 1) / 2**64 < confidence).cast(pl.Int64),
+        )
+    )
+
+
+def saved(frame: pl.LazyFrame, path: Path) -> Path:
     sinks = {".csv": frame.sink_csv, ".jsonl": frame.sink_ndjson, ".parquet": frame.sink_parquet}
     sinks[path.suffix](path)
     return path
@@ -65,7 +86,56 @@ def _second_run(file: Path) -> Cost:
         store.unlink(missing_ok=True)
 
 
+def _store_megabytes(command: Callable[[Path, Path], list[str]], file: Path) -> float:
+    store = file.with_suffix(".duckdb")
+    try:
+        cost(command(file, store))
+        return store.stat().st_size / 1e6
+    finally:
+        store.unlink(missing_ok=True)
+
+
+def _whole_number_ids(folder: Path) -> Iterator[Figure]:
+    for extension, target in WHOLE_NUMBER_TARGETS.items():
+        file = saved(numbered_rows(ROWS), folder / f"numbered.{extension}")
+        rounds = [(_fresh(_ours, file), _fresh(_peer, file)) for _ in range(ROUNDS)]
+        ours, peer = (min(costs).seconds for costs in zip(*rounds, strict=True))
+        peak = max(mine.megabytes for mine, _ in rounds)
+        work = f"ingest, {ROWS:,} rows of {extension} with whole-number ids, against"
+        yield Figure(f"{work} DuckDB's CREATE TABLE AS", ours, peer, at_most=target)
+        yield Figure(f"{work} {MEMORY_MB} MB", peak, MEMORY_MB, "MB", at_most=1)
+        if extension == "parquet":
+            ours, peer = (_store_megabytes(command, file) for command in (_ours, _peer))
+            yield Figure("that store, against the raw table's", ours, peer, "MB", at_most=1.5)
+        file.unlink()
+
+
+def _append_and_apply(folder: Path) -> Iterator[Figure]:
+    store, rows, most = folder / "appended.duckdb", 2_000_000, 600
+    for ids, file in (
+        ("whole-number", saved(numbered_rows(rows), folder / "numbered.csv")),
+        ("text", _write(folder / "text.csv", rows)),
+    ):
+        cost(_ours(file, store))
+        peak = cost([*_ours(file, store), "--append"]).megabytes
+        work = f"ingest --append, {rows:,} stored rows with {ids} ids, against {most} MB"
+        yield Figure(work, peak, most, "MB", at_most=1)
+        store.unlink()
+    policy = folder / "policy.json"
+    certified = saved(numbered_rows(5000).drop("group"), folder / "certified.csv")
+    cost(selpred("threshold", certified, "--max-risk", 0.3, "--policy", policy, "--db", store))
+    file = _write(folder / "new.csv", ROWS)
+    peak = cost(selpred("apply", policy, file, "-o", folder / "decided.csv")).megabytes
+    yield Figure(f"apply, {ROWS:,} rows of csv, against {most} MB", peak, most, "MB", at_most=1)
+
+
 def run(folder: Path) -> Iterator[Figure]:
+    yield from _text_ids(folder)
+    yield from _whole_number_ids(folder)
+    yield from _append_and_apply(folder)
+
+
+def _text_ids(folder: Path) -> Iterator[Figure]:
     peaks = {}
     for extension, target in TARGETS.items():
         file = _write(folder / f"run.{extension}", ROWS)
