@@ -1,4 +1,4 @@
-"""The registry's metrics of predictive distributions. The formulas are in docs/forecasts.md."""
+"""The metrics of predictive distributions. The formulas are in docs/methods/forecasts.md."""
 
 from __future__ import annotations
 

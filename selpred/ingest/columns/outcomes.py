@@ -300,7 +300,8 @@ class OutcomeTable:
                 parts[column].append(extra.describe(column).replace(extras.SIGNAL, "measure", 1))
             elif not (parts[column] and (extra.kind == extras.TAG or column in self._plan.kept)):
                 parts[column].append(extra.describe(column))
-        return {column: " and ".join(part) or "left out (--drop)" for column, part in parts.items()}
+        dropped = "left out (--drop)" if self._options.drop else "left out"
+        return {column: " and ".join(part) or dropped for column, part in parts.items()}
 
     def _advice(self) -> Iterator[str]:
         kinds = {column: extra.kind for column, extra in self._active}

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
+import duckdb
 import pytest
 from log_fixtures import read_runs
 from sklearn.metrics import matthews_corrcoef
@@ -145,7 +146,9 @@ def test_a_group_of_subtasks_is_one_run_too(store):
 def test_a_groups_macro_average_explains_its_figure(store):
     result = store.ingest(LOGS / "lm_macro")
     assert "as --macro task does, which explains all" in " ".join(result.assumptions)
-    assert figures(store, result.frame["run"][-1], "accuracy") == pytest.approx([0.54])
+    suite = result.frame["run"][-1]
+    assert figures(store, suite, "accuracy") == pytest.approx([0.54])
+    assert figures(store, suite, "accuracy", macro="task") == pytest.approx([0.70])
 
 
 def test_the_probability_of_several_true_choices_is_a_credit_alone():
@@ -185,3 +188,15 @@ def test_the_hash_of_null_makes_no_group_and_no_dataset(store, tmp_path, renamed
     assert groups.to_series().to_list() == [200, 200]
     with pytest.raises(SelpredError, match="different datasets"):
         store.compare(*runs)
+
+
+def test_lmms_eval_imports_again_over_its_runs_from_the_first_release(store):
+    imported(store, "lmms")
+    with duckdb.connect(store.path) as connection:
+        connection.execute("UPDATE _selpred.runs SET format = 'lm-eval'")
+        connection.execute("DELETE FROM _selpred.readings")
+        # It took the hash of null for the name of a dataset.
+        connection.execute("UPDATE _selpred.datasets SET name = 'lm-eval-74234e98afe7-' || name")
+    result = store.ingest(LOGS / "lmms")
+    assert [warning["kind"] for warning in result.warnings] == ["reading_changed"] * 2
+    assert result.frame["action"].to_list() == ["unchanged", "unchanged"]

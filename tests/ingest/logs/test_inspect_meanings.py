@@ -183,3 +183,20 @@ def test_a_log_of_another_set_in_the_folder_stays_out_of_the_suite(store, eval_s
     eval_set("b", "math", "C")
     frame = store.ingest(eval_set("c", "art", "C", eval_set_id="s2")).frame
     assert dict(frame["run", "rows"].rows()) == {"a": 1, "b": 1, "c": 1, "nightly/m": 2}
+
+
+def test_a_reply_that_used_all_its_tokens_was_cut_off_unless_the_provider_says_otherwise(tmp_path):
+    samples = [inspect_sample(n) for n in range(3)]
+    for sample, used, ending in zip(
+        samples, (14, 9, 14), ("unknown", "unknown", "stop"), strict=True
+    ):
+        sample["output"]["usage"] = {"output_tokens": used}
+        sample["output"]["choices"][0]["stop_reason"] = ending
+    log = inspect_log(samples) | {"plan": {"config": {"max_tokens": 14}}}
+    (run,) = read_runs(written(tmp_path / "log.json", log))
+    assert run.tags["cut_off"].to_list() == ["max_tokens", None, None]
+
+
+def test_the_confidence_of_a_datasets_label_is_not_the_models(read):
+    run = read(inspect_sample(1, metadata={"label_confidence": 0.9, "self_confidence": 0.6}))
+    assert set(run.signals.columns) - run.info.measures == {"self_confidence"}

@@ -59,7 +59,7 @@ def opened_run(source: Source, options: IngestOptions) -> Iterator[tuple[LogRun,
         score, choices = _choose_score(source.name, header, samples, options.scorer)
         keys.cluster = _cluster(header, score)
         run = LogRun(collector, RunInfo(source.name, FORMAT, place_unit="sample"), options)
-        mapping = SampleMapping(run, dig(header, "eval", "model"), score, options)
+        mapping = SampleMapping(run, header, score, options)
         for number, sample in enumerate(samples(), 1):
             mapping.add(sample, number)
         if dig(header, "eval", "eval_set_id"):

@@ -44,9 +44,14 @@ _INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_
 class SampleMapping:
     """Adds a log's samples to its run, and to the recomputation of its figure."""
 
-    def __init__(self, run: LogRun, model: Any, score: Score, options: IngestOptions) -> None:
+    def __init__(self, run: LogRun, header: Any, score: Score, options: IngestOptions) -> None:
         self.figure = LogFigure()
-        self._run, self._model, self._score, self._options = run, as_text(model), score, options
+        self._run, self._score, self._options = run, score, options
+        self._model = as_text(dig(header, "eval", "model"))
+        config = object_at(header, "eval", "model_generate_config")
+        self._max_tokens = as_count(
+            (config | object_at(header, "plan", "config")).get("max_tokens")
+        )
 
     def add(self, sample: Any, number: int) -> None:
         place = f"{self._run.info.source}, sample {number:,}"
@@ -81,7 +86,7 @@ class SampleMapping:
             dig(sample, "output", "choices", 0, "logprobs", "content"),
             question=_question(sample),
             reason=reason,
-            cut_off=_cut_off(sample),
+            cut_off=_cut_off(sample, self._max_tokens),
             measures=self._measures(sample),
         )
 
@@ -142,10 +147,15 @@ def _stop_reason(sample: Any) -> Any:
     return dig(sample, "output", "choices", 0, "stop_reason")
 
 
-def _cut_off(sample: Any) -> str | None:
+def _cut_off(sample: Any, max_tokens: int | None) -> str | None:
     if sample.get("limit"):
         return f"{as_text(dig(sample, 'limit', 'type')) or 'sample'}_limit"
-    return limit_hit(_stop_reason(sample))
+    ending = _stop_reason(sample)
+    # The provider for Hugging Face models gives no reason.
+    if ending == "unknown" and max_tokens:
+        used = as_count(dig(sample, "output", "usage", "output_tokens")) or 0
+        return "max_tokens" if used >= max_tokens else None
+    return limit_hit(ending)
 
 
 def _question(sample: Any) -> str:
