@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
+import math
 import random
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from benchmarks.measuring import Cost, Figure, cost, selpred
 
@@ -87,6 +90,66 @@ def _promptfoo(folder: Path, count: int) -> Path:
     return _write_lines(folder / "results.jsonl", rows)
 
 
+def _openai(folder: Path, count: int) -> Path:
+    def line(number: int, _: str, logprob: float, right: bool) -> dict[str, Any]:
+        tokens = [{"token": "ANSWER:", "logprob": 0}, {"token": " B", "logprob": logprob}]
+        choice = {"message": {"content": "ANSWER: B"}, "logprobs": {"content": tokens}}
+        body = {"choices": [choice], "usage": {"prompt_tokens": 80, "completion_tokens": 2}}
+        response = {"status_code": 200, "body": body}
+        return {"custom_id": f"q{number}", "truth": "AB"[right], "response": response}
+
+    return _write_lines(folder / "batch.jsonl", (line(*each) for each in _questions(count)))
+
+
+def _helm(folder: Path, count: int) -> Path:
+    states, stats = [], []
+    for number, text, logprob, right in _questions(count):
+        completion = {"text": " B", "tokens": [{"text": " B", "logprob": logprob}]}
+        instance = {"id": f"id{number}", "input": {"text": text}, "split": "test"}
+        result = {"success": True, "completions": [completion]}
+        states.append({"instance": instance, "train_trial_index": 0, "result": result})
+        means = {"exact_match": int(right), "max_prob": math.exp(logprob), "num_prompt_tokens": 80}
+        own = [{"name": {"name": name, "split": "test"}, "mean": v} for name, v in means.items()]
+        stats.append({"instance_id": f"id{number}", "train_trial_index": 0, "stats": own})
+    files = {"scenario_state": {"request_states": states}, "per_instance_stats": stats}
+    for name, document in {"run_spec": {"name": "quiz"}, **files}.items():
+        (folder / f"{name}.json").write_text(json.dumps(document, indent=1))
+    return folder / "run_spec.json"
+
+
+def _lighteval(folder: Path, count: int) -> Path:
+    rows = [
+        {
+            "doc": {"id": str(n), "query": text, "choices": [*"ABCD"], "gold_index": int(right)},
+            "metric": {"acc": int(right)},
+            "model_response": {"logprobs": [-2.0, logprob, -3.0, -4.0]},
+        }
+        for n, text, logprob, right in _questions(count)
+    ]
+    pl.DataFrame(rows).write_parquet(path := folder / f"details_quiz_{_TIME}.parquet")
+    return path
+
+
+def _every_eval(folder: Path, count: int) -> Path:
+    about = {"schema_version": "0.3.0", "evaluation_id": "quiz/m", "evaluation_name": "quiz"}
+    rows = (
+        about | {"sample_id": n, "input": {"raw": text}, "evaluation": {"score": int(right)}}
+        for n, text, _, right in _questions(count)
+    )
+    return _write_lines(folder / "quiz_samples.jsonl", rows)
+
+
+_WRITERS = {
+    "Inspect": _inspect,
+    "lm-eval": _lm_eval,
+    "promptfoo": _promptfoo,
+    "OpenAI Batch": _openai,
+    "HELM": _helm,
+    "lighteval": _lighteval,
+    "Every Eval Ever": _every_eval,
+}
+
+
 def _write_lines(path: Path, rows: Iterator[dict[str, Any]]) -> Path:
     with path.open("w") as file:
         file.writelines(json.dumps(row) + "\n" for row in rows)
@@ -99,7 +162,7 @@ def _ingest(file: Path) -> Cost:
 
 
 def run(folder: Path) -> Iterator[Figure]:
-    for name, write in {"Inspect": _inspect, "lm-eval": _lm_eval, "promptfoo": _promptfoo}.items():
+    for name, write in _WRITERS.items():
         costs = []
         for count in (SAMPLES, 10 * SAMPLES):
             (own := folder / f"{name}-{count}").mkdir()
