@@ -41,6 +41,8 @@ CATALOG = {
         "analyses.compare.compute", "Analyse", lambda r: _is_scored(r) or r["is_judged"]
     ),
     "rank": Entry("analyses.rank.compute", "Analyse", _is_scored),
+    "diff": Entry("analyses.items.diff", "Analyse", _is_scored),
+    "items": Entry("analyses.items.listing", "Analyse", _is_scored),
     "curve": Entry("analyses.curve", "Analyse", _is_ranked),
     "ablate": Entry("analyses.ablate", "Analyse", _is_ranked),
     "judge": Entry("analyses.judge.compute", "Analyse", lambda r: r["is_judged"]),

@@ -6,6 +6,7 @@ from selpred.api.keywords import documented
 from selpred.api.verbs.artifact import Artifacts
 from selpred.api.verbs.decisions import Decisions
 from selpred.api.verbs.ingest import Ingestion
+from selpred.api.verbs.items import Listing
 from selpred.api.verbs.judging import Judging
 from selpred.api.verbs.manage import Managing
 from selpred.api.verbs.many_runs import ManyRuns
@@ -19,6 +20,7 @@ class Store(
     Ingestion,
     SelectivePrediction,
     ManyRuns,
+    Listing,
     Decisions,
     Judging,
     Monitoring,

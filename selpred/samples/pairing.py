@@ -16,6 +16,9 @@ BASELINE, CANDIDATE = "baseline.", "candidate."
 # What `pair` needs besides a sample's usual columns.
 _TRUTHS = ("truth", "truth_value")
 FIELDS = (*_TRUTHS, "question")
+_TEXTS, _NUMBERS = (pl.col(BASELINE + field) != pl.col(CANDIDATE + field) for field in _TRUTHS)
+# "1" and "1.0" are the same truth, and one that is unknown differs from none.
+TRUTHS_DIFFER = _TEXTS.fill_null(False) & _NUMBERS.fill_null(True)
 
 _KEY = ["item", "repeat"]
 _SHARED = [*_KEY, "group_id", MACRO]
@@ -44,7 +47,7 @@ def pair(
         both = left.hstack(right.drop(_KEY))
     else:
         both = left.join(right, on=_KEY, maintain_order="left")
-    _check_questions(baseline, candidate, both)
+    check_questions(baseline, candidate, both)
     are_judges = baseline.answers is not None and candidate.answers is not None
     # A label grades an answer, so those of different answers to an item may differ.
     if not are_judges:
@@ -128,7 +131,7 @@ def check_comparable(baseline: Sample, candidate: Sample) -> None:
         )
 
 
-def _check_questions(baseline: Sample, candidate: Sample, both: pl.DataFrame) -> None:
+def check_questions(baseline: Sample, candidate: Sample, both: pl.DataFrame) -> None:
     """A run that has no digests, such as a table's, differs from none."""
     differs = both[BASELINE + "question"] != both[CANDIDATE + "question"]
     if differs.any():
@@ -152,17 +155,16 @@ def _check_questions(baseline: Sample, candidate: Sample, both: pl.DataFrame) ->
 
 
 def _check_truths(baseline: Sample, candidate: Sample, both: pl.DataFrame) -> None:
-    texts, numbers = (pl.col(BASELINE + field) != pl.col(CANDIDATE + field) for field in _TRUTHS)
-    # "1" and "1.0" are the same truth.
-    conflicts = both.filter(texts & numbers.fill_null(True)).sort(_KEY)
+    conflicts = both.filter(TRUTHS_DIFFER).sort(_KEY)
     if not conflicts.is_empty():
         row = conflicts.row(0, named=True)
         raise SelpredError(
             f"{_both(baseline, candidate)} disagree on the truth of "
             f"{counted(conflicts.height, 'row')}: item {quoted(row['item'])} has "
             f"{quoted(row[BASELINE + 'truth'])} and {quoted(row[CANDIDATE + 'truth'])}.",
-            "They were graded against different answers. Fix one file and ingest it with "
-            "--replace, or leave those items out with --where.",
+            "They were graded against different answers; `selpred diff` lists those rows. Give "
+            "both the right ones with `selpred ingest FILE --kind truth --dataset NAME`, or leave "
+            "those items out with --where.",
         )
 
 

@@ -1,0 +1,1 @@
+"""The verbs that list outcomes, and estimate nothing: `items` and `diff`."""
