@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import json
 import math
 import os
 import re
@@ -192,16 +191,9 @@ def _computed(value: Any) -> dict[str, str]:
 
 
 def _meta(value: Any) -> dict[str, Any]:
-    """The values as JSON has them. A date, a path or the like becomes its text."""
+    from selpred.store.records import metadata
 
-    def plain(other: Any) -> Any:
-        return other.item() if hasattr(other, "item") else str(other)
-
-    given = _assignments(value, "--meta", "KEY=VALUE")
-    try:
-        return dict(json.loads(json.dumps(given, allow_nan=False, default=plain)))
-    except (ValueError, TypeError) as error:
-        raise UsageError(f"--meta can't be stored: {error}.", "Give text or numbers.") from None
+    return metadata.checked(_assignments(value, "--meta", "KEY=VALUE"))
 
 
 def name_regex(pattern: str) -> re.Pattern[str]:

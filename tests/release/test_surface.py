@@ -10,6 +10,11 @@ import pytest
 from release import surface
 
 RECORDS = sorted(Path(__file__).parent.glob("*.txt"))
+# A required argument that has become optional breaks no call.
+RELAXED = {
+    "python selpred.Store.sql requires (self, query)": "python selpred.Store.sql requires (self)",
+    "command selpred sql takes [(1, True)]": "command selpred sql takes [(1, False)]",
+}
 
 
 def lost(kind, facts):
@@ -17,7 +22,8 @@ def lost(kind, facts):
     lines = (line for record in RECORDS for line in record.read_text().splitlines())
     released = [line for line in lines if line.startswith(f"{kind} ")]
     assert released
-    return sorted(set(released) - set(facts))
+    facts = set(facts)
+    return sorted(fact for fact in set(released) - facts if RELAXED.get(fact) not in facts)
 
 
 @pytest.fixture

@@ -36,6 +36,8 @@ def original(tmp_path_factory):
     store.split("a")
     store.evaluate("a", resamples=20, save=True)
     store.curve("a", resamples=0)
+    store.ingest(pl.DataFrame({"id": ["y"], "truth": [4.0]}), kind="truth", run="weather")
+    store.set("a", {"model": "small"})
     return folder
 
 

@@ -9,6 +9,7 @@ from samples import answers, printed
 
 import selpred
 from selpred.errors import InputError, SelpredError, UsageError
+from selpred.store.records import metadata
 
 NIGHTS = {
     "n1": ["model=small", "temperature=0", "version=1.10", "date=2026-01-01", "tuned=true"],
@@ -49,6 +50,16 @@ def test_set_fills_the_columns_of_runs_and_refuses_what_they_cannot_hold(nights,
             nights.set("n1", bad)
 
 
+def test_meta_is_checked_as_set_is(store):
+    for bad in ("created_at=soon", "dataset=x", "git_dirty=perhaps"):
+        with pytest.raises(UsageError):
+            store.ingest(answers(), run="a", meta=bad)
+    store.ingest(answers(), run="a", meta=["Model=small", "date=2026-01-03T00:30+01:00"])
+    runs = store.sql("FROM runs").frame
+    assert runs.select("model", "created_at").row(0) == ("small", datetime(2026, 1, 2, 23, 30))
+    assert set(runs.columns) == {*metadata.FIXED, *metadata.SHOWN}
+
+
 def test_runs_where_reads_each_key_as_the_type_that_it_has(nights):
     for test, wanted in {
         "model = 'small' AND n = 15": "n1 n2",
@@ -60,7 +71,7 @@ def test_runs_where_reads_each_key_as_the_type_that_it_has(nights):
     }.items():
         assert nights.runs(runs_where=test).frame["run"].to_list() == wanted.split(), test
     for test, message in {
-        "modle = 'x'": 'Did you mean "model"',
+        "modell = 'x'": 'Did you mean "model"',
         "model = 'tiny'": "keeps none of 3 runs",
         "n": "not true or false",
         "true; DROP TABLE x": "single expression",

@@ -9,7 +9,7 @@ import pytest
 import selpred
 from selpred.errors import InputError
 
-REREAD = ("binary", "indexed", "math", "noise")
+REREAD = ("indexed", "math", "noise")
 
 
 @pytest.fixture
@@ -57,6 +57,10 @@ def test_its_imports_run_again_and_change_no_row(released, cli):
     assert warned == set(REREAD)
     assert released.sql("SELECT model FROM runs WHERE run = 'answers'").frame.item() == "small"
     assert released.ingest("export").frame["action"].unique().to_list() == ["unchanged"]
+
+
+def test_its_runs_gain_the_roles_that_are_decided_on_reading(released):
+    assert set(released.evaluate("binary", resamples=0).frame["signal"]) == {"event:y_prob"}
 
 
 def test_another_file_under_its_runs_name_is_still_refused_and_replace_reads_anew(released):

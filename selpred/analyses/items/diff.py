@@ -183,7 +183,7 @@ def _notes(sides: list[Outcomes], counts: dict[str, int]) -> list[str]:
 def _tables(findings: Findings, footnotes: Footnotes) -> list[Table]:
     columns = findings.frame.columns
     signals = [row["column"] for row in findings._details.get("shown", ())]
-    further = [name for name in columns[columns.index("split") + 1 :] if name not in signals]
+    further = view.by_need(findings.frame[:, columns.index("split") + 1 :].drop(signals))
     tables = []
     for rows in findings.frame.partition_by("change", maintain_order=True):
         change = rows["change"][0]
@@ -196,7 +196,8 @@ def _tables(findings: Findings, footnotes: Footnotes) -> list[Table]:
         needed = [name + field for field in fields for name in _SIDES.values()]
         needed += ["truth", "truths_differ"] if rows["truths_differ"].any() else ["truth"]
         title = f"{change} ({CHANGES[change]})"
-        tables.append(view.table(rows, title, needed, [*further, *signals], view.SCREEN_ROWS))
+        spare = [*signals[:-1], *further, *signals[-1:]]
+        tables.append(view.table(rows, title, needed, spare, view.SCREEN_ROWS))
     return tables
 
 

@@ -106,15 +106,12 @@ def _in_order(
 
 def _tables(findings: Findings, footnotes: Footnotes) -> list[Table]:
     signals = [row["column"] for row in findings._details["shown"]]
-    further = [name for name in findings.frame.columns[len(_FIELDS) + 1 :] if name not in signals]
+    further = view.by_need(findings.frame[:, len(_FIELDS) + 1 :].drop(signals))
     limit = findings.provenance["parameters"]["top"] or 2 * view.SCREEN_ROWS
     tables = []
     for rows in findings.frame.partition_by("run", maintain_order=True):
         status = [] if (rows["status"] == "answered").all() else ["status"]
-        score = (
-            "correct" if (rows["loss"] == 1 - rows["correct"]).all(ignore_nulls=True) else "loss"
-        )
-        score = score if rows["correct"].count() else "loss"
+        score = "correct" if rows["loss"].eq_missing(1 - rows["correct"]).all() else "loss"
         needed = [*status, "prediction", "truth", score, *signals]
         tables.append(view.table(rows, rows["run"][0], needed, further, limit))
     return tables

@@ -23,10 +23,8 @@ def table(
     keys = ["item", "repeat"] if (frame["repeat"] != 0).any() else ["item"]
     columns = [
         Column(
-            name,
-            [_short(cell(value)) for value in frame[name]]
-            if name not in keys
-            else [cell(value) for value in frame[name]],
+            name.removesuffix("_prediction") if name in needed else name,
+            [cell(value) if name in keys else _short(cell(value)) for value in frame[name]],
             numeric=frame[name].dtype.is_numeric(),
             label=name in keys,
             optional=name in spare,
@@ -35,6 +33,12 @@ def table(
         if frame[name].count()
     ]
     return Table(columns, title)
+
+
+def by_need(extras: pl.DataFrame) -> list[str]:
+    """Signals, tags and texts, in the order in which a narrow screen does without them."""
+    numbers = [name for name, kind in extras.schema.items() if kind.is_numeric()]
+    return [*numbers, *(name for name in reversed(extras.columns) if name not in numbers)]
 
 
 def _short(text: str) -> str:

@@ -4,9 +4,74 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
+from selpred.errors import UsageError, quoted
+from selpred.model import STATUSES
 from selpred.store.connection import Connection
+
+# The columns of `runs` that show a key of the manifest, and those that no manifest decides.
+SHOWN = {name: name for name in ("model", "mode", "task", "git_commit", "git_dirty", "created_at")}
+SHOWN["source_run_id"] = "run_id"
+FIXED = {"run", "dataset", "n", *STATUSES, "default_loss"}
+FIXED |= {"source", "format", "ingested_at", "manifest"}
+_REMEDIES = {
+    "run": "--run names a run, and `selpred rename` renames one.",
+    "dataset": "--dataset names it on import.",
+}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def checked(given: Mapping[str, object]) -> dict[str, Any]:
+    """What the user says of a run, by --meta or `set`, as a manifest holds it. Times are UTC.
+
+    >>> checked({"Model": "small", "date": "2026-01-03T00:30+01:00"})["created_at"]
+    '2026-01-02T23:30:00'
+    """
+    values = {}
+    for spelled, value in given.items():
+        name = str(spelled).strip()
+        if not name or name.lower() in FIXED:
+            raise UsageError(
+                f"{quoted(name)} can't be a key of metadata.",
+                _REMEDIES.get(name.lower(), "Use one that is no column of the view `runs`."),
+            )
+        key = SHOWN.get(name.lower(), name)
+        values[key] = None if value is None else _stored(key, value)
+    # As with a column of that name, a run's date is when it was made.
+    if made := _in_utc(values.get("date")):
+        values.setdefault("created_at", made)
+    return values
+
+
+def _stored(key: str, value: object) -> Any:
+    try:
+        stored, form = json.loads(json.dumps(value, allow_nan=False, default=_plain)), "text"
+    except (ValueError, TypeError):
+        stored, form = None, "text or a finite number"
+    if key == "created_at":
+        stored, form = _in_utc(stored), "a time such as 2026-01-31 or 2026-01-31T22:00Z"
+    elif key == "git_dirty":
+        stored, form = _BOOLEANS.get(str(stored).lower()), "true or false"
+    if stored is None:
+        raise UsageError(f"the metadata {key} can't be {quoted(value)}.", f"Give {form}.")
+    return stored
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, date):
+        return value.isoformat()
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _in_utc(text: object) -> str | None:
+    """DuckDB's cast to a TIMESTAMP would drop an offset."""
+    try:
+        time = datetime.fromisoformat(str(text).strip())
+        return (time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time).isoformat()
+    except (ValueError, OverflowError):
+        return None
 
 
 class Metadata(NamedTuple):

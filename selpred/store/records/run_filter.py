@@ -21,10 +21,6 @@ _TYPES = {
 }
 
 
-def columns_of_runs(connection: Connection) -> list[str]:
-    return [name for name, *_ in connection.rows("DESCRIBE main.runs")]
-
-
 def chosen(connection: Connection, patterns: Sequence[str], where: str | None) -> list[Run]:
     """The stored runs that names or globs match, and that meet the test if there is one."""
     runs = catalog.named(catalog.all_runs(connection), patterns)
@@ -39,7 +35,7 @@ def kept(connection: Connection, names: Sequence[str], where: str) -> set[str]:
     import pyarrow as pa
 
     test = expressions.parse(connection, where, _FLAG)
-    columns = columns_of_runs(connection)
+    columns = [name for name, *_ in connection.rows("DESCRIBE main.runs")]
     ids = dict(connection.rows("SELECT name, run_id FROM _selpred.runs"))
     manifests = metadata.of_runs(connection)
     flat = {name: flattened(manifests[run_id].values) for name, run_id in ids.items()}

@@ -135,5 +135,5 @@ def test_meta_goes_into_the_manifest_and_wins_over_the_file(store):
     store.ingest(path, meta={"model": "new", "created_at": date(2026, 1, 2), "shots": 5})
     sql = "SELECT model, created_at::DATE, manifest->>'shots' FROM runs"
     assert store.sql(sql).frame.rows() == [("new", date(2026, 1, 2), "5")]
-    with pytest.raises(SelpredError, match="--meta"):
+    with pytest.raises(SelpredError, match="metadata x"):
         store.ingest(path, meta={"x": float("nan")})
