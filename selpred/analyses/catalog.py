@@ -46,6 +46,7 @@ CATALOG = {
     "curve": Entry("analyses.curve", "Analyse", _is_ranked),
     "ablate": Entry("analyses.ablate", "Analyse", _is_ranked),
     "judge": Entry("analyses.judge.compute", "Analyse", lambda r: r["is_judged"]),
+    "sample": Entry("analyses.sample.compute", "Analyse", lambda r: r["is_judged"]),
     "calibrate": Entry("analyses.calibrate.verb", "Decide", _can_fit),
     "threshold": Entry("analyses.threshold.compute", "Decide", _can_fit),
     "cascade": Entry("analyses.cascade.compute", "Decide", _can_fit),

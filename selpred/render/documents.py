@@ -87,6 +87,12 @@ def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
+def as_before_defusing(text: pl.Series) -> pl.Series:
+    """Text that `spreadsheet_safe` wrote, without the apostrophes that it added."""
+    bare = text.str.strip_prefix("'")
+    return bare.zip_with(bare.str.contains(_FORMULA).fill_null(False), text)
+
+
 def as_markdown(findings: Findings) -> str:
     """The conclusions, one table with every row, and the assumptions: fit for a pull request."""
     table = layouts.flat(findings)

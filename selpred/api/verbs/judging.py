@@ -1,4 +1,4 @@
-"""The verb of LLM judges."""
+"""The verbs of LLM judges."""
 
 from __future__ import annotations
 
@@ -49,3 +49,34 @@ class Judging(StoreBase):
             result.frame.filter(metric="corrected_rate")
         """
         return self._analyse("judge", runs, locals())
+
+    def sample(
+        self,
+        *runs: object,
+        n: int,
+        width: float | None = None,
+        pass_: Verdicts = None,
+        ratings: bool = False,
+        level: float = DEFAULT_LEVEL,
+        seed: int = DEFAULT_SEED,
+        output: FilePath | None = None,
+        runs_where: str | None = None,
+        wait: Duration = None,
+        no_read_log: bool = False,
+        **reading: Unpack[ReadOptions],
+    ) -> Result:
+        """The judged answers that people should label next: the same items for every run.
+
+        Each row has `run`, `item`, `repeat`, `inclusion_prob`, the kept text and an empty `label`.
+        Filled in, it goes back through `ingest(kind="labels")`, and a later call then adds to it.
+
+        Args:
+            runs: Judged runs: stored names, globs, files or tables.
+            n: How many more items to label.
+            width: The width of a wanted interval. `counts["labels_needed"]` says how many labelled
+                items it needs.
+
+        Example:
+            store.sample("graded", n=100, output="labels.csv")
+        """
+        return self._analyse("sample", runs, locals())

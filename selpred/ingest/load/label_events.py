@@ -28,6 +28,12 @@ def add_labels(
     """Store the labels that are new, and return them with notes. Resolve them afterwards."""
     old = labels.stored(connection, answers).cast(LABELS)
     new = read.select(*LABELS).unique().join(old, list(LABELS), "anti", nulls_equal=True)
+    if new.height and old["inclusion_prob"].count():
+        # The largest chance holds, so the same label with a smaller one says nothing new.
+        event = [name for name in LABELS if name != "inclusion_prob"]
+        twins = new.join(old, event, nulls_equal=True)
+        stale = twins.filter(pl.col("inclusion_prob") < pl.col("inclusion_prob_right"))
+        new = new.join(stale, list(LABELS), "anti", nulls_equal=True)
     every = pl.concat([old, new])
     if new.height:
         _refuse_other_words(new["label"], verdicts)

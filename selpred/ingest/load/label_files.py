@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -23,6 +23,7 @@ from selpred.ingest.formats import inputs
 from selpred.ingest.formats.table import Cells, Chunk, Table, counting
 from selpred.ingest.load import tagging
 from selpred.ingest.options import IngestOptions
+from selpred.render.documents import as_before_defusing
 
 # Columns that hold PASS and FAIL, but not a person's.
 _VERDICT_NAMES = ("judge", "verdict", "prediction")
@@ -38,6 +39,25 @@ class LabelFile:
     has_repeats: bool
     # item, repeat, answer_digest and place, for the rows that have the answer's text.
     digests: pl.DataFrame | None
+    # item, repeat and place of every row, with a label or without; and run, if a column says it.
+    rows: pl.DataFrame
+    # The name of that column.
+    run_column: str | None
+    names_annotators: bool
+
+    def only(self, places: pl.Series) -> LabelFile:
+        """The rows at these places."""
+
+        def kept(frame: pl.DataFrame) -> pl.DataFrame:
+            return frame.filter(pl.col("place").is_in(places.implode()))
+
+        return replace(
+            self,
+            about=replace(self.about, items=kept(self.about.items), tags=kept(self.about.tags)),
+            labels=kept(self.labels),
+            digests=None if self.digests is None else kept(self.digests),
+            rows=kept(self.rows),
+        )
 
 
 def read_labels(sources: Sequence[object], options: IngestOptions) -> list[LabelFile]:
@@ -50,6 +70,12 @@ def read_labels(sources: Sequence[object], options: IngestOptions) -> list[Label
 def _read(table: Table, options: IngestOptions) -> LabelFile:
     chunk, reading = table.whole(), Reading(table, options)
     plan = _planned(table, chunk, options)
+    free = (column for column in chunk.frame.columns if column not in plan.taken())
+    run_column = next((column for column in free if folded(column) == "run"), None)
+    if run_column and "inclusion_prob" in plan.fields:
+        # `sample` wrote it, and kept spreadsheets from taking its text for formulas.
+        texts = chunk.frame.select(pl.col(pl.String))
+        chunk = replace(chunk, frame=chunk.frame.with_columns(map(as_before_defusing, texts)))
     given = {f: [Cells.of(table, chunk, c) for c in columns] for f, columns in plan.fields.items()}
     reader = LabelCells(values := Values(reading))
 
@@ -61,7 +87,8 @@ def _read(table: Table, options: IngestOptions) -> LabelFile:
 
     labels = reading.settled(one_pass)
     if labels is None or labels.is_empty():
-        raise InputError(f"{table.name} has no labels.", "Name their column: --map label=COLUMN.")
+        remedy = "Fill in their column, or name another with --map label=COLUMN."
+        raise InputError(f"{table.name} has no labels.", remedy)
     known = pl.DataFrame({**identities(reading, given), "place": chunk.places})
     kept = [column for column in chunk.frame.columns if column not in plan.dropped]
     is_record = bool(judgements.column_named(kept, "input"))
@@ -94,12 +121,16 @@ def _read(table: Table, options: IngestOptions) -> LabelFile:
         reading.notes(),
     )
     labels = labels.drop("row").with_columns(keys[labels["row"]])
-    if "label" in plan.fields and "annotator" not in plan.fields:
-        about.notes.extend(_of_one_person(table, labels))
-    return LabelFile(about, labels, numbered, "repeat" in known, digests)
+    if run_column:
+        keys = keys.with_columns(run=as_text(Cells.of(table, chunk, run_column)))
+    names_annotators = "label" not in plan.fields or "annotator" in plan.fields
+    has_repeats = "repeat" in known
+    return LabelFile(
+        about, labels, numbered, has_repeats, digests, keys, run_column, names_annotators
+    )
 
 
-def _of_one_person(table: Table, labels: pl.DataFrame) -> Iterator[str]:
+def of_one_person(table: Table, labels: pl.DataFrame) -> Iterator[str]:
     """With no annotator column, the labels of several people would cancel or replace each other."""
     remedy = "If several people labelled it, name their column with --map annotator=COLUMN."
     vote = ["item", "repeat", "annotator"]

@@ -45,3 +45,23 @@ def assign(ids: NDArray[Any], shares: Sequence[float], salt: str) -> Integers:
     """
     edges = np.cumsum(shares, dtype=np.float64)
     return np.searchsorted(edges[:-1] / edges[-1], unit_hash(ids, salt), side="right")
+
+
+def even_order(items: NDArray[Any], groups: NDArray[Any], salt: str) -> Integers:
+    """An order of items (as bytes) in which every start is a fair sample, spread over groups.
+
+    A group's m items, shuffled, stand at (0 + u)/m, (1 + u)/m and so on, with one uniform u. So
+    each item's place is uniform, and each group has its share of every start.
+
+    >>> items, groups = np.array([b"1", b"2", b"3", b"4"]), np.array([b"a", b"a", b"b", b"b"])
+    >>> sorted(groups[even_order(items, groups, "42")[:2]].tolist())
+    [b'a', b'b']
+    """
+    names, codes, sizes = np.unique(
+        np.asarray(groups).astype("S"), return_inverse=True, return_counts=True
+    )
+    shuffled = np.lexsort((unit_hash(items, f"item {salt}"), codes))
+    ranks = np.empty(len(codes))
+    ranks[shuffled] = np.arange(len(codes)) - (sizes.cumsum() - sizes)[codes[shuffled]]
+    places = (ranks + unit_hash(names, f"group {salt}")[codes]) / sizes[codes]
+    return np.argsort(places, kind="stable")

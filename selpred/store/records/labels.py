@@ -65,6 +65,18 @@ def add(connection: Connection, answers: Answers, new: pl.DataFrame) -> None:
         saved.mark_stale(connection, [name for (name,) in connection.rows(sql, answers._asdict())])
 
 
+def raise_chance(connection: Connection, answers: Answers, old: float, new: float) -> None:
+    """Give the labels that state one inclusion_prob another, since their sample has grown."""
+    connection.execute(
+        f"UPDATE _selpred.labels SET inclusion_prob = $new WHERE {_OF} AND inclusion_prob = $old",
+        {**answers._asdict(), "old": old, "new": new},
+    )
+
+
+def drawable_items(connection: Connection, runs: Sequence[Run]) -> pl.DataFrame:
+    return connection.frame(resources.query("drawable_items"), {"runs": [r.run_id for r in runs]})
+
+
 def resolve(connection: Connection, answers: Answers) -> None:
     """Give the outcomes of each judge of the answers their truth, and so their score."""
     connection.execute(resources.query("resolve_labels"), answers._asdict())

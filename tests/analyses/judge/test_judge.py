@@ -242,7 +242,7 @@ def test_runs_lists_only_the_analyses_that_apply(store):
     store.ingest(graded().select("id", "judge"), run="unlabelled")
     store.ingest(pl.DataFrame({"id": ["a", "b"], "correct": [1, 0], "margin": [9, 2]}), run="plain")
     listed = dict(store.runs().frame.select("run", "analyses").iter_rows())
-    assert listed["unlabelled"] == ["compare", "judge"]
+    assert listed["unlabelled"] == ["compare", "judge", "sample"]
     assert not {"judge", "drift", "gaps", "slices"} & set(listed["plain"])
     assert "--kind labels" in store.judge("unlabelled").conclusions[-1]
 
