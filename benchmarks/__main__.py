@@ -13,7 +13,17 @@ from pathlib import Path
 import selpred
 from selpred.stats.kernel import kernel_description
 
-NAMES = ("kernel", "compare", "ingest", "shapes", "logs", "history", "artifact", "forecasts")
+NAMES = (
+    "kernel",
+    "compare",
+    "ingest",
+    "shapes",
+    "logs",
+    "report",
+    "history",
+    "artifact",
+    "forecasts",
+)
 
 
 def main(names: list[str]) -> None:

@@ -100,4 +100,6 @@ def rows(effort: float) -> Iterator[Level]:
         yield Level("--macro, accuracy", name, "covers", rate, trials, at_least=0.93)
     for scenario in (*SMALL[:3], SMALL[6], SMALL[10], Scenario("1,000 items", 1000)):
         rate = _prr_covers(scenario, trials)
-        yield Level("prr", scenario.name, "covers", rate, trials, at_least=0.93)
+        # As for auroc, which also needs errors to rank.
+        least = 0.90 if scenario.errors < 0.05 else 0.93
+        yield Level("prr", scenario.name, "covers", rate, trials, at_least=least)

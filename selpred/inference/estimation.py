@@ -218,6 +218,8 @@ class _Plan:
             metric = estimate.metric
             if metric.direct is not None:
                 estimate.value = metric.direct.value(self._rows)
+            elif metric.exact is not None:
+                estimate.value = metric.exact(self._rows)
             else:
                 estimate.value = float(_combine(metric, _terms(metric, at_point))[0])
             if math.isnan(estimate.value):
@@ -255,6 +257,8 @@ class _Plan:
                 parts = metric.parts(*_terms(metric, at_point))[0], metric.parts(*terms)
                 estimate.envelope = corrected.absolute_sum_envelope(*parts)
         estimate.replicates = _combine(metric, terms)
+        if metric.exact is not None:
+            estimate.replicates += estimate.value - _combine(metric, _terms(metric, at_point))[0]
 
     def _with_pseudo_row(
         self, estimate: Estimate, terms: list[Floats], draws: pseudo.Draws

@@ -64,6 +64,13 @@ def row_of(estimate: Estimate, resampling: Resampling, **labels: str | None) -> 
 
 
 def of_estimate(estimate: Estimate, resampling: Resampling) -> Uncertainty:
+    found, most = _of_estimate(estimate, resampling), estimate.metric.most
+    if found.interval is None or found.interval.high <= most:
+        return found
+    return replace(found, interval=Interval(min(found.interval.low, most), most))
+
+
+def _of_estimate(estimate: Estimate, resampling: Resampling) -> Uncertainty:
     level = resampling.level
     if not resampling.has_intervals or np.isnan(estimate.value):
         return Uncertainty()

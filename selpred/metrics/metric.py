@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
@@ -87,6 +88,10 @@ class Metric:
     direct: Direct | None = None
     # For a sum of absolute values: from the terms' values, its signed parts along the last axis.
     parts: Callable[..., Floats] | None = None
+    # Its value, where the terms only come close. Their replicates are moved to it.
+    exact: Callable[[Rows], float] | None = None
+    # An upper limit that does not follow from its terms.
+    most: float = math.inf
     # The view of a sample that it rests on, if not the sample itself: one of `samples.bases`.
     basis: Callable[[Sample], Sample] | None = None
     # Whether a run with none of the rows `among` is an error, and not just a missing value.

@@ -1,45 +1,27 @@
-"""`prr`, the prediction-rejection ratio (Malinin and Gales, 2021), as expected over tied rows.
-
-The kernel has no reading for it. Each row gets a pseudo-value, the ratio plus that row's influence
-on it, so the ratio is their mean and is resampled, paired and split as any mean is.
-"""
+"""`prr`, the prediction-rejection ratio (Malinin and Gales, 2021), as expected over tied rows."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from selpred.metrics.metric import HIGHER, mean, needs_signal
+from selpred.metrics.metric import HIGHER, Metric, needs_signal
 from selpred.samples.rows import Rows
 from selpred.stats.cells import Floats, rank
+from selpred.stats.resampling.tasks import Reading
 
 
-def _area(signal: Floats, loss: Floats) -> Floats:
-    """Pseudo-values of the mean, over k, of the risk of the k most confident answers."""
+def _mean_risk(signal: Floats, loss: Floats) -> float:
+    """The mean, over k, of the expected risk of the k most confident answers."""
     order, ends = rank(-signal)
     sizes = np.diff(ends, prepend=0)
-
-    def over_ties(values: Floats) -> Floats:
-        return np.repeat(np.add.reduceat(values, ends - sizes) / sizes, sizes)
-
-    def from_here_on(values: Floats) -> Floats:
-        return over_ties(np.cumsum(values[::-1])[::-1])
-
-    accepted, ranked = np.arange(1, len(loss) + 1), loss[order]
-    risk = np.cumsum(over_ties(ranked)) / accepted
-    values = np.empty(len(loss))
-    values[order] = (
-        over_ties(risk) + ranked * from_here_on(1 / accepted) - from_here_on(risk / accepted)
-    )
-    return values
+    expected = np.repeat(np.add.reduceat(loss[order], ends - sizes) / sizes, sizes)
+    return float(np.mean(np.cumsum(expected) / np.arange(1, len(loss) + 1)))
 
 
-def _pseudo_values(rows: Rows) -> Floats:
+def _ratio(rows: Rows) -> float:
     signal, loss = rows.of_answered(rows.signal), rows.of_answered(rows.loss)
-    gained, possible = loss - _area(signal, loss), loss - _area(-loss, loss)
-    ratio = gained.mean() / possible.mean()
-    values = np.zeros(len(rows.groups))
-    values[rows.answered] = ratio + (gained - ratio * possible) / possible.mean()
-    return values
+    risk = float(loss.mean())
+    return (risk - _mean_risk(signal, loss)) / (risk - _mean_risk(-loss, loss))
 
 
 def _needs_different_losses(rows: Rows) -> str | None:
@@ -47,9 +29,12 @@ def _needs_different_losses(rows: Rows) -> str | None:
     return None if not len(loss) or np.ptp(loss) else "needs both better and worse answers"
 
 
-PRR = mean(
+PRR = Metric(
     "prr",
     HIGHER,
-    lambda rows: rows.derived(_pseudo_values),
+    (Reading("aurc"), Reading("aurc_random"), Reading("aurc_optimal")),
+    lambda own, random, best: (random - own) / (random - best),
     requires=(needs_signal, _needs_different_losses),
+    exact=_ratio,
+    most=1.0,
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeVar
@@ -197,16 +197,6 @@ class Rows:
     def both(self) -> list[Rows]:
         """These rows and, in a frame of pairs, the other arm's."""
         return [self] if self.rival is None else [self, Rows(self.frame, None, self.rival)]
-
-    def derived(self, compute: Callable[[Rows], Floats]) -> Floats:
-        """`compute` of these rows, worked out once."""
-        if compute not in self._derived:
-            self._derived[compute] = compute(self)
-        return self._derived[compute]
-
-    @cached_property
-    def _derived(self) -> dict[object, Floats]:
-        return {}
 
     def of_answered(self, values: NDArray[Number]) -> NDArray[Number]:
         return values if self.answered.all() else values[self.answered]

@@ -48,7 +48,7 @@ def test_its_standard_error_is_the_jackknifes(store):
     signal = frame["confidence"].to_numpy()
     quality = (frame["prediction"] == frame["truth"]).to_numpy().astype(float)
     rest = [by_definition(np.delete(signal, i), np.delete(quality, i)) for i in range(400)]
-    found = prr(store, frame, ci="analytic")
+    found = prr(store, frame)
     width = found["ci_high"] - found["ci_low"]
     assert width / (2 * 1.96) == pytest.approx(np.std(rest) * 399**0.5, rel=0.05)
 

@@ -27,6 +27,8 @@ _KINDS = {
     "augrc": Kind.AUGRC,
     "risk_at": Kind.RISK_AT,
     "coverage_at": Kind.COVERAGE_AT,
+    # With all answers tied.
+    "aurc_random": Kind.AURC,
     "aurc_optimal": Kind.AURC_BY_ITEM,
     # Generalized risk is linear over equal losses, so their items need no points of their own.
     "augrc_optimal": Kind.AUGRC,
@@ -132,16 +134,19 @@ class Ranking:
         of_loss: list[Probe] = []
         of_errors: list[Probe] = []
         of_best_order: list[Probe] = []
+        of_no_order: list[Probe] = []
         for column, reading in enumerate(readings):
             probe = _probe(reading, column, loss)
             if reading.kind.endswith("_optimal"):
                 of_best_order.append(probe)
+            elif reading.kind == "aurc_random":
+                of_no_order.append(probe)
             elif reading.kind != "auroc":
                 of_loss.append(probe)
             elif correct is not None:
                 (of_loss if errors_are_loss else of_errors).append(probe)
         if not np.isfinite(loss).all():
-            of_loss, of_best_order = [], []  # Their columns stay NaN.
+            of_loss, of_best_order, of_no_order = [], [], []  # Their columns stay NaN.
 
         def scan(
             ranks: tuple[Integers, Integers],
@@ -181,6 +186,8 @@ class Ranking:
                 scans.append(scan(by_signal, loss, of_loss, extremes))
             if of_errors:
                 scans.append(scan(by_signal, errors, of_errors, _RIGHT_OR_WRONG))
+        if of_no_order:
+            scans.append(scan(rank(np.zeros(len(loss))), loss, of_no_order, extremes))
         if of_best_order:
             scans.append(scan(rank(loss), loss, of_best_order, extremes))
         return cls(tuple(scans), len(readings), exponential)
