@@ -17,6 +17,8 @@ _LONGEST_EPISODE = 30
 
 Random = np.random.Generator
 Sizes = Callable[[Random], np.ndarray]
+# Groups, times, confidences and correctness, in order of time.
+Claims = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 Draw = Callable[[Random], ScoredRows]
 
 
@@ -118,8 +120,8 @@ def cascades(trials: int) -> Iterator[Level]:
             yield Level("`cascade`", scenario, "certified", np.isfinite(found).mean(), trials)
 
 
-def _alarms(random: Random, ends_on: bool | None, timing: str, drop: float) -> bool:
-    """Whether 600 episodes raise an alarm. Each ends at its first outcome equal to `ends_on`."""
+def _episodes(ends_on: bool | None, timing: str, drop: float, random: Random) -> Claims:
+    """Each of 600 ends at its first outcome equal to `ends_on`."""
     shape = (600, _LONGEST_EPISODE)
     stated = random.uniform(*((0.3, 0.7) if ends_on else (0.6, 1.0)), shape)
     right = random.random(shape) < stated - drop
@@ -130,29 +132,48 @@ def _alarms(random: Random, ends_on: bool | None, timing: str, drop: float) -> b
     if times is None:
         times, groups = groups, np.arange(len(groups))
     order = np.argsort(times, kind="stable")
-    groups, stated, right = groups[order], stated[order], right[order]
-    _, steps = sequential.steps_of(groups, times[order])
+    return groups[order], times[order], stated[order], right[order]
+
+
+def _unequal(drop: float, tilt: float, random: Random) -> Claims:
+    """With a `tilt`, the groups of over 10 claims fare better and the others worse."""
+    groups = _groups(_lognormal(600), random)
+    is_large = np.bincount(groups)[groups] > 10
+    stated = random.uniform(0.6, 0.8, len(groups))
+    chance = stated - drop + tilt * (is_large - is_large.mean())
+    right = ndtr(_latent(random, groups, 0.3)) < chance
+    return groups, np.arange(len(groups)), stated, 1.0 * right
+
+
+def _alarms(claims: Claims) -> bool:
+    groups, times, stated, right = claims
+    _, steps = sequential.steps_of(groups, times)
     caps = sequential.step_caps(groups, stated - right, steps)
     evidence = sequential.log_e_values(stated, right, steps, _TOLERANCE, caps)
     return bool(evidence.max() >= sequential.alarm_level(1, _DRIFT_DELTA))
 
 
 def drifts(trials: int) -> Iterator[Level]:
-    for name, ends_on, timing, drop in (
-        ("600 single claims", None, "in turn", 0.0),
-        ("600 single claims, overconfident by the tolerance", None, "in turn", _TOLERANCE),
-        ("600 episodes that end at their first error", False, "in turn", 0.0),
-        ("the same, all begun at once", False, "at once", 0.0),
-        ("the same, with a time each and no group", False, "ungrouped", 0.0),
-        ("600 episodes of retries until right", True, "in turn", 0.0),
-        ("600 episodes that end at their first error, 0.3 overconfident", False, "in turn", 0.3),
-    ):
+    def rate(name: str, draw: Callable[[Random], Claims]) -> float:
         random = generator("drift", name)
-        rate = float(np.mean([_alarms(random, ends_on, timing, drop) for _ in range(trials)]))
-        if drop > _TOLERANCE:
-            yield Level("`drift`", name, "alarms", rate, trials, at_least=0.95)
-        else:
-            yield Level("`drift`", name, "false alarms", rate, trials, at_most=_DRIFT_DELTA)
+        return float(np.mean([_alarms(draw(random)) for _ in range(trials)]))
+
+    single, until_error = partial(_episodes, None, "in turn"), partial(_episodes, False)
+    for name, draw in (
+        ("600 single claims", partial(single, 0)),
+        ("600 single claims, overconfident by the tolerance", partial(single, _TOLERANCE)),
+        ("600 episodes that end at their first error", partial(until_error, "in turn", 0)),
+        ("the same, all begun at once", partial(until_error, "at once", 0)),
+        ("the same, with a time each and no group", partial(until_error, "ungrouped", 0)),
+        ("600 episodes of retries until right", partial(_episodes, True, "in turn", 0)),
+        ("600 unequal groups, the large ones better", partial(_unequal, 0, 0.2)),
+    ):
+        yield Level("`drift`", name, "false alarms", rate(name, draw), trials, at_most=_DRIFT_DELTA)
+    for name, draw in (
+        ("600 episodes, 0.3 overconfident", partial(until_error, "in turn", 0.3)),
+        ("600 unequal groups, 0.3 overconfident", partial(_unequal, 0.3, 0)),
+    ):
+        yield Level("`drift`", name, "alarms", rate(name, draw), trials, at_least=0.95)
 
 
 def rows(effort: float) -> Iterator[Level]:

@@ -253,7 +253,8 @@ def _connected(address: str) -> Iterator[Any]:
 
     async def connect() -> None:
         options = {"set_as_default": False, "direct_to_workers": False, "timeout": WAIT_SECONDS}
-        clients.append(Client(address, asynchronous=True, **options))
+        make: Any = Client
+        clients.append(make(address, asynchronous=True, **options))
         await clients[0]
 
     async def close() -> None:
@@ -261,7 +262,7 @@ def _connected(address: str) -> Iterator[Any]:
             await client.close()
 
     clients: list[Any] = []
-    runner = LoopRunner()
+    runner: Any = LoopRunner()
     runner.start()
     try:
         try:

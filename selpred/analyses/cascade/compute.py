@@ -100,7 +100,7 @@ def cascade(request: Request[Options]) -> Findings:
         _row(one, found, own.margin) | {"measured_on": role, "recommended": one is winner}
         for one, found in zip(options, measures, strict=True)
     ]
-    shown = chosen["signal"]
+    shown = str(chosen["signal"])
     builder.attach("curve", routing.curve(held_out.frame, shown), signal=shown)
     sizes = parts.group_counts(frame)
     builder.notes += summary.assumptions(rows, sizes, own.delta, selection.where, resampling)
@@ -183,8 +183,8 @@ def _cascade(questions: Questions, signal: str, claim: Claim) -> _Option:
         note = "it keeps too few answers to pay for the cheap model"
         return _Option(labels | {"verdict": NO_SAVING, "note": note}, rule)
     answers = seen.filter("answered")
-    if note := questions.standings[signal].objection(answers, signal_column(signal), "cheap_loss"):
-        return _Option(labels | {"verdict": CERTIFIED, "note": note}, rule)
+    if why := questions.standings[signal].objection(answers, signal_column(signal), "cheap_loss"):
+        return _Option(labels | {"verdict": CERTIFIED, "note": why}, rule)
     return _Option(labels | {"verdict": CERTIFIED}, rule, saved)
 
 

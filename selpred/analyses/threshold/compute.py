@@ -136,7 +136,7 @@ def threshold(request: Request[Options]) -> Findings:
         conclusions=conclusions,
         failures=refusal or summary.failures(goal, rows, bound),
     )
-    document = best and partial(_policy, reader, best, key, selection, goal, findings)
+    document = partial(_policy, reader, best, key, selection, goal, findings) if best else None
     return export.delivered(request, findings, goal.policy, document)
 
 

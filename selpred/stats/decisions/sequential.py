@@ -27,6 +27,8 @@ OVERCONFIDENCE, UNDERCONFIDENCE, LOST_CORRELATION = TESTS = (
 )
 # Shares of the largest stake that can't go bankrupt.
 STAKES = (0.05, 0.1, 0.2, 0.4, 0.8)
+# In mean sizes of a group.
+_AMPLE = 4
 
 
 def alarm_level(classes: int, delta: float) -> float:
@@ -56,7 +58,7 @@ def steps_of(groups: Integers, times: NDArray[Any]) -> tuple[NDArray[Any], Integ
 def step_caps(
     groups: Integers, gaps: Floats, steps: Integers, largest_earlier: int = 1
 ) -> Integers:
-    """The most claims that each step could have had, going by the groups up to and including it.
+    """What to divide each step's sum by, going by the groups up to and including it.
 
     The arrays are by claim, and a gap is confidence less correctness.
 
@@ -67,18 +69,22 @@ def step_caps(
     sizes = np.bincount(steps)
     largest_step = np.maximum.accumulate(np.maximum(sizes, largest_earlier))
     if _are_related(sizes, np.bincount(steps, gaps) / sizes):
-        # Claims that share a time behave as episodes, though no group says so.
+        # Even where no group says so: claims that share a time may be an episode.
         return largest_step
     _, first, group_sizes = np.unique(groups, return_index=True, return_counts=True)
     largest_group = np.full(len(sizes), largest_earlier)
     np.maximum.at(largest_group, steps[first], group_sizes)
-    room = np.bincount(steps[first]) * np.maximum.accumulate(largest_group)
-    return np.minimum(room, largest_step)
+    counts = np.bincount(steps[first])
+    # Sizes seem to say nothing of outcomes, so a rare giant need not slow all later steps.
+    ample = _AMPLE * sizes.cumsum() // counts.cumsum()
+    room = counts * np.minimum(np.maximum.accumulate(largest_group), ample)
+    return np.asarray(np.clip(room, sizes, largest_step))
 
 
 def _are_related(sizes: Integers, gaps: Floats) -> bool:
-    """Whether their covariance is over three standard errors from 0."""
-    products = (sizes - sizes.mean()) * (gaps - gaps.mean())
+    """Whether the covariance of log sizes and gaps is over three standard errors from 0."""
+    logs = np.log(sizes)
+    products = (logs - logs.mean()) * (gaps - gaps.mean())
     return bool(products.sum() ** 2 > 9 * (products**2).sum())
 
 

@@ -44,6 +44,11 @@ def test_each_options_figures_are_those_of_routing_the_test_rows_by_hand(store):
     small, large = (one.with_columns(split) for one in models())
     result = stored(store, small, large).cascade("small", "large", cost="usd", margin=0.05)
     rows = options(result)
+    cheap, big = (one.filter(split="dev") for one in (small, large))
+    gained = big["correct"].cast(float) - cheap["correct"].cast(float)
+    z = ((cheap["confidence"] >= rows["cascade"]["threshold"]) * gained - 0.05).to_numpy()
+    wealth = [np.prod(1 - bet * z / 0.95) for bet in (0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95)]
+    assert 0.1 >= rows["cascade"]["p_value"] == pytest.approx(1 / np.mean(wealth))
     small, large = (one.filter(split="test") for one in (small, large))
     kept = (small["confidence"] >= rows["cascade"]["threshold"]).to_numpy()
     wrong, missed = (1.0 - one["correct"].to_numpy() for one in (small, large))
