@@ -1,4 +1,4 @@
-"""Every metric, by name. The formulas are in docs/methods.md."""
+"""Every metric, by name. The formulas are in docs/methods/metrics.md."""
 
 from __future__ import annotations
 

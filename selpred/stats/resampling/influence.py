@@ -1,6 +1,6 @@
 """Influence functions: the derivative of a statistic with respect to each group's weight.
 
-The formulas are in docs/methods.md. sql/macros/_intervals.sql repeats those of whole curves.
+sql/macros/_intervals.sql repeats those of whole curves. Change both together.
 """
 
 from __future__ import annotations
