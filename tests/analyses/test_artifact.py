@@ -79,7 +79,7 @@ def test_it_gives_the_numbers_of_compare_and_drops_failures_unasked(store, tmp_p
     ) == (19, 1)
     with pytest.raises(selpred.SelpredError, match="8 failed"):
         store.compare("run.json")
-    ours = row(store.compare("run.json", intersection=True), metric="aurc")
+    ours = row(store.compare("run.json", intersection=True, ci="percentile"), metric="aurc")
     delta = found["comparison"]["deltas"]["llm"]["aurc_full"]
     assert delta == {"delta": ours["estimate"], "ci95": [ours["ci_low"], ours["ci_high"]]}
     assert not store.path.exists()

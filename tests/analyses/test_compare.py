@@ -85,10 +85,12 @@ def test_independent_binary_pairs_get_exact_mcnemar_and_a_plan(store):
     assert result.counts["comparisons"][0]["pairs_needed"] == needed
 
 
-def test_grouped_pairs_get_neither_and_are_told_why(runs):
+def test_grouped_pairs_get_the_bootstrap_and_a_plan_in_groups(runs):
     result = runs.compare("blind", "sharp", metric="accuracy", target_effect=0.05, resamples=200)
     assert row(result)["method"] == "group bootstrap"
-    assert any("withheld" in sentence for sentence in result.conclusions)
+    (counts,) = result.counts["comparisons"]
+    assert "groups" in counts["withheld"]
+    assert row(result)["groups_needed"] > 0
 
 
 def test_a_few_groups_that_agree_are_not_certainty(store):
