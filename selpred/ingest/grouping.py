@@ -14,6 +14,7 @@ from selpred import roles
 from selpred.errors import InputError, counted
 from selpred.ingest import fields
 from selpred.ingest.cells.text import as_text
+from selpred.ingest.columns import hubs
 from selpred.ingest.columns.index import key_plan, with_item
 from selpred.ingest.formats import shards
 from selpred.ingest.formats.inputs import Input
@@ -47,6 +48,8 @@ def grouped(given: Sequence[Input], options: IngestOptions) -> list[Group]:
     groups: dict[object, Group] = {}
     for entry in given:
         keys = _keys(entry, options.name_pattern)
+        if not (options.name_pattern or options.concat or options.run):
+            keys = {RUN: model} if (model := hubs.model_of(_paths([entry])[0])) else {}
         found_in = entry.found_in if isinstance(entry, Source) else None
         if run := keys.pop(RUN, None):
             group = groups.setdefault((RUN, run), Group(run, named=True))

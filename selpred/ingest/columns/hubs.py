@@ -5,8 +5,10 @@ They have no ids: a forecast is told apart by all the columns that play no other
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
@@ -24,6 +26,7 @@ LEVEL, _VALUE, _TYPE, _TYPE_ID = "quantile_level", "quantile", "output_type", "o
 _VALUES = (_VALUE, "predicted", "value", "prediction", "pred", "y_pred", "forecast")
 OBSERVED = ("observed", "observation", "oracle_value", "true_value", "actual")
 _MODELS = ("model_id", "model")
+_FOLDERS = ("model-output", "data-processed")
 _AHEAD = ("horizon", "target_end_date", "target_date")
 _MADE_ON = ("forecast_date", "reference_date", "origin_date")
 # They differ among the rows of one forecast.
@@ -31,6 +34,17 @@ _OF_A_ROW = (_TYPE_ID, "sample_id", "interval_range", "boundary")
 ROW_COLUMNS = (*_VALUES, *OBSERVED, *_OF_A_ROW, _TYPE, LEVEL, "type")
 _SCORING = {*fields.ANSWER_FIELDS, "mean", "sd", "draws", "judge"}
 FIELD_OF = {name: field.name for name, field in fields.names_of(fields.OUTCOME_FIELDS).items()}
+
+
+def model_of(path: Path) -> str | None:
+    """The model of a file in a hub's own folders, where each round has a file. Give no extension.
+
+    >>> model_of(Path("hub/model-output/team-a/2026-01-03-team-a"))
+    'team-a'
+    """
+    model = path.parent.name
+    named = re.fullmatch(rf"\d{{4}}-\d\d-\d\d-{re.escape(model)}(?:\.gz)?", path.name)
+    return model if named and path.parent.parent.name in _FOLDERS else None
 
 
 def type_column(columns: Sequence[str]) -> str | None:
@@ -125,7 +139,8 @@ def _shape(table: Table, free: dict[str, str], stated: set[str]) -> dict[str, Se
 
 
 def _is_of_the_key(name: str) -> bool:
-    other_role = FIELD_OF.get(name) in ("repeat", "split", "status", "abstained")
+    # Shards have the tag `file`, which differs from one model to the next.
+    other_role = name == "file" or FIELD_OF.get(name) in ("repeat", "split", "status", "abstained")
     return not (other_role or roles.ROW_NUMBER_NAME.search(name) or roles.SIGNAL_NAME.search(name))
 
 

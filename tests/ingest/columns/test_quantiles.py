@@ -163,6 +163,22 @@ def test_a_column_that_does_not_apply_to_a_target_may_be_empty(store, tmp_path, 
     assert found.row(0) == (2 if flags else 4, 2)
 
 
+def test_a_hubs_folders_give_a_run_for_each_model_that_takes_new_rounds(store, tmp_path):
+    def submit(date):
+        for model in ("team-a", "team-b"):
+            (folder := tmp_path / "model-output" / model).mkdir(parents=True, exist_ok=True)
+            (folder / f"{date}-{model}.csv").write_text(HUB.replace("2026-01-03", date))
+
+    submit("2026-01-03")
+    (tmp_path / "target.csv").write_text(TARGET_DATA["time series"])
+    store.ingest("model-output", truth="target.csv")
+    submit("2026-01-04")
+    (tmp_path / "target.csv").write_text(TARGET_DATA["time series"] + "2026-01-17,01,Alabama,2,0")
+    store.ingest("model-output", truth="target.csv", append=True)
+    assert stored(store, "team-a")["wis"].to_list() == pytest.approx([5, 5, 1 / 3, 1 / 3])
+    assert store.sql("FROM paired('team-a', 'team-b')").frame.height == 4
+
+
 def test_keys_that_a_spreadsheet_changed_are_shown(store, tmp_path):
     (tmp_path / "team.csv").write_text(HUB.replace(",01,", ",1,"))
     (tmp_path / "target.csv").write_text(TARGET_DATA["time series"])

@@ -186,3 +186,12 @@ def test_the_four_layouts_of_the_same_replies_give_the_same_signals(store, share
     assert [row[1:] for row in store.sql(query).frame.rows()] == [(240, 60)] * 3
     items = store.sql("SELECT item FROM outcomes WHERE run = 'lp_batch_graded'").frame["item"]
     assert set(items) == {f"q{n}" for n in range(60)}
+
+
+def test_a_batchs_output_and_error_files_make_one_run(store, tmp_path):
+    written(tmp_path / "out.jsonl", [line("a", chat(choice("A"))), line("b", chat(choice("B")))])
+    written(tmp_path / "errors.jsonl", [line("c", {"error": {"message": "Slow down"}}, 429)])
+    (tmp_path / "key.csv").write_text("id,truth\na,A\nb,A\nc,A\n")
+    store.ingest(["out.jsonl", "errors.jsonl"], concat=True, truth="key.csv")
+    found = store.sql("SELECT status, correct FROM outcomes ORDER BY item").frame
+    assert found.rows() == [("answered", 1), ("answered", 0), ("error", None)]

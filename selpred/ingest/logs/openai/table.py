@@ -80,8 +80,9 @@ class _Replies:
         self._stated = {_FIELD_OF.get(folded(name)) for name in (*options.map, *options.compute)}
         self._heights: list[int] = []
         self._models: Counter[str] = Counter()
-        # Answered rows that have a prediction of ours, or none; and replies with none to find.
-        self._predicted = self._unpredicted = self._unread = 0
+        # Replies in which no answer was found.
+        self._unread = 0
+        self._predicts = True
         self._repeats = False
 
     def add(self, elements: Iterator[Element]) -> bool:
@@ -133,8 +134,9 @@ class _Replies:
             row["status"] = status
         elif "prediction" not in theirs:
             row[_PREDICTION] = answer
-            self._predicted += answer is not None
-            self._unpredicted += answer is None
+            # Beside a grade, a null prediction would turn a long reply into an abstention.
+            self._predicts &= answer is not None
+        self._predicts &= "prediction" not in theirs
         if self._options.keep_text or "output" in self._words:
             row["output"] = own["output"] if isinstance(own.get("output"), str) else reply.text
         if self._options.keep_text and failed:
@@ -200,8 +202,7 @@ class _Replies:
             )
             columns = {column.name: column for column in own}
             prediction = columns.pop(_PREDICTION, None)
-            # Beside a grade, a null prediction would turn a long reply into an abstention.
-            if self._predicted + self._unread and not self._unpredicted:
+            if self._predicts:
                 nothing = pl.repeat(None, own.height, dtype=pl.String, eager=True)
                 columns["prediction"] = nothing if prediction is None else prediction
             if not self._repeats:
