@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ ROWS = ESTIMATES | pl.Schema(dict.fromkeys(("dataset", "standing"), pl.String))
 _FOR_EVERY_VERB = ("loss", "where", "split", "macro", "answered_only")
 # From here on, analytic intervals hold their level.
 _LARGE_GROUPS, _LARGE_ERRORS = 1000, 100
+_FEW_ROWS = 20_000
 _NOUNS = {ANSWERS: "run", FORECASTS: "forecaster", VERDICTS: "judge"}
 _ANALYTIC = (
     "There are enough groups and errors for analytic intervals, so each analysis whose command has "
@@ -73,7 +75,10 @@ def report(request: Request[Options]) -> Findings:
         calls = Calls(request.verbs, db, shared, part, _is_large(family, resampling))
         if calls.is_large:
             part.assume("Intervals", _ANALYTIC)
-        frames += _report_on(calls, family, parameters, request, found.builder.notes)
+        # Long resampling must let writers in.
+        is_quick = calls.is_large or sum(run.counts["rows"] for run in family) <= _FEW_ROWS
+        with request.reader.held() if is_quick else nullcontext():
+            frames += _report_on(calls, family, parameters, request, found.builder.notes)
         _order_findings(calls.part)
         _name_the_unused(calls.part, family)
         parts.append(calls.part)

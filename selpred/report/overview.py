@@ -12,6 +12,7 @@ import polars as pl
 from selpred import roles
 from selpred.errors import SelpredError, StoreError, quoted, suggestion
 from selpred.inference.builder import ResultBuilder
+from selpred.inference.doubts import FEW_ERRORS_ANALYTIC, FEW_GROUPS_ANALYTIC
 from selpred.samples import filters, pairing, signals
 from selpred.samples.assessment import assess
 from selpred.samples.reader import IS_ANSWERED, Sample, SampleReader
@@ -50,6 +51,8 @@ class Profile:
     notes: list[str] = field(default_factory=list)
     # The tags that make cohorts, with how many each makes.
     tags: dict[str, int] = field(default_factory=dict)
+    # Those of them with a cohort that is too small for analytic intervals.
+    with_small_cohorts: set[str] = field(default_factory=set)
     # The first time, the end of the first third of the answers, and the last time.
     times: tuple[datetime, datetime, datetime] | None = None
     # Why each other one is of no use, by ("signal" or "tag", name).
@@ -240,7 +243,9 @@ def _add_tags(
             return "not recorded"
         values = reader.cohorts(profile.run, key, n_rows)
         cohorts = rows.group_by(cohort=values.gather(rows["stored_at"])).agg(
-            losses=pl.col("loss").n_unique()
+            losses=pl.col("loss").n_unique(),
+            is_small=(pl.col("group_id").n_unique() < FEW_GROUPS_ANALYTIC)
+            | ((pl.col("loss") > 0).sum() < FEW_ERRORS_ANALYTIC),
         )
         if not by and cohorts.height == 1:
             return "only one value"
@@ -249,6 +254,8 @@ def _add_tags(
         if not by and (cohorts["losses"] == 1).all() and rows["loss"].n_unique() > 1:
             return "the grade itself, in another form"
         profile.tags[key] = cohorts.height
+        if cohorts["is_small"].any():
+            profile.with_small_cohorts.add(key)
         return None
 
     for key in by or columns.tags:

@@ -181,7 +181,7 @@ def _by_own_figures(ranking: Ranking, rows: pl.DataFrame) -> Ranking:
 def _by_pairs(calls: Calls, ranking: Ranking) -> Ranking:
     """A run may lead only because it lacks the hard items, so the pairs have the last word."""
     for changes_left in reversed(range(_MOST_LEAD_CHANGES + 1)):
-        flags = {"metric": ranking.metric, "resamples": 0, "ci": "bootstrap"}
+        flags: dict[str, Any] = {"metric": ranking.metric, "resamples": 0, "ci": "bootstrap"}
         if (pairs := _compared(calls, ranking, shown=False, **flags)) is None:
             break
         rows, others = deciding(pairs.frame, ranking.metric), ranking.arms[1:]

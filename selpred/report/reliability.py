@@ -65,6 +65,8 @@ def cohorts(family: Family, same: Sequence[identical.Cohort]) -> None:
             "too many to show. They were searched for failing slices all the same."
         )
     slices = _slices(family, all_tags)
+    if family.first.with_small_cohorts.intersection(tags):
+        family = replace(family, calls=replace(family.calls, is_large=False))
     if tags:
         _by_cohort(family, tags)
         _rivals(family, tags)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 
@@ -24,6 +24,7 @@ from selpred.store import catalog, resources
 from selpred.store.connection import Connection
 from selpred.store.expressions import Expression
 from selpred.store.records import run_filter
+from selpred.store.remembering import Remembering
 from selpred.store.signals import derived
 from selpred.store.signals.columns import RunColumns
 from selpred.store.transfer import copying
@@ -114,6 +115,7 @@ class SampleReader:
         self._judged: dict[int, str] | None = None
         self.test_runs: dict[str, None] = {}
         self._macro_cohorts: set[str] = set()
+        self._is_held = False
 
     @cached_property
     def _connection(self) -> Connection:
@@ -121,10 +123,22 @@ class SampleReader:
 
     def release(self) -> None:
         """Let writers in. Call it before long work; the next read connects again."""
+        if self._is_held:
+            return
         vars(self).pop("_connection", None)
         self._columns, self._identities, self._judged = {}, Identities(), None
         self._ahead = batched.ReadAhead()
         self._open.close()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Stay connected, and fetch nothing twice. For many quick analyses of the same runs."""
+        connection = self._connection
+        self._connection, self._is_held = Remembering(connection), True
+        try:
+            yield
+        finally:
+            self._connection, self._is_held = connection, False
 
     def each(
         self, arms: Sequence[Arm], read: Callable[[Arm], Sample], *, releasing: bool
@@ -149,7 +163,9 @@ class SampleReader:
                 yield lot.popleft()
 
     def _expect(self, arms: Sequence[Arm]) -> None:
-        self._ahead = batched.ReadAhead(self.look_up(arms) if len(arms) > 1 else ())
+        self._ahead = batched.ReadAhead(
+            self.look_up(arms) if len(arms) > 1 and not self._is_held else ()
+        )
 
     def average_alike(self, arms: Sequence[Arm], selection: Selection) -> None:
         """Make each macro-average span the cohorts of all these arms, so that they compare."""

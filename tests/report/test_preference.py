@@ -150,3 +150,10 @@ def test_a_large_sample_gets_analytic_intervals_and_commands_that_say_so(store):
     assert row(result, run="bad", metric="augrc")["method"] == "influence function"
     commands = dict(result._page.parts[0].commands)
     assert "--ci analytic" in commands["Paired tests"]
+
+
+def test_remembered_queries_give_the_figures_of_fresh_ones(store, monkeypatch):
+    names = stored(store, a=answers(0, abstain=0.1), b=answers(1), c=answers(2).head(100))
+    remembered = store.report(*names, **QUICK)
+    monkeypatch.setattr("selpred.report.compute._FEW_ROWS", 0)
+    assert store.report(*names, **QUICK).to_dict() == remembered.to_dict()

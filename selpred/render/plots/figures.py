@@ -8,7 +8,7 @@ import math
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -83,7 +83,9 @@ def _styled() -> Iterator[None]:
     """Our settings in place of the user's, which come back afterwards."""
     with _drawing, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        with matplotlib.rc_context(_settings()):
+        # Checking every setting again takes a tenth of the time of a picture.
+        is_styled = matplotlib.rcParams["svg.hashsalt"] == _STYLE["svg.hashsalt"]
+        with nullcontext() if is_styled else matplotlib.rc_context(_settings()):
             yield
 
 
@@ -175,12 +177,12 @@ def _add_legend(figure: Figure, legend: Legend, width: float) -> float:
 
 
 def as_svg(panel: Panel) -> str:
-    figure = figure_of([panel])
     with _styled():
+        figure = figure_of([panel])
         # Laid out once and for all, which spares `savefig` a trial drawing.
         ConstrainedLayoutEngine().execute(figure)
         figure.set_layout_engine(None)
-    return as_bytes(figure, "svg").decode()
+        return as_bytes(figure, "svg").decode()
 
 
 def as_bytes(figure: Figure, format: str) -> bytes:
