@@ -24,6 +24,8 @@ PHQ8_FORMAT = "phq8"
 # The default losses of runs of forecasts, the second for quantiles, and the signal of such runs.
 FORECAST_LOSS, QUANTILE_LOSS = FORECAST_LOSSES = ("crps", "wis")
 WIDTH_SIGNAL = "neg_width"
+# The share of an item's other repeats that gave the same answer, failures aside.
+AGREEMENT = "consistency_agreement"
 
 # What an import did with a run.
 ADDED, REPLACED, UNCHANGED = "added", "replaced", "unchanged"

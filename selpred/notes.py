@@ -93,6 +93,10 @@ OTHER_WARNINGS = {
         "Forecasts are scored on rows that the model may have been fitted on.",
         "Pass `--split test`.",
     ),
+    "no_truth": WarningKind(
+        "Nothing is scored, though a column of another name looks like the truth.",
+        "Name it with `--map truth=COLUMN`.",
+    ),
     "unused_flag": WarningKind(
         "A flag matched nothing in the file.", "Check its spelling, or leave it out."
     ),

@@ -46,7 +46,6 @@ TEXT_NAME = re.compile(
     r"|rationale|instruction|comments?|notes?)$"
 )
 ROW_NUMBER_NAME = re.compile(r"unnamed:_\d+|__index_level_\d+__|__null_dask_index__")
-ROW_NUMBER_NAME = re.compile(r"unnamed:_\d+|__index_level_\d+__")
 FAILURE_NAME = re.compile(
     r"^((agent|api|run|request)_)?(error|exception)([_.](message|msg|type))?$"
 )
@@ -62,6 +61,7 @@ _UNCERTAINTY = (
     "|sd|sigma|dispersion|disagreement|doubt|surprisal|mutual_info|mutual_information|bald"
     "|variation_ratio|nonconformity|least_confidence|epistemic|aleatoric"
     "|(p|prob|probability)_(of_)?(error|wrong|incorrect)|(error|hallucination)_(prob[a-z]*|risk)"
+    "|hallucination_score|(mean|avg|token|seq|sequence)_nll"
 )
 _SURENESS = (
     "conf|confidence|prob|proba|probabilit(y|ie)|logprob|logit|likelihood|loglikelihood|certainty"
@@ -70,12 +70,14 @@ _SURENESS = (
 _MEASURE = (
     "cost|price|usd|dollar|cent|spend|spent|latency|latencie|duration|elapsed|runtime|walltime"
     "|time|second|sec|ms|millisecond|minute|ttft|throughput|token|tok|usage|step|turn|call|action"
-    "|retry|retrie|iteration|memory|flop|byte"
+    "|retry|retrie|iteration|memory|flop|byte|(trajectory|traj|episode)_(len|length)"
 )
+_SURE = _words(f"{_SURENESS}|{_UNCERTAINTY}|consistency|retrieval|y|pred|predicted|prediction")
 # The first that matches holds.
 _PROPOSALS = (
     (SCORE, _words("(true|gold|target|truth)_(class_|label_)?(log_?)?prob[a-z]*")),
     (SCORE, _words("prob[a-z]*_(of_)?(gold|target|truth|true_class|true_label)")),
+    (SCORE, _words("cross_entropy|log_?loss|xent|brier|resid|residual|mae|mse|rmse|s?m?ape")),
     (CONFIDENCE, _words(f"(neg|negative|inv|inverse|minus)_?({_UNCERTAINTY})")),
     (UNCERTAINTY, _words(f"{_UNCERTAINTY}|(neg|negative)_?log_?(prob|likelihood)")),
     (CONFIDENCE, _words(_SURENESS)),
@@ -84,8 +86,10 @@ _PROPOSALS = (
     (KEY, KEY_NAME),
     (KEY, COMMIT_NAME),
     (KEY, re.compile(r"(^|[_.])(status|code|qid|timestamp|date|trial|temperature|top_[pk])$")),
+    (KEY, re.compile(r"^(task|level|category|type|cluster|batch|shard|k?fold|\.?row|row_ids)$")),
     (SCORE, _words("rouge[l]?|bleu|chrf|meteor|bertscore|f1|wer|cer|iou|dice|exact_match")),
     (SCORE, _words("groundtruth|ground_truth|gt|actual|observed")),
+    (SCORE, re.compile(r"^ce$|(abs|absolute|rel|relative|pct|percent|percentage)_err(or)?$")),
     (CONFIDENCE, re.compile(r"^(p|(y|pred|predicted|prediction)[_.]score|score)$|similarity")),
     (ANSWER, re.compile(r"(^|[_.])(pred|prediction|predicted|y_?hat|argmax)s?([_.]?\d+)?$")),
     (ANSWER, re.compile(r"(^|[_.])(class|label|answer|choice)([_.]?(num|number|no))?$")),
@@ -101,6 +105,16 @@ def proposed(name: str) -> str:
     """
     spelt = folded(words(name))
     return next((role for role, pattern in _PROPOSALS if pattern.search(spelt)), OTHER)
+
+
+def is_sure(name: str) -> bool:
+    """Whether a name says outright that its number is a confidence or an uncertainty.
+
+    >>> is_sure("max_prob"), is_sure("entropy"), is_sure("score")
+    (True, True, False)
+    """
+    is_vague = re.search(r"(^|[_.])score$|similarity", name) and not _SURE.search(name)
+    return proposed(name) in (CONFIDENCE, UNCERTAINTY) and not is_vague
 
 
 @lru_cache(maxsize=16384)
@@ -147,7 +161,8 @@ def flag(name: str, value: str) -> str:
     >>> print(flag("--map", "item=Unnamed: 0"), flag("--missing", "-100"), flag("--grade", "it's"))
     --map 'item=Unnamed: 0' --missing=-100 --grade "it's"
     """
-    plain = "'" in value and not re.search(r'["$`\\!]', value)
+    # Double quotes are easier to read, where a shell would expand nothing within them.
+    plain = "'" in value and not re.search(r"""["`!]|\$(?![')|])|\\(?:[\\$\n]|$)""", value)
     typed = f'"{value}"' if plain else shlex.quote(value)
     return f"{name}{'=' if value.startswith('-') else ' '}{typed}"
 
@@ -159,7 +174,7 @@ def compute_flag(name: str, expression: str, *columns: str) -> str:
     --compute 'my conf="my conf"/100'
     """
     spelt = [_in_sql(column) for column in columns]
-    filled = re.sub(r"\{(\d)\}", lambda place: spelt[int(place[1])], expression)
+    filled = re.sub(r"\{(\d+)\}", lambda place: spelt[int(place[1])], expression)
     return flag("--compute", f"{name}={filled}")
 
 

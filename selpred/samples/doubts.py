@@ -14,9 +14,9 @@ import polars as pl
 
 from selpred import roles
 from selpred.errors import counted, quoted
-from selpred.model import PHQ8_FORMAT, RAW_PREFIX
-from selpred.notes import Note, SignalNote
-from selpred.samples import signal_roles
+from selpred.model import AGREEMENT, PHQ8_FORMAT, RAW_PREFIX
+from selpred.notes import Note, SignalNote, kind_of
+from selpred.samples import evidence, signal_roles
 from selpred.samples.signal_roles import SignalRoles
 from selpred.samples.skill import is_plainly_forward, skill
 from selpred.stats import exact_match
@@ -27,8 +27,6 @@ from selpred.store.signals.columns import STORED, RunColumns
 from selpred.store.signals.transforms import NEG, Transform
 
 _PLACEHOLDERS = (-1, -2, -9, -99, -100, -999, -1000, -9999, -99999, 999, 9999, 99999)
-# With fewer errors or fewer right answers, a perfect ranking may be luck.
-_ROWS_FOR_A_LEAK = 15
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,11 @@ class Answered:
 
     loss: Floats
     groups: pl.Series
+
+
+def still_open(notes: list[str], outcomes: pl.DataFrame) -> list[str]:
+    """Without the warnings that truths given later have settled."""
+    return [n for n in notes if kind_of(n) != "no_truth" or not outcomes["loss"].count()]
 
 
 def default_loss(connection: Connection, columns: RunColumns, notes: list[str]) -> str:
@@ -112,7 +115,13 @@ def _first_rules_loss(connection: Connection, columns: RunColumns, notes: list[s
 
 
 def of_signal(
-    known: SignalRoles, name: str, values: Floats, answered: Answered, *, chosen: bool
+    known: SignalRoles,
+    name: str,
+    values: Floats,
+    answered: Answered,
+    *,
+    chosen: bool,
+    is_named: bool = True,
 ) -> Iterator[str]:
     """Notes on a signal, given its values on the answered rows.
 
@@ -124,6 +133,7 @@ def of_signal(
         return
     base = columns.spelling(signal.transform.base if signal.transform else name)
     is_recorded = signal.origin == STORED and columns.run.format != PHQ8_FORMAT
+    is_recorded &= base != AGREEMENT
     about = _Signal(known, name, base, is_recorded)
     if not np.isfinite(values).all():
         finite = np.isfinite(values)
@@ -138,6 +148,14 @@ def of_signal(
         yield reversal
     elif chosen and is_recorded and is_sure and not signal.transform:
         yield from about.scale(values)
+    elif (
+        chosen and is_recorded and not (is_sure or is_named or about.is_stated or signal.transform)
+    ):
+        yield (
+            f"In {quoted(columns.run.name)}, {quoted(name)} serves as the signal because it is the "
+            "only number. If it is no confidence, the figures that rest on it say nothing of the "
+            "model's own."
+        )
 
 
 @dataclass(frozen=True)
@@ -151,10 +169,10 @@ class _Signal:
     def misread(self, values: Floats, answered: Answered, *, is_sure: bool) -> Note | None:
         role = self.known.of(self.base)
         leak = next((x for x in (role.excluded, role.reason) if x in signal_roles.LEAKS), None)
-        if leak or (not is_sure and _parts_perfectly(values, answered.loss)):
+        if leak := leak or self._leak(values, answered.loss):
             return self._warning(
                 "suspect_column",
-                f"looks like {leak or signal_roles.GRADE_COPY}, which no model knows as it "
+                f"looks like {leak}, which no model knows as it "
                 f"answers. Name another signal, or pass {roles.flag('--drop', self._column)}",
             )
         if self.name.startswith(f"{NEG}:"):
@@ -162,14 +180,42 @@ class _Signal:
         elif self.name != self.base and Transform.named(self.name):
             return None
         elif role.excluded == signal_roles.CLASS_PROBABILITY:
-            return self._warning(
-                "suspect_column",
-                f"is {role.excluded}, and not of the answer. Pass --signal confidence",
-            )
+            remedy = self.known.columns.reading.extra.get("top_score", "--signal confidence")
+            text = f"is {role.excluded}, and not of the answer. Pass {remedy} instead"
+            return self._warning("suspect_column", text)
         elif role.signal != self.base and not role.signal.startswith(f"{NEG}:"):
             fix = roles.flag("--signal", role.signal)
             return self._warning("suspect_column", f"{role.reason}. Pass {fix}")
-        return self._placeholder(values) or (self._mixed(values) if is_sure else None)
+        found = self._placeholder(values) or (self._mixed(values) if is_sure else None)
+        return found or self._of_one_class(values)
+
+    @property
+    def is_stated(self) -> bool:
+        return self.base in self.known.columns.reading.options.get("map", ())
+
+    def _leak(self, values: Floats, loss: Floats) -> str | None:
+        if self.is_stated:
+            return None
+        if not roles.is_sure(self.base):
+            return signal_roles.GRADE_COPY if evidence.is_too_good(values, loss) else None
+        is_late = evidence.is_of_true_class(values, loss) and self.known.has_classes()
+        return "the true class's probability" if is_late else None
+
+    def _of_one_class(self, values: Floats) -> Note | None:
+        """A probability or a signed score is read as such. On other scales, the user must say."""
+        low, high = values.min(), values.max()
+        if (low >= 0 and high <= 1) or (cutoff := self.known.deciding_cutoff(self.base)) is None:
+            return None
+        expression = f"{{0}} {'-' if cutoff >= 0 else '+'} {abs(cutoff)!r}"
+        if low >= 0 and 50 < high <= 100:
+            expression = "{0}/100"
+        elif high <= 0 and "log" in self.base:
+            expression = "exp({0})"
+        return self._warning(
+            "suspect_column",
+            f"decides the prediction at {cutoff:g}, so it is one class's score and no confidence "
+            f"in the answer. To make one of it, {self._computing(expression)}",
+        )
 
     def reversed(self, values: Floats, answered: Answered) -> Note | None:
         is_doubted = self.is_recorded and self.known.of(self.base).signal == f"{NEG}:{self.name}"
@@ -252,12 +298,3 @@ class _Signal:
         keep = roles.flag("--signal", RAW_PREFIX + self.base)
         kept = f"; to keep it as recorded, pass {keep}" if self.is_recorded else ""
         return SignalNote(kind, f"{self._subject} {text}{kept}.")
-
-
-def _parts_perfectly(values: Floats, loss: Floats) -> bool:
-    right, wrong = values[loss == 0], values[loss > 0]
-    if min(len(right), len(wrong)) < _ROWS_FOR_A_LEAK:
-        return False
-    # A threshold on a real signal leaves no gap as wide as either side.
-    gap = max(right.min() - wrong.max(), wrong.min() - right.max())
-    return bool(gap > 0.25 * min(np.ptp(right), np.ptp(wrong)))

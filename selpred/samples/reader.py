@@ -261,6 +261,7 @@ class SampleReader:
         n_rows, stored_at = ids.frame.height, ids.stored_at
         self._ahead.turn_to(run, n_rows, lambda other: self._are_alike(run, other, scale))
         frame = self._outcomes(ids, loss_sql, fields)
+        notes = doubts.still_open(notes, frame)
         for key in selection.by:
             cohorts = filters.cohort_values(self._connection, columns, key, n_rows)
             frame = frame.with_columns(cohorts.gather(stored_at).alias(tag_column(key)))

@@ -9,7 +9,7 @@ import polars as pl
 
 from selpred import roles
 from selpred.errors import SelpredError, counted, listing, quoted
-from selpred.model import WIDTH_SIGNAL
+from selpred.model import AGREEMENT, WIDTH_SIGNAL
 from selpred.notes import Note
 from selpred.samples import doubts, signals
 from selpred.samples.selection import Selection
@@ -89,7 +89,9 @@ class Chosen:
         for name, column in values.items():
             chosen = name in named or not selection.signal
             own = self._of_answered(column).to_numpy()
-            self._notes += doubts.of_signal(known, name, own, self._scored, chosen=chosen)
+            self._notes += doubts.of_signal(
+                known, name, own, self._scored, chosen=chosen, is_named=bool(selection.signal)
+            )
         return values
 
     def _of_answered(self, column: pl.Series) -> pl.Series:
@@ -131,4 +133,5 @@ def is_incidental(columns: RunColumns, name: str) -> bool:
     is_stated = name in columns.reading.options.get("map", ())
     signal = columns.signals.get(name)
     is_plain = signal is not None and signal.origin == STORED and not is_stated
-    return is_plain and name != WIDTH_SIGNAL and roles.proposed(name) == roles.OTHER
+    is_vague = name == AGREEMENT or roles.proposed(name) == roles.OTHER
+    return is_plain and name != WIDTH_SIGNAL and is_vague

@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 
 from selpred import roles
 from selpred.errors import listing, quoted
-from selpred.model import FORECAST_LOSSES, PHQ8_FORMAT, RAW_PREFIX, WIDTH_SIGNAL
-from selpred.samples import signals
+from selpred.model import AGREEMENT, FORECAST_LOSSES, PHQ8_FORMAT, RAW_PREFIX, WIDTH_SIGNAL
+from selpred.samples import evidence, signals
+from selpred.samples.evidence import FEW
 from selpred.samples.selection import LOSSES
 from selpred.samples.skill import skill
 from selpred.stats.cells import Floats
@@ -38,8 +39,6 @@ LEAKS = (TRUTH_COPY, GRADE_COPY, KNOWN_LATE)
 
 _PREFERRED = ("confidence", "llm")
 _BY_NAME = {roles.KEY: roles.KEY, roles.SCORE: KNOWN_LATE}
-# Fewer rows than this fit any pattern by luck.
-_FEW = 10
 _MOST_CLASSES = 1000
 
 
@@ -88,7 +87,11 @@ class SignalRoles:
         stored = [n for n in signals.offered(self.columns) if known[n].origin == STORED]
         stored = [name for name in stored if not self.of(name).excluded]
         sure = [n for n in stored if roles.proposed(n) == roles.CONFIDENCE or self.of(n).reason]
-        found = sure or stored
+        # A probability has calibration figures too, which an entropy beside it lacks.
+        sure = [n for n in sure if roles.proposed(n) != roles.UNCERTAINTY] or sure
+        # The agreement among repeats stands in only for a run that recorded no signal.
+        sure = [name for name in sure if name != AGREEMENT]
+        found = sure or [name for name in stored if name != AGREEMENT] or stored
         # Both classes' probabilities, or a probability and its logit, rank alike.
         events = [n for n in found if self.of(n).signal.startswith(f"{EVENT}:")]
         if len(found) > 1 and len(events) == 1 + (len(events) == 2 and self._add_up(*events)):
@@ -124,6 +127,7 @@ class SignalRoles:
         if is_measure(columns, name):
             return Role(name, roles.MEASURE)
         is_own = signal is None or signal.origin != STORED or name.startswith(RAW_PREFIX)
+        is_own |= name == AGREEMENT
         if is_own or columns.run.format == PHQ8_FORMAT or name in self._extra("implied"):
             return Role(name)
         if name in self._extra("class_probabilities"):
@@ -177,11 +181,11 @@ class SignalRoles:
         return Role(Transform(NEG, name).name, reason="is an uncertainty, so less is surer")
 
     def _exact_copy(self, values: Floats) -> str | None:
-        if not _are_whole(values):
+        if not evidence.are_whole(values):
             return None
         for sql, leak in (("correct", GRADE_COPY), ("truth_value", TRUTH_COPY)):
             own, other = self._beside(values, sql)
-            if len(own) >= _FEW and np.ptp(own) and (own == other).all():
+            if len(own) >= FEW and np.ptp(own) and (own == other).all():
                 return leak
         return None
 
@@ -193,15 +197,40 @@ class SignalRoles:
         own, loss = self._beside(values, self._loss)
         if len(own) > 1 and not np.ptp(own):
             return "constant"
-        if _gives_away(own, loss):
+        if evidence.gives_away(own, loss):
             return GRADE_COPY
-        if not _are_whole(values) or len(own) < 2:
+        if self._is_residual(values):
+            return KNOWN_LATE
+        if not evidence.are_whole(values) or len(own) < 2:
             return None
         known = values[~np.isnan(values)]
         distinct = len(np.unique(known))
-        if distinct == len(known) >= _FEW and (np.ptp(known) < distinct or known.min() > 1e6):
+        if distinct == len(known) >= FEW and (np.ptp(known) < distinct or known.min() > 1e6):
             return roles.KEY
         return self._as_classes(values) if distinct <= _MOST_CLASSES else None
+
+    def _is_residual(self, values: Floats) -> bool:
+        if self.columns.run.default_loss == "zero_one":
+            return False
+        error = "(prediction_value - truth_value)"
+        share = f"{error} / nullif(truth_value, 0)"
+        forms = (error, f"{error} * {error}", share, f"abs({share})")
+        return any(evidence.are_proportional(*self._beside(values, sql)) for sql in forms)
+
+    def deciding_cutoff(self, name: str) -> float | None:
+        """The value of a number, on whatever scale, at which the predicted class changes."""
+        values = self.fetch(name).values
+        if name in self._extra("implied") or self._extra("two_classes") is False or not self._side:
+            return None
+        own, side = self._beside(values, self._side)
+        found = evidence.cutoff_of(own, side == 1)
+        return found if found is not None and len(np.unique(own)) > FEW else None
+
+    def has_classes(self) -> bool:
+        """Whether the answers are among a few classes, as a classifier's are."""
+        codes = self._field(_code("prediction"))
+        codes = codes[~np.isnan(codes)]
+        return 1 < len(np.unique(codes)) <= len(codes) // 3
 
     def _as_classes(self, values: Floats) -> str | None:
         for field, what in (("truth", TRUTH_COPY), ("prediction", CLASS_NUMBER)):
@@ -212,7 +241,11 @@ class SignalRoles:
                 return what
             # Another model's answers use the same classes, and agree more often than by chance.
             own, classes = self._beside(values, f"{field}_value")
-            if len(own) > 2 and np.isin(own, classes).mean() > 0.9 and _kappa(own, classes) > 0.3:
+            if (
+                len(own) > 2
+                and np.isin(own, classes).mean() > 0.9
+                and evidence.kappa(own, classes) > 0.3
+            ):
                 return CLASS_NUMBER
         return None
 
@@ -222,7 +255,7 @@ class SignalRoles:
             return None
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         is_probability = 0 <= low < 0.5 and high <= 1
-        if not (is_probability or low < 0 < high) or _are_whole(values) or not self._side:
+        if not (is_probability or low < 0 < high) or evidence.are_whole(values) or not self._side:
             return None
         own, side = self._beside(values, self._side)
         # A column that calls itself a confidence is believed until the rows are too many for luck.
@@ -236,7 +269,7 @@ class SignalRoles:
         else:
             agree = ((own > middle) == side)[own != middle]
             follows = len(agree) > 0 and min(agree.mean(), 1 - agree.mean()) <= 0.03
-        cutoff = 0.5 if follows else _cutoff(own, side == 1) if is_probability else None
+        cutoff = 0.5 if follows else evidence.cutoff_of(own, side == 1) if is_probability else None
         if cutoff is None:
             return None
         if not is_probability:
@@ -289,46 +322,3 @@ def _code(field: str) -> str:
     """SQL for a label as a number that a float holds exactly. 1 and true are one label."""
     label = f"coalesce({field}_value::VARCHAR, {field})"
     return f"CASE WHEN {field} IS NOT NULL THEN hash({label}) >> 12 END"
-
-
-def _are_whole(values: Floats) -> bool:
-    return not any((part > np.floor(part)).any() for part in (values[:64], values))
-
-
-def _gives_away(values: Floats, loss: Floats) -> bool:
-    """Whether the values are the loss on another scale, or part right from wrong without fail."""
-    if len(loss) < 4 or not np.ptp(loss):
-        return False
-    with np.errstate(all="ignore"):
-        if abs(np.corrcoef(values, loss)[0, 1]) > 1 - 1e-9:
-            return True
-    right, wrong = values[loss == 0], values[loss > 0]
-    if min(len(right), len(wrong)) < _FEW:
-        return False
-    # An overlap score is full on every right answer, and a distance is nil.
-    return bool(not np.ptp(right) and (wrong != right[0]).mean() > 0.95)
-
-
-def _kappa(first: Floats, second: Floats) -> float:
-    """Cohen's kappa."""
-    _, codes = np.unique(np.concatenate([first, second]), return_inverse=True)
-    shares = [np.bincount(half, minlength=codes.max() + 1) for half in np.split(codes, 2)]
-    chance = float(np.sum(shares[0] / len(first) * shares[1] / len(first)))
-    return float(((first == second).mean() - chance) / (1 - chance)) if chance < 1 else 0.0
-
-
-def _cutoff(values: Floats, side: NDArray[np.bool_]) -> float | None:
-    """The shortest number that parts the two sides, if luck would do that under 1 time in 1,000."""
-    count = int(side.sum())
-    if not 0 < count < len(side):
-        return None
-    orders = math.lgamma(len(side) + 1) - math.lgamma(count + 1)
-    if orders - math.lgamma(len(side) - count + 1) < math.log(2000):
-        return None
-    lower, upper = sorted((values[side], values[~side]), key=np.mean)
-    below, above = float(lower.max()), float(upper.min())
-    # Rounded probabilities can put the cutoff itself on both sides.
-    if below == above and len(np.unique(values)) > _FEW and 0 < above < 1:
-        return above
-    shortest = (math.floor(above * 10**places + 1e-9) / 10**places for places in range(1, 15))
-    return next((cutoff for cutoff in shortest if below < cutoff <= above and cutoff < 1), None)

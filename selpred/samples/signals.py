@@ -71,7 +71,7 @@ def read(
         return SignalValues(np.full(n_rows, -np.inf), np.ones(n_rows, dtype=bool))
     if signal is None:
         raise _absent(connection, columns, name)
-    if ahead is None:
+    if ahead is None or not signal.is_kept:
         stored = connection.frame(columns.signal_values(replace(signal, transform=None)))
     else:
         stored = ahead.rows(connection, f"{_VALUES} WHERE name_id = {signal.name_id}")

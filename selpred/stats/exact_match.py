@@ -47,7 +47,9 @@ def kind_of(prediction: Floats, truth: Floats) -> str:
     usual = truth == levels[counts.argmax()]
     share = same[~usual].mean() if 0.3 < usual.mean() < 1 and len(truth) >= 10 else same.mean()
     if min(whole) == 1:
-        is_estimate = len(levels) > _MOST_LEVELS and _follows(prediction, truth, share)
+        is_estimate = len(levels) > _MOST_LEVELS and (
+            _follows(prediction, truth, share) or _scatter(prediction - truth)
+        )
         return WHOLE_ESTIMATES if is_estimate else EXACT
     if _is_scale(prediction, levels):
         return ESTIMATES
@@ -71,6 +73,12 @@ def _follows(prediction: Floats, truth: Floats, share: float) -> bool:
         return False
     above = [values > np.median(values) for values in (prediction, truth)]
     return bool((above[0] == above[1]).mean() > 0.7)
+
+
+def _scatter(errors: Floats) -> bool:
+    """Whether they miss by 1 either way about as often as they hit, as no sums or classes do."""
+    hits, over, under = (int(np.count_nonzero(errors == gap)) for gap in (0, 1, -1))
+    return min(over, under) >= max(hits / 3, 5)
 
 
 def _is_scale(prediction: Floats, levels: Floats) -> bool:

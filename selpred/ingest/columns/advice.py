@@ -9,6 +9,7 @@ from selpred.errors import listing, quoted
 from selpred.ingest import fields
 from selpred.ingest.cells.context import Reading
 from selpred.ingest.columns import extras
+from selpred.ingest.columns.guesses.hints import as_failure
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.options import IngestOptions
 from selpred.notes import Note
@@ -51,10 +52,9 @@ def _unused(name: str, plan: Plan, kinds: Mapping[str, str]) -> Iterator[str]:
             )
     for column, kind in kinds.items() if "status" not in mapped else ():
         if "correct" in mapped and column in plan.failures and kind in (extras.TAG, extras.TEXT):
-            failed = "CASE WHEN {0} IS NOT NULL THEN 'error' END"
             yield (
                 f"{name}: a row with a grade counts by it, whatever {quoted(column)} says. To "
-                f"count such rows as failed, pass {roles.compute_flag('status', failed, column)}."
+                f"count such rows as failed, pass {as_failure(column)}."
             )
 
 

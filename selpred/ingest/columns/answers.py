@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from selpred import roles
 from selpred.errors import InputError, counted
 from selpred.ingest import fields
 from selpred.ingest.cells.context import Reading
@@ -42,7 +43,7 @@ class Answers:
         self._words: str | None = None
         self._misses = Misses()
         self._names: Names | None = None
-        self._is_compared = False
+        self._is_compared = self._numbered = False
         self._skipped = self._failed = 0
 
     def settle(self) -> None:
@@ -94,6 +95,8 @@ class Answers:
             yield f"{name}: skipped {counted(self._skipped, 'record')} with no id, answer or truth."
         if self._failed:
             yield f"{name}: {counted(self._failed, 'row')} with an error and no answer, so failed."
+        if self._numbered:
+            yield f"{name}: a prediction such as LABEL_1 is read as the class of that number."
         if self._names is None:
             return
         yield from self._misses.placeholders(self._names)
@@ -126,6 +129,8 @@ class Answers:
         statuses = self._stated_statuses(given)
         stated = given["prediction"][0] if "prediction" in given else None
         accepted = None
+        if stated and isinstance(stated.values.dtype, pl.List | pl.Array):
+            _refuse_lists(stated, given.get("truth", []))
         if "truth" in given:
             accepted = listed_truths.read(self._values, given["truth"][0], stated, columns)
         if stated:
@@ -206,6 +211,12 @@ class Answers:
             is_noise = pl.Series(exact_match.are_equal(*pair)) & (value[rows].abs() < 1e15)
             same_number.scatter(rows.filter(is_noise), True)
         same = (columns["prediction"] == columns["truth"]) | same_number
+        if self._reading.guesses and len(rows := (said.is_null() & value.is_not_null()).arg_true()):
+            # Transformers' name for class 3, in a model that was given no names.
+            number = columns["prediction"].gather(rows).str.extract(r"^LABEL_(\d+)$")
+            self._numbered |= bool(number.count())
+            is_same = (number.cast(pl.Float64) == value.gather(rows)).fill_null(False)
+            same.scatter(rows.filter(is_same), True)
         if probabilities.is_of_event(given):
             same = where(value.is_in([0.0, 1.0]), same, None)
         return same.cast(pl.Float64)
@@ -242,3 +253,13 @@ class Answers:
                 at = int(parts.fill_null(False).arg_max() or 0)
                 pair = columns["prediction_value"][at], columns["truth_value"][at]
                 self._fraction = pair[0] or 0.0, pair[1] or 0.0
+
+
+def _refuse_lists(prediction: Cells, truths: list[Cells]) -> None:
+    name = prediction.name
+    remedy = f"If the first is the answer, pass {roles.compute_flag(name, '{0}[1]', name)}."
+    for truth in (truth for truth in truths if truth.values.dtype.is_nested()):
+        whole = roles.compute_flag("correct", "{0} = {1}", name, truth.name)
+        lists = roles.flag("--drop", f"{name},{truth.name}")
+        remedy = f"Give each member a row, or compare whole lists with {whole} {lists}."
+    prediction.refuse(prediction.values.is_not_null(), "is not a single value", remedy)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -48,6 +48,10 @@ class Plan:
     row_id: str | None = None
     # The columns that hold the message of a row that failed.
     failures: list[str] = field(default_factory=list)
+    # The fields for which several columns have the name, until their cells have settled it.
+    rivals: dict[str, list[str]] = field(default_factory=dict)
+    # An item's rows are its repeats, numbered as they come.
+    counts_repeats: bool = False
 
     def taken(self) -> set[str]:
         in_fields = (column for columns in self.fields.values() for column in columns)
@@ -64,7 +68,7 @@ class Plan:
 
     def infer(self, **found: list[str]) -> None:
         for name, columns in found.items():
-            if columns != self.fields.get(name, []):
+            if self.rivals.pop(name, None) or columns != self.fields.get(name, []):
                 self.inferred[name] = self.fields[name] = columns
                 self.guessed.add(name)
             if not columns:
@@ -108,8 +112,12 @@ def plan_for(
     *,
     unfit: Iterable[str] = (),
     lenient: bool = False,
+    deferred: Collection[str] = (),
 ) -> Plan:
-    """Map a table's columns. `unfit` fields are not guessed; `lenient` skips unknown columns."""
+    """Map a table's columns. `unfit` fields are not guessed; `lenient` skips unknown columns.
+
+    Several columns for a `deferred` field are left to the caller, in `rivals`.
+    """
 
     def find(wanted: Iterable[str], flag: str) -> list[str]:
         found, unknown = find_columns(wanted, columns)
@@ -146,8 +154,19 @@ def plan_for(
     # A glob in --drop means the columns that nothing else names.
     named = Plan(plan.fields, set(), plan.run_by, plan.signals, plan.tags).taken()
     plan.dropped = [column for column in plan.dropped if column not in named]
-    _guess_fields(source, columns, plan, [f for f in known if f.name not in unfit])
+    _guess_fields(columns, plan, [f for f in known if f.name not in unfit])
+    refuse_rivals(source, plan, deferred)
     return plan
+
+
+def refuse_rivals(source: str, plan: Plan, deferred: Collection[str] = ()) -> None:
+    for name, found in plan.rivals.items():
+        if name not in deferred:
+            raise InputError(
+                f"{source}: the columns {quoted(found[0])} and {quoted(found[1])} could both be "
+                f"the {name}.",
+                f"Choose one, as with {roles.flag('--map', f'{name}={found[0]}')}.",
+            )
 
 
 def _refuse_misspelt(name: str, column: str, by_name: dict[str, Field]) -> None:
@@ -162,7 +181,7 @@ def _refuse_misspelt(name: str, column: str, by_name: dict[str, Field]) -> None:
         )
 
 
-def _guess_fields(source: str, columns: Sequence[str], plan: Plan, known: list[Field]) -> None:
+def _guess_fields(columns: Sequence[str], plan: Plan, known: list[Field]) -> None:
     taken = plan.taken()
     free = {column: folded(column) for column in columns if column not in taken}
 
@@ -187,12 +206,8 @@ def _guess_fields(source: str, columns: Sequence[str], plan: Plan, known: list[F
         if len(found) > 1:
             found = [column for column in found if folded(column) != "custom_id"] or found
         if len(found) > 1:
-            raise InputError(
-                f"{source}: the columns {quoted(found[0])} and {quoted(found[1])} could both be "
-                f"the {target.name}.",
-                f"Choose one, as with --map {target.name}={found[0]}.",
-            )
-        plan.fields[target.name] = found
+            plan.rivals[target.name] = found
+        plan.fields[target.name] = found[:1]
         plan.guessed.add(target.name)
     answered = plan.fields.keys() & {*fields.ANSWER_FIELDS} - {"loss"}
     if "probabilities" in candidates and not answered and (classes := class_columns(free)):
@@ -230,6 +245,7 @@ def class_namings(columns: Sequence[str]) -> list[list[str]]:
     ([['1', '2'], ['Class1', 'Class2']], ['cat', 'dog'])
     """
     backwards = os.path.commonprefix([column[::-1] for column in columns])  # noqa: RUF071
+    shared = os.path.commonprefix(list(columns))  # noqa: RUF071
     suffix = re.search(r"[_.: (].*", backwards[::-1])
     cut = len(suffix[0]) if suffix else 0
     namings = [
@@ -237,10 +253,13 @@ def class_namings(columns: Sequence[str]) -> list[list[str]]:
         list(columns),
         [re.sub(r"^[^_.: ]*[_.: ]", "", column) for column in columns],
         [re.sub(r"^.*\((.+)\)$", r"\1", column) for column in columns],
+        [column[len(shared) : len(column) - cut] for column in columns],
         class_names([column[: len(column) - cut] for column in columns]),
     ]
     distinct = dict.fromkeys(map(tuple, namings))
-    return [list(names) for names in distinct if len(set(names)) == len(names)] or [list(columns)]
+    return [list(names) for names in distinct if len({*names} - {""}) == len(names)] or [
+        list(columns)
+    ]
 
 
 def class_names(columns: Sequence[str]) -> list[str]:

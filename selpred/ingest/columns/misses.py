@@ -18,6 +18,11 @@ from selpred.stats import exact_match
 _MOST_PAIRS, _MOST_NUMBERS = 20_000, 100_000
 _PADDING = (-100, -1, -99, -999, -9999)
 _FAILED = r"(?i)^\W*(err\b|error\b|\w*exception\b|timed? ?out\b|api.?error|rate.?limit|failed to)"
+_DECLINED = (
+    r"(?i)^\W*(i (do not|don.t|cannot|can.t|am unable|am not sure)\b|(i.m )?sorry\b"
+    r"|(idk|abstain(ed)?|refus(e|ed|al)|unknown|unsure|invalid|unparse[a-z]*|no.?answer"
+    r"|not.?attempted)\W*$)"
+)
 # Fewer near misses than this share of the answers are noted, but are no warning.
 _MATERIAL = 0.005
 
@@ -114,8 +119,8 @@ class Misses:
         if min(self._lowest.values()) < 0 or (others and others != [-1]):
             return False
         # Among sums or prices, -1 is an answer like any other.
-        labels = self._pairs["truth"].n_unique() if self._pairs is not None else 0
-        return value != -1 or labels <= max(5, self.rows // 3)
+        labels = set(self._pairs["truth"]) if self._pairs is not None else set()
+        return value != -1 or (labels != {"-1", "1"} and len(labels) <= max(5, self.rows // 3))
 
     def doubts(self, names: Names, fraction: tuple[float, float] | None) -> Iterator[str]:
         """For answers that are scored by comparing them with their truths."""
@@ -128,8 +133,8 @@ class Misses:
         if names.prediction and fraction and (strays := self._strays(names, pairs, fraction)):
             yield strays
             return
-        if names.prediction and (failures := self._failures(names, pairs)):
-            yield failures
+        if names.prediction:
+            yield from _non_answers(names, pairs, total)
         fix = self._best_fix(names, pairs, misses, total)
         first = misses.row(0)
         if fix:
@@ -141,6 +146,9 @@ class Misses:
                 f"the truth {quoted(first[1], 40)}. If the two are coded differently, rewrite one "
                 f"with --compute, or add a correct column. {_keep(names.prediction or names.truth)}"
             )
+            if names.prediction and set(pairs["truth"]) in ({"0", "1"}, {"true", "false"}):
+                grade = roles.flag("--map", f"correct={names.truth}")
+                text += f" If {quoted(names.truth)} grades the answers, pass {grade}."
             is_apart = set(pairs["prediction"]).isdisjoint(pairs["truth"]) or share != "no"
             yield Note("near_misses", text) if total >= 4 and is_apart else text
 
@@ -174,9 +182,9 @@ class Misses:
             few = pairs["truth"].n_unique() * 3 <= total
             fixes.append(recoding.spelling(foreign if few else misses))
             extraction = None if names.has_lists else recoding.best_extraction(foreign)
-            if extraction and extraction.gain >= max(least, 0.05 * total):
-                fixes.append(extraction)
-        codes = None if names.has_lists else recoding.best_codes(pairs.drop("correct"))
+            found = [extraction, None if names.has_lists else recoding.containment(foreign)]
+            fixes += [fix for fix in found if fix and fix.gain >= max(least, 0.05 * total)]
+        codes = None if names.has_lists else recoding.best_codes(pairs)
         # Between the same classes, a poor model gains from a relabelling by luck.
         luck = 3 * total**0.5 if foreign["n"].sum() <= total / 2 else 0
         if codes and codes.gain >= max(total / 4, luck):
@@ -184,22 +192,26 @@ class Misses:
         best = max(fixes, key=lambda fix: fix.gain, default=None)
         return best if best and best.gain else None
 
-    def _failures(self, names: Names, pairs: pl.DataFrame) -> Note | None:
-        failed = pairs.filter(
-            pl.col("prediction").str.contains(_FAILED)
-            & ~pl.col("prediction").is_in(pairs["truth"].implode())
+
+def _non_answers(names: Names, pairs: pl.DataFrame, total: int) -> Iterator[str]:
+    """Predictions that are a failure's message or a refusal, where no truth is like them."""
+    kinds = ((_FAILED, "failures", "error"), (_DECLINED, "refusals", "abstained"))
+    for pattern, what, status in kinds:
+        found = pairs.filter(pl.col("prediction").str.contains(pattern))
+        if found.is_empty() or pairs["truth"].str.contains(pattern).any():
+            continue
+        texts = found["prediction"].unique(maintain_order=True)
+        starts = texts.str.extract(pattern, 0).unique(maintain_order=True)
+        colon = ":" if texts.str.contains(r"^\W*\w+:").all() else ""
+        words = [f"{start}{colon}*" for start in starts]
+        words = texts.to_list() if len(texts) == 1 and len(texts[0]) < 30 else words[:5]
+        flags = " ".join(roles.flag("--grade", f"{word}={status}") for word in words)
+        text = (
+            f"{names.file}: predictions such as {quoted(texts[0], 40)} look like {what}, and count "
+            f"as wrong answers. Pass {flags}."
         )
-        if failed.is_empty() or pairs["truth"].str.contains(_FAILED).any():
-            return None
-        text = failed["prediction"][0]
-        word = failed["prediction"].str.extract(r"^(\W*\w+:?)")[0]
-        pattern = text if failed["prediction"].n_unique() == 1 and len(text) < 30 else f"{word}*"
-        return Note(
-            "placeholder",
-            f"{names.file}: predictions such as {quoted(text, 40)} look like failures, and count "
-            f"as wrong answers. Pass {roles.flag('--grade', f'{pattern}=error')}. "
-            f"{_keep(names.prediction or '')}",
-        )
+        is_few = found["n"].sum() < _MATERIAL * total
+        yield text if is_few else Note("placeholder", f"{text} {_keep(names.prediction or '')}")
 
 
 def _are_sentences(pairs: pl.DataFrame, misses: pl.DataFrame) -> bool:

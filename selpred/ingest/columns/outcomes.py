@@ -23,12 +23,12 @@ from selpred.ingest.columns.answers import FAILURE, Answers, Given
 from selpred.ingest.columns.draw_rows import DrawRows
 from selpred.ingest.columns.extras import Columns, Extra
 from selpred.ingest.columns.forecasts import Forecasts
+from selpred.ingest.columns.guesses import ids, scores
 from selpred.ingest.columns.guesses import plan as guesses
-from selpred.ingest.columns.guesses.ids import Uniqueness
 from selpred.ingest.columns.guesses.probe import Probe
 from selpred.ingest.columns.identities import identities
 from selpred.ingest.columns.long_form import widened
-from selpred.ingest.columns.mapping import Plan, plan_for
+from selpred.ingest.columns.mapping import Plan, plan_for, refuse_rivals
 from selpred.ingest.columns.runs import Rows, Runs
 from selpred.ingest.columns.verdicts import listed_tags
 from selpred.ingest.formats.table import Cells, Chunk, Table
@@ -56,7 +56,7 @@ class OutcomeTable:
         self._times = TimeColumn(self._reading)
         self._values = NumberColumn(self._reading)
         self._runs = Runs(table, options)
-        self._uniqueness = Uniqueness()
+        self._uniqueness, self._repeats = ids.Uniqueness(), ids.RepeatCounter()
 
     def read(self, consume: Callable[[Iterator[Batch]], T]) -> T:
         """What `consume` makes of the batches of the last pass."""
@@ -93,6 +93,8 @@ class OutcomeTable:
         if headers := {name: column for name, column in signals.items() if name != column}:
             found["headers"] = headers
         classes = {*plan.fields.get("probabilities", ()), *plan.fields.get("logits", ())}
+        if self._probe and (unread := scores.unread(plan, self._probe, list(self._columns))):
+            classes, found["top_score"] = {*unread.columns}, unread.flag
         if kept := [name for name, column in signals.items() if column in classes]:
             found["class_probabilities"] = kept
         if not plan.fields.keys() & {"prediction", "truth"}:
@@ -101,7 +103,7 @@ class OutcomeTable:
 
     def _batches(self) -> Iterator[Batch]:
         self._runs = Runs(self._table, self._options)
-        self._uniqueness = Uniqueness()
+        self._uniqueness, self._repeats = ids.Uniqueness(), ids.RepeatCounter()
         self._answers.begin_pass()
         for extra in self._extras.values():
             extra.begin_pass()
@@ -194,20 +196,23 @@ class OutcomeTable:
         name, columns = self._table.name, list(self._columns)
         options = formex.completed(self._table, columns, self._options)
         options = self._reading.options = hubs.completed(self._table, columns, options)
-        plan = plan_for(name, columns, options, unfit=self._unfit)
+        plan = plan_for(name, columns, options, unfit=self._unfit, deferred=guesses.DEFERRED)
         present = {f for f in plan.guessed - self._plan.guessed if plan.fields[f][0] in chunk.frame}
         unfit = {f for f in present if not self._fits(f, self._cells(chunk, plan.fields[f][0]))}
         if unfit:
             self._unfit |= unfit | ({"value"} if "signal" in unfit else set())
-            plan = plan_for(name, columns, options, unfit=self._unfit)
+            plan = plan_for(name, columns, options, unfit=self._unfit, deferred=guesses.DEFERRED)
         shapes.adjust(plan, self._table, chunk, columns)
         self._probe = self._probe or Probe(chunk.frame)
         guesses.complete(plan, self._table, self._probe, columns, options, self._refuted)
+        refuse_rivals(name, plan)
         shapes.check_plan(name, plan, columns, self._probe)
         return plan
 
     def _fits(self, field: str, cells: Cells) -> bool:
         """Whether a column holds what its name suggests. A "time" of 0.8 seconds does not."""
+        if field == "item":
+            return not ids.are_folds(cells)
         if field not in ("time", "status", "signal") or cells.values.dtype.is_temporal():
             return True
         if cells.values.dtype.is_nested():
@@ -256,17 +261,20 @@ class OutcomeTable:
         if "tags" in given:
             found.tags = listed_tags(given["tags"][0]) | found.tags
         answers = self._answers_of(given, chunk, signals)
-        scores = _scores(answers)
+        known_late = _scores(answers)
         for _, extra in self._active:
             if extra.kind == extras.SIGNAL and extra.name in found.signals:
-                extra.watch(found.signals[extra.name], scores)
+                extra.watch(found.signals[extra.name], known_late)
         if "signal" in given:
             columns["signal"] = as_key(given["signal"], "Name the signal, or remove the row.")
             columns["value"] = self._values.read(given["value"][0], "Fix the cell, or empty it.")
         if self._plan.run_by:
             run_by = [self._cells(chunk, column) for column in self._plan.run_by]
             columns["run"] = as_key(run_by, "Name the row's run, or remove the row.")
-        if "item" in self._plan.inferred and self._options.like is None:
+        if self._plan.counts_repeats:
+            key = {name: columns[name] for name in ("run", "item") if name in columns}
+            columns["repeat"] = self._repeats.numbers(pl.DataFrame(key))
+        elif "item" in self._plan.inferred and self._options.like is None:
             key = {name: columns[name] for name in ("run", "item", "repeat") if name in columns}
             self._uniqueness.see(pl.DataFrame(key))
         return Rows(
@@ -320,18 +328,18 @@ def _scores(answers: pl.DataFrame) -> dict[str, Floats]:
     def numbers(name: str) -> Floats:
         return answers[name].cast(pl.Float64).to_numpy()
 
-    scores: dict[str, Floats] = {}
+    found: dict[str, Floats] = {}
     if "correct" in answers:
         correct = numbers("correct")
-        scores |= {"correct": correct, "1 - correct": 1 - correct}
+        found |= {"correct": correct, "1 - correct": 1 - correct}
     if "loss" in answers:
-        scores["the loss"] = numbers("loss")
+        found["the loss"] = numbers("loss")
     if "truth_value" in answers and answers["truth_value"].null_count() < answers.height:
         truth = numbers("truth_value")
-        scores |= {"the truth": truth, "1 - the truth": 1 - truth}
+        found |= {"the truth": truth, "1 - the truth": 1 - truth}
         if "prediction" in answers:
-            scores["the absolute error"] = np.abs(numbers("prediction_value") - truth)
+            found["the absolute error"] = np.abs(numbers("prediction_value") - truth)
         if "crps" in answers:
             error = numbers("prediction_value") - truth
-            scores |= {"the error": error, "the negated error": -error}
-    return scores
+            found |= {"the error": error, "the negated error": -error}
+    return found

@@ -21,6 +21,8 @@ _EXTRACTIONS = {
     r"^\W*(\w+)": "a first word",
 }
 _TRIMMED = " ()[].*"
+# What graders of short answers ignore: an article, spacing, commas, quotes and a unit's sign.
+_IGNORED = r"^(?:a|an|the)[ _]|[\s_,*%\x24\x22\x27]|\.0*$"
 _MOST_CLASSES = 30
 _LADDER = (
     *("very low", "impossible", "guess", "unsure", "uncertain", "very unlikely", "unlikely", "low"),
@@ -79,7 +81,22 @@ def spelling(misses: pl.DataFrame) -> Fix:
     gain = _matches(misses, *(side.str.strip_chars(_TRIMMED) for side in sides))
     form = "lower(%s)" if gain == by_case else f"lower(trim(%s, {literal(_TRIMMED)}))"
     cause = "only by letter case" + ("" if gain == by_case else ", brackets or a period")
+    bare = (side.str.strip_chars(_TRIMMED).str.replace_all(_IGNORED, "") for side in sides)
+    if (more := _matches(misses, *bare)) > gain:
+        gain, cause = more, "only by letter case, punctuation, spaces or an article"
+        form = f"lower(trim(%s, {literal(_TRIMMED)}))"
+        form = f"regexp_replace({form}, {literal(_IGNORED.replace('%', '%%'))}, '', 'g')"
     return Fix(gain, cause, *(form % f"CAST({{{n}}} AS VARCHAR)" for n in (0, 1)))
+
+
+def containment(misses: pl.DataFrame) -> Fix:
+    """Replies that hold their truth among other words."""
+    said, truth = (pl.col(side).str.to_lowercase() for side in ("prediction", "truth"))
+    worded = misses.filter(truth.str.contains(r"\pL{3}"), said.str.contains(" ", literal=True))
+    gain = worded.filter(said.str.contains(truth, literal=True))["n"].sum()
+    within = "contains(lower({0}), lower(CAST({1} AS VARCHAR)))"
+    sql = f"CASE WHEN {within} THEN CAST({{1}} AS VARCHAR) ELSE {{0}} END"
+    return Fix(int(gain), "only by the words around it", sql)
 
 
 def best_extraction(misses: pl.DataFrame) -> Fix | None:
@@ -99,6 +116,8 @@ def best_codes(pairs: pl.DataFrame) -> Fix | None:
     """The relabelling of the predictions that matches most. `pairs` has the right ones too."""
     said, true = (sorted(pairs[side].unique(), key=_natural) for side in ("prediction", "truth"))
     as_read = _matches(pairs, pl.col("prediction"), pl.col("truth"))
+    if "correct" in pairs:
+        as_read = int(pairs.filter(correct=1)["n"].sum())
     fixes = []
     for cause, codes in _codings(pairs, said, true):
         gain = _matches(pairs, pl.col("prediction").replace(codes), pl.col("truth")) - as_read

@@ -40,6 +40,8 @@ class _Run:
         self.rows = 0
         self.digest = hashlib.sha256()
         self.has_truth = False
+        # The repeats' numbers so far, until there are two.
+        self.repeats: set[int] = set()
         self.constants = metadata.Constants()
         self.id_digest = hashlib.sha256()
 
@@ -87,6 +89,8 @@ class Runs:
             for column in map(folded, plan.run_by):
                 if metadata.KEYS.get(column) in _FIRST_KEYS and run.first_tags.get(column):
                     info.manifest[metadata.KEYS[column]] = run.first_tags[column]
+            if len(run.repeats) > 1 and loss == "zero_one" and not info.judged:
+                info.extra["repeats_answers"] = True
             if self.row_id:
                 info.extra["row_id"] = [plan.row_id, run.id_digest.hexdigest()[:16]]
             if info.items_are_rows:
@@ -112,6 +116,8 @@ class Runs:
             if self.row_id and self.row_id in rows.tags:
                 run.id_digest.update(f"{rows.tags[self.row_id].str.join(chr(0)).item()}\0".encode())
         run.constants.see(rows.signals, rows.tags, fields[:, [c for c in ("time",) if c in fields]])
+        if len(run.repeats) < 2 and {"repeat", "prediction"} <= set(fields.columns):
+            run.repeats.update(fields["repeat"].unique().head(2))
         run.rows += fields.height
         return Batch(run.info, fields, rows.signals, rows.tags, rows.texts)
 

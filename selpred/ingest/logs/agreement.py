@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-AGREEMENT = "consistency_agreement"
+from selpred.model import AGREEMENT as AGREEMENT
 
 
 def among(same: int, samples: int) -> float | None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from selpred.model import RAW_PREFIX, Run
+from selpred.model import AGREEMENT, RAW_PREFIX, Run
 from selpred.roles import match_key
-from selpred.store import readings
+from selpred.store import readings, resources
 from selpred.store.connection import Connection, literal
 from selpred.store.readings import RunReading
 from selpred.store.signals.transforms import Transform
@@ -22,6 +22,15 @@ class Signal:
     origin: str
     # For a name such as neg:NAME, what is done to the values that are stored.
     transform: Transform | None = None
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether the store holds its values."""
+        return self.name_id >= 0
+
+
+# It is computed as it is read, since appending a repeat changes it on the item's other rows.
+_AGREEMENT = Signal(-1, STORED)
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,9 @@ class RunColumns:
             f"WHERE {chosen} ORDER BY name"
         ):
             found[run_id].signals[name] = Signal(name_id, origin)
+        for columns in found.values():
+            if columns.reading.extra.get("repeats_answers"):
+                columns.signals.setdefault(AGREEMENT, _AGREEMENT)
         for run_id, key in connection.rows(
             f"SELECT run_id, name FROM _selpred.tag_names WHERE {chosen} UNION "
             "SELECT run_id, key FROM (SELECT DISTINCT dataset_id, key FROM _selpred.item_tags) "
@@ -77,6 +89,9 @@ class RunColumns:
     def signal_values(self, signal: Signal) -> str:
         """SQL for (row_index, value), with a row wherever the signal was recorded."""
         value = signal.transform.sql("value") if signal.transform else "value"
+        if not signal.is_kept:
+            rows = resources.query("agreement").replace("$run", str(self.run.run_id))
+            return f"SELECT row_index, {value} AS value FROM ({rows})"
         return (
             f"SELECT row_index, {value} AS value FROM _selpred.signal_values "
             f"WHERE run_id = {self.run.run_id} AND name_id = {signal.name_id}"

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from selpred import roles
-from selpred.errors import listing, quoted
 from selpred.ingest import fields
-from selpred.ingest.columns.guesses.probe import Probe, share
+from selpred.ingest.columns.guesses.probe import Probe, is_chance, share
 from selpred.ingest.columns.mapping import Plan
-from selpred.notes import Note
+from selpred.stats.cells import Floats
 
 _WHAT = "(_?(label|class|answer|y|value|output|category|target|choice|letter|text)s?)"
 _FORM = "(_(id|idx|index|name|str|text)s?)?"
@@ -23,7 +22,7 @@ TRUTH = re.compile(
     r"|(y|label|class)_?(true|test|val|actual|gt|real|obs)"
 )
 # These are the truth in one script and the prediction in the next.
-_EITHER = re.compile(rf"(label|class|answer|target|y|solution|category)s?{_FORM}|answers\.text")
+EITHER = re.compile(rf"(label|class|answer|target|y|solution|category)s?{_FORM}|answers\.text")
 PREDICTION = re.compile(
     rf"(model_|final_|y_?|test_)?(pred|predict|predicted|prediction|hat)s?{_WHAT}?{_FORM}"
     rf"|(model|llm|extracted|final|parsed|generated)_(answer|choice|label){_FORM}"
@@ -32,13 +31,17 @@ PREDICTION = re.compile(
 _REPLY = re.compile(
     r"(model_|llm_)?(response|output|reply|completion|guess|choice|result|estimate|forecast)s?"
 )
-_GRADES = (
-    re.compile(
-        r"(\w+_)?(correct|correctness|resolved|solved)|(is_)?pass(ed)?|grade|acc|accuracy|em"
-        r"|exact_match|(is_)?match|is_right|hit"
-    ),
-    re.compile(r"(is_|task_)?success(ful)?|reward|score|result|outcome|verdict|won"),
+SURE_GRADE = re.compile(
+    r"(\w+_)?(correct|correctness|resolved|solved)|(is_)?pass(ed)?|grade|acc|accuracy|em"
+    r"|exact_match|(is_)?match|is_right|hit"
 )
+_GRADES = (
+    SURE_GRADE,
+    re.compile(r"(is_|task_)?success(ful)?|reward|score|results?|outcome|verdict|won|status"),
+)
+# tidymodels, PyCaret and H2O put these beside the outcome, which keeps the name that it had.
+_OF_A_TOOL = re.compile(r"\.pred(_class)?|prediction_label|predict")
+_STEM = re.compile(r"pred(?:icted)?_(.+)|(.+)_pred(?:icted|iction)?")
 _GRADE_CELLS = {*fields.GRADE_WORDS, "0", "1"}
 
 
@@ -59,7 +62,7 @@ def agreement(probe: Probe, prediction: str, truth: str) -> float:
     return share(answers == probe.labels(truth))
 
 
-def _answers(probe: Probe, prediction: str, truth: str) -> bool:
+def could_answer(probe: Probe, prediction: str, truth: str) -> bool:
     """Whether one column could hold answers to which the other holds the truth."""
     found = agreement(probe, prediction, truth)
     if (probe.labels(prediction).n_unique() > 1 and found >= 0.25) or found == 1:
@@ -74,6 +77,36 @@ def _answers(probe: Probe, prediction: str, truth: str) -> bool:
         return bool(np.corrcoef(first[known], second[known])[0, 1] > 0.5)
 
 
+def settle_rivals(plan: Plan, probe: Probe) -> None:
+    """Choose among columns that are named alike, where the choice changes no score."""
+    if not plan.rivals or "truth" not in plan.fields:
+        return
+    truths = plan.rivals.get("truth", plan.fields["truth"])
+    if "prediction" not in plan.fields:
+        labels = [column for column in truths if roles.folded(column) == "label"]
+        if len(labels) == 1 and len(truths) == 2:
+            plan.fields["truth"] = labels
+            _swap_label(plan, probe, [column for column in truths if column not in labels])
+        return
+    predictions = plan.rivals.get("prediction", plan.fields["prediction"])
+    shares = {(p, t): agreement(probe, p, t) for p in predictions for t in truths}
+    pairs = [pair for pair, found in shares.items() if found >= 0.25]
+    if len({round(shares[pair], 9) for pair in pairs}) != 1:
+        return
+    prediction, truth = pairs[0]
+    others = [c for c in predictions if c != prediction and not is_chance(probe.numbers(c))]
+    if all(_are_one(probe, truth, c) for c in truths) and all(
+        _are_one(probe, prediction, c) for c in others
+    ):
+        plan.infer(prediction=[prediction], truth=[truth])
+
+
+def _are_one(probe: Probe, first: str, second: str) -> bool:
+    """Whether two columns hold the same classes, as a class's number and its name do."""
+    pairs = pl.DataFrame({"first": probe.labels(first), "second": probe.labels(second)})
+    return pairs.n_unique() == pairs["first"].n_unique() == pairs["second"].n_unique()
+
+
 def guess_pair(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
     """Fill in the truth and the prediction, where the plan lacks them."""
     free = plan.free(columns)
@@ -83,7 +116,7 @@ def guess_pair(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
     truths = plan.fields.get("truth") or [c for c in truths if c in free]
     predictions = plan.fields.get("prediction") or named(PREDICTION, free)
     is_scored = bool(plan.fields.keys() & {"probability", "probabilities", "logits"})
-    either = named(_EITHER, free)
+    either = named(EITHER, free)
     if len(truths) == 1 and len(predictions) == 1:
         pairs = [(predictions[0], truths[0])]
     else:
@@ -91,7 +124,7 @@ def guess_pair(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
         pairs = [(p, t) for p in guesses for t in truths or either if p != t]
         # Neither name says which is which.
         pairs = [(p, t) for p, t in pairs if truths or p not in either]
-        pairs = [pair for pair in pairs if _answers(probe, *pair)]
+        pairs = [pair for pair in pairs if could_answer(probe, *pair)]
         if not pairs and len(predictions) == len(either) == 1 and not truths:
             pairs = [(predictions[0], either[0])] if _are_classes(probe, either[0]) else []
     # A class's number and its name are one answer.
@@ -101,6 +134,60 @@ def guess_pair(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
         plan.infer(truth=found)
     elif len(predictions) == 1 and "truth" not in plan.fields:
         plan.infer(prediction=predictions)
+    if "truth" not in plan.fields:
+        _guess_by_stem(plan, probe, columns)
+    if "truth" not in plan.fields and named(_OF_A_TOOL, plan.fields.get("prediction", ())):
+        _guess_outcome(plan, probe, columns)
+
+
+def _guess_by_stem(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
+    """A pair such as predicted_age and true_age, or price_pred and price."""
+    free = {roles.folded(roles.words(column)): column for column in plan.free(columns)}
+    pairs = []
+    for name, column in free.items() if "prediction" not in plan.fields else ():
+        if parts := _STEM.fullmatch(name):
+            stem = parts[1] or parts[2]
+            words = ("true", "actual", "gold", "observed", "gt", "real", "expected")
+            names = [*(f"{w}_{stem}" for w in words), *(f"{stem}_{w}" for w in words), stem]
+            pairs += [(column, free[name]) for name in names if name in free][:1]
+    if len(pairs) == 1 and could_answer(probe, *pairs[0]):
+        plan.infer(prediction=[pairs[0][0]], truth=[pairs[0][1]])
+
+
+def _guess_outcome(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
+    found = truth_like(plan, probe, columns)
+    (prediction,) = plan.fields["prediction"]
+    # Many features are 0 or 1 too, so such an outcome has to stand where PyCaret puts it.
+    is_plain = len(found) == 1 and probe.classes(found[0]) <= {"0", "1", "yes", "no"}
+    if is_plain and not prediction.startswith("."):
+        found = [c for c in found if columns.index(c) + 1 == columns.index(prediction)]
+    if len(found) == 1:
+        plan.infer(truth=found)
+
+
+def truth_like(plan: Plan, probe: Probe, columns: Sequence[str]) -> list[str]:
+    """The columns of any name that the predictions mostly agree with."""
+    (prediction,) = plan.fields["prediction"]
+    free = [c for c in plan.free(columns)[:200] if roles.proposed(c) != roles.ANSWER]
+    said, classes = probe.numbers(prediction), probe.classes(prediction)
+    if said is not None and len(classes) > probe.frame.height / 3:
+        return [c for c in free if _is_estimated(said, probe.numbers(c))]
+    free = [c for c in free if share(probe.labels(c).is_in(list(classes))) > 0.9]
+    chance = [(probe.labels(c) == probe.labels(prediction).reverse()) for c in free]
+    return [
+        column
+        for column, by_luck in zip(free, map(share, chance), strict=True)
+        if by_luck + 0.3 * (1 - by_luck) < agreement(probe, prediction, column) < 1
+    ]
+
+
+def _is_estimated(said: Floats, truth: Floats | None) -> bool:
+    if truth is None or (known := np.isfinite(said) & np.isfinite(truth)).sum() < 10:
+        return False
+    with np.errstate(all="ignore"):
+        errors = said[known] - truth[known]
+        is_centred = 0.2 < np.mean(errors > 0) < 0.8
+        return bool(is_centred and np.mean(errors**2) < 0.75 * np.var(truth[known]))
 
 
 def _are_classes(probe: Probe, column: str) -> bool:
@@ -122,7 +209,7 @@ def _swap_label(plan: Plan, probe: Probe, truths: Sequence[str]) -> None:
     (label,) = plan.fields["truth"]
     if roles.folded(label) != "label" or len(truths) != 1:
         return
-    if _answers(probe, label, truths[0]) and agreement(probe, label, truths[0]) < 1:
+    if could_answer(probe, label, truths[0]) and agreement(probe, label, truths[0]) < 1:
         plan.infer(prediction=[label], truth=[truths[0]], probability=[])
 
 
@@ -132,10 +219,22 @@ def guess_grade(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
     worded = [c for c in stated if not probe.classes(c) <= {"0", "1", *fields.FLAG_WORDS}]
     for pattern in _GRADES:
         found = [c for c in named(pattern, [*plan.free(columns), *worded]) if is_grade(probe, c)]
+        found = [c for c in found if not is_of_the_call(probe, c, columns)]
         if found and all(agreement(probe, found[0], other) == 1 for other in found):
             plan.infer(correct=found[:1], **({"truth": []} if found[0] in worded else {}))
         if found:
             return
+
+
+def is_of_the_call(probe: Probe, column: str, columns: Sequence[str]) -> bool:
+    """Whether a column such as `success` says that a reply came, and not that it was right."""
+    if not re.search("success|status", column.lower()):
+        return False
+    is_true = probe.labels(column).is_in(["1", "yes"]).fill_null(False)
+    replies = [probe.text(c).is_not_null() for c in reply_like(columns) if c != column]
+    errors = [c for c in columns if roles.FAILURE_NAME.search(roles.folded(c))]
+    came = [*replies, *(probe.text(c).is_null() for c in errors)]
+    return is_true.all() or any((is_true == has_come).all() for has_come in came)
 
 
 def grade_like(columns: Sequence[str]) -> list[str]:
@@ -143,69 +242,9 @@ def grade_like(columns: Sequence[str]) -> list[str]:
 
 
 def reply_like(columns: Sequence[str]) -> list[str]:
-    return [c for pattern in (PREDICTION, _REPLY, _EITHER) for c in named(pattern, columns)]
+    return [c for pattern in (PREDICTION, _REPLY, EITHER) for c in named(pattern, columns)]
 
 
 def is_grade(probe: Probe, column: str) -> bool:
     words = probe.classes(column)
     return bool(words) and words <= _GRADE_CELLS
-
-
-def doubts(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
-    """Warnings that another column is the truth, or grades the answers better."""
-    if "correct" in plan.fields or "truth" not in plan.fields:
-        return
-    (truth,), free = plan.fields["truth"], plan.free(columns)
-    right = _right(plan, probe)
-    if "truth" in plan.guessed:
-        rivals = named(TRUTH, free) if _EITHER.fullmatch(roles.folded(truth)) else []
-        is_perfect = right is not None and right.count() >= 8 and right.all()
-        if is_perfect:
-            rivals += [c for c in free if 1 < len(probe.classes(c)) <= len(probe.classes(truth))]
-        rivals = [c for c in rivals if probe.classes(c) <= probe.classes(truth) or c in rivals[:1]]
-        rivals = [c for c in rivals if 0.5 < agreement(probe, c, truth) < 1]
-        follows = is_perfect and "prediction" not in plan.fields and roles.folded(truth) == "label"
-        if rivals or follows:
-            yield _suspect_truth(name, truth, rivals)
-    for column in grade_like(free) if right is not None else ():
-        if is_grade(probe, column) and right is not None:
-            credits = {w: float(m == 1) for w, m in fields.GRADE_WORDS.items()} | {"0": 0, "1": 1}
-            graded = probe.labels(column).replace_strict(credits, return_dtype=pl.Float64) == 1
-            more = graded & ~right
-            if share(graded.filter(right)) > 0.97 and share(more) > 0.01 and not graded.all():
-                yield Note(
-                    "suspect_column",
-                    f"{name}: {quoted(column)} looks like a grade, and accepts {share(more):.0%} "
-                    "of the answers that were compared with the truth and counted wrong. To score "
-                    f"by it, pass {roles.flag('--map', f'correct={column}')}; to score by exact "
-                    f"match, {roles.flag('--drop', column)}.",
-                )
-                return
-
-
-def _right(plan: Plan, probe: Probe) -> pl.Series | None:
-    """Which of the sampled answers equal their truth, where that is quick to tell."""
-    truth = probe.labels(plan.fields["truth"][0])
-    if "prediction" in plan.fields:
-        return probe.labels(plan.fields["prediction"][0]) == truth
-    chance = probe.numbers(plan.fields["probability"][0]) if "probability" in plan.fields else None
-    if chance is None:
-        return None
-    return (pl.Series(chance, nan_to_null=True) >= 0.5).cast(pl.Int8).cast(pl.String) == truth
-
-
-def _suspect_truth(name: str, truth: str, rivals: Sequence[str]) -> Note:
-    keep = roles.flag("--map", f"truth={truth}")
-    if rivals:
-        return Note(
-            "suspect_truth",
-            f"{name}: {quoted(truth)} was read as the truth, but {listing(map(quoted, rivals), 3)} "
-            f"could be too, and differs from it. Pass {roles.flag('--map', f'truth={rivals[0]}')}, "
-            f"or else {keep}.",
-        )
-    return Note(
-        "suspect_truth",
-        f"{name}: {quoted(truth)} follows from the probability on every row, so it may be the "
-        f"model's own prediction. If it is the truth, pass {keep}; if not, give the truth's file "
-        "with --truth.",
-    )

@@ -10,10 +10,11 @@ import polars as pl
 from selpred import roles
 from selpred.ingest.columns import recoding
 from selpred.ingest.columns.guesses import answers, scores
-from selpred.ingest.columns.guesses.probe import Probe, share
-from selpred.ingest.columns.mapping import Plan
+from selpred.ingest.columns.guesses.probe import Probe, as_labels, is_chance, share
+from selpred.ingest.columns.mapping import Plan, class_names
 
 _MOST = 3
+_FIRST_PRINTED = r"""trim(regexp_extract({0}, '[^\[,\]]+'), chr(32) || chr(34) || chr(39))"""
 # An answer, and then a confidence.
 _THEN_NUMBER = r"(?is)^(.+?)\s*[,;|\n]\s*(?:confidence:?\s*)?([0-9.]+)\s*%?$"
 
@@ -21,7 +22,11 @@ _THEN_NUMBER = r"(?is)^(.+?)\s*[,;|\n]\s*(?:confidence:?\s*)?([0-9.]+)\s*%?$"
 def hints(plan: Plan, probe: Probe, columns: Sequence[str]) -> list[str]:
     """Each is one way to read the table."""
     free = [column for column in plan.free(columns) if column in probe]
-    found = [*_with_truth(plan, probe, free), *_grades(plan, probe, free)]
+    found = [*_ranked(plan, probe, free), *_one_hot(plan, probe, free)]
+    found = found or [*_with_truth(plan, probe, free), *_grades(plan, probe, free)]
+    # Beside a confidence, 0 and 1 are likelier to be grades than classes.
+    if any("conf" in column.lower() for column in free):
+        found.sort(key=lambda hint: "--map probability" in hint)
     return list(dict.fromkeys(found))[:_MOST]
 
 
@@ -29,13 +34,76 @@ def _map(field: str, column: str) -> str:
     return roles.flag("--map", f"{field}={column}")
 
 
+def as_failure(column: str) -> str:
+    failed = "CASE WHEN CAST({0} AS VARCHAR) <> '' THEN 'error' END"
+    return roles.compute_flag("status", failed, column)
+
+
+def as_event(probe: Probe, column: str, truth: str) -> str:
+    """The flags that read a column of numbers as the score of one of two classes."""
+    numbers = probe.numbers(column)
+    assert numbers is not None
+    low, high = np.nanmin(numbers), np.nanmax(numbers)
+    flags = [_map("probability" if low >= 0 and high <= 100 else "logits", column)]
+    if low >= 0 and 1 < high <= 100:
+        scale = "{0}/100" if high > 10 else "least({0}, 1)"
+        flags.append(roles.compute_flag(column, scale, column))
+    elif -0.5 < low < 0 and high < 1.5:
+        clipped = roles.compute_flag(column, "greatest(0, least({0}, 1))", column)
+        flags = [_map("probability", column), clipped]
+    if not scores.is_binary(probe, truth):
+        rows = pl.DataFrame({"label": probe.text(truth), "p": pl.Series(numbers, nan_to_null=True)})
+        event = rows.drop_nulls().group_by("label").mean().sort("p", "label")["label"][-1]
+        is_number = probe.numbers(truth) is not None
+        happened = f"{{0}} = {event if is_number else recoding.literal(event)}"
+        flags.append(roles.compute_flag(truth, happened, truth))
+    return " ".join(flags)
+
+
+def _ranked(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+    """Lists of the top classes and of their scores."""
+    for truth in plan.fields.get("truth", ()):
+        lists = {c: found for c in free if (found := probe.lists(c)) is not None}
+        ranked = [c for c in lists if (m := probe.matrix(c)) is not None and scores.is_ranked(m)]
+        for column, found in lists.items():
+            if getattr(found.dtype, "inner", pl.String).is_nested() or column in ranked:
+                continue
+            if share(as_labels(found.list.first().cast(pl.String)) == probe.labels(truth)) >= 0.2:
+                flags = [_first(probe, "prediction", column)]
+                yield " ".join([*flags, *(_first(probe, "confidence", c) for c in ranked[:1])])
+
+
+def _first(probe: Probe, name: str, column: str) -> str:
+    is_printed = probe.frame.schema[column] == pl.String
+    return roles.compute_flag(name, _FIRST_PRINTED if is_printed else "{0}[1]", column)
+
+
+def _one_hot(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+    """A column of 0 and 1 for each class, in place of the truth."""
+    marks = [
+        c for c in free[:200] if probe.classes(c) == {"0", "1"} and probe.numbers(c) is not None
+    ]
+    if "truth" in plan.fields or not 1 < len(marks) <= 50:
+        return
+    if (probe.side_by_side(marks).sum(axis=1) == 1).all():
+        names = enumerate(class_names(marks))
+        cases = " ".join(f"WHEN {{{at}}} = 1 THEN {recoding.literal(name)}" for at, name in names)
+        yield roles.compute_flag("truth", f"CASE {cases} END", *marks)
+
+
 def _with_truth(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
     for truth in plan.fields.get("truth", ()):
         alike = [c for c in free if answers.agreement(probe, c, truth) >= 0.2]
         alike.sort(key=lambda column: roles.proposed(column) != roles.ANSWER)
-        yield from (_map("prediction", column) for column in alike)
+        alike = [c for c in alike if not answers.is_of_the_call(probe, c, free)]
+        # A pipeline of Hugging Face's calls its answer `label`, and the confidence `score`.
+        if "truth" not in plan.guessed or (roles.folded(truth), "score" in free) != ("label", True):
+            yield from (_map("prediction", column) for column in alike)
+        else:
+            yield from (f"{_map('truth', c)} {_map('prediction', truth)}" for c in alike)
         for column in answers.reply_like(free):
-            if column not in alike:
+            is_worded = probe.numbers(column) is None or len(probe.classes(truth)) > 2
+            if column not in alike and is_worded:
                 yield _from_text(probe, column, truth)
         if len(probe.classes(truth)) == 2:
             yield from _events(probe, free, truth)
@@ -62,28 +130,18 @@ def _from_text(probe: Probe, column: str, truth: str) -> str:
 
 
 def _events(probe: Probe, free: Sequence[str], truth: str) -> Iterator[str]:
-    labels = probe.text(truth)
-    for column in free:
-        numbers = probe.numbers(column)
-        if numbers is None or not scores.is_chance(numbers):
-            continue
-        if scores.is_binary(probe, truth):
-            yield _map("probability", column)
-            continue
-        rows = pl.DataFrame({"label": labels, "p": pl.Series(numbers, nan_to_null=True)})
-        event = rows.drop_nulls().group_by("label").mean().sort("p", "label")["label"][-1]
-        happened = f"CAST({{0}} AS VARCHAR) = {recoding.literal(event)}"
-        yield f"{_map('probability', column)} {roles.compute_flag(truth, happened, truth)}"
+    yield from (as_event(probe, c, truth) for c in free if is_chance(probe.numbers(c)))
 
 
 def _grades(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
     truth = plan.fields.get("truth", [])
-    likely = answers.grade_like(free)
-    for column in dict.fromkeys([*likely, *truth, *([] if likely else free)]):
+    likely = [c for c in answers.grade_like(free) if not answers.is_of_the_call(probe, c, free)]
+    others = [] if likely or truth else free
+    for column in dict.fromkeys([*likely, *truth, *others]):
         numbers = probe.numbers(column)
         if answers.is_grade(probe, column) and len(probe.classes(column)) > 1:
             yield _map("correct", column)
-        elif column in likely and numbers is not None and np.nanmin(numbers) >= 0:
+        elif column in likely and not truth and numbers is not None and np.nanmin(numbers) >= 0:
             if (top := np.nanmax(numbers)) <= 1:
                 yield roles.compute_flag("loss", "1 - {0}", column)
             yield roles.compute_flag("correct", f"{{0}} >= {max(top, 1):g}", column)

@@ -13,20 +13,29 @@ from selpred.errors import quoted
 from selpred.ingest.columns.guesses.answers import named
 from selpred.ingest.columns.guesses.probe import Probe, share
 from selpred.ingest.columns.mapping import Plan
+from selpred.ingest.formats.table import Cells
 from selpred.notes import Note
 
 _ITEM = re.compile(
     r"(question|instance|task|sample|example|problem|doc|document|query|image|img|sentence|pair"
     r"|prompt|test|test_case|q|data|custom|unique|utterance|utt)_?(id|idx|index|uid)|ids|idx|guid"
+    r"|index|\.row|row_?index|row_ids?"
 )
-_OTHER = re.compile(r"\w+_id|uid|\.row|row_?index|(image_|img_|file_?)(name|path)s?|file|image")
+_OTHER = re.compile(r"\w+_id|uid|(image_|img_|file_?)(name|path)s?|file|image")
 # These differ from run to run, or are not about the item.
 _NO_ITEM = re.compile(
     r"run|request|trace|span|session|response|completion|job|message|batch|experiment|eval|call"
     r"|model|label|class|pred|true|gold|target|answer|category|generation|episode|log|result"
 )
-_REPEAT = re.compile(r"(trial|epoch|attempt|rollout|repetition|rep|sample|completion)(_(id|idx))?")
-_SYSTEM = re.compile(r"(model|llm|system|agent|method|classifier|algorithm)(_(name|id))?|\.config")
+_REPEAT = re.compile(
+    r"(trial|epoch|attempt|rollout|repetition|rep|sample|completion|seed)(_(id|idx|index))?"
+)
+_QUESTION = re.compile(r"question|prompt|problem|query")
+_ASKED = re.compile(r"(task|question|problem|instance)_?id")
+_FOLD = r"^(?:(?:Fold|Repeat|Bootstrap|Resample|Slice)\d+|train/test split|validation)$"
+_SYSTEM = re.compile(
+    r"(model|llm|system|agent|method|classifier|algorithm)(_(name|id))?|\.config|wflow_id"
+)
 _UUID = r"^[0-9a-f]{8}-?[0-9a-f]{4}-?4"
 # Past this many rows, ids that have not yet repeated are taken to be unique.
 _MOST_WATCHED = 4_000_000
@@ -38,6 +47,13 @@ def id_like(probe: Probe, columns: Sequence[str]) -> list[str]:
     others = [c for c in others if not share(probe.labels(c).str.contains(_UUID))]
     found = dict.fromkeys([*named(_ITEM, columns), *others])
     return [c for c in found if c in probe and not probe.text(c).has_nulls()]
+
+
+def are_folds(cells: Cells) -> bool:
+    """Whether an `id` is that of the resample, as in the predictions of tidymodels."""
+    text = cells.values.head(2000)
+    is_text = text.dtype == pl.String and text.count() > 0
+    return is_text and text.str.contains(_FOLD).all() and text.n_unique() < len(text)
 
 
 def is_key(probe: Probe, columns: Sequence[str]) -> bool:
@@ -60,17 +76,45 @@ def guess_item(plan: Plan, probe: Probe, columns: Sequence[str], *, by_order: bo
                 return
 
 
+def guess_repeats(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
+    """Rows that are as many for each task, and that no column tells apart, are its samples."""
+    free = plan.free(columns)
+    found = named(_ASKED, id_like(probe, free))
+    if len(found) != 1 or plan.fields.keys() & {"repeat", "group"}:
+        return
+    keys = [*found, *plan.run_by]
+    truths = [column for column in plan.fields.get("truth", ()) if column in probe]
+    sizes = probe.whole[:, keys].hash_rows().value_counts(sort=True)["count"]
+    # The first chunk of a long file may end within a task.
+    is_even = len(sizes) > 2 and sizes[0] == sizes[-2] > 1
+    if not is_even or probe.whole[:, [*keys, *truths]].hash_rows().n_unique() > len(sizes):
+        return
+    tags = [column for column in free if 1 < len(probe.classes(column)) <= sizes[0]]
+    if not any(is_key(probe, [*keys, tag]) or named(_SYSTEM, [tag]) for tag in tags):
+        plan.infer(item=found)
+        plan.counts_repeats = True
+
+
 def doubts(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[str]:
     """Where an id recurs, the rows are of several systems, or are not independent."""
     if plan.fields.keys() & {"item", "group"} or plan.row_id:
         return
     free = plan.free(columns)
+    for system in (c for c in named(_SYSTEM, free) if _are_stacked(probe, c)):
+        yield Note(
+            "suspect_column",
+            f"{name}: each {quoted(system)} has as many rows, and all are pooled in one run. For a "
+            f"run each, pass {roles.flag('--run-by', system)}. To pool them, pass "
+            f"{roles.flag('--tag', system)}.",
+        )
+        return
     for column in [c for c in free if _could_be_id(probe, c)]:
         if not probe.text(column).has_nulls() and is_key(probe, [column, *plan.run_by]):
             key = roles.flag("--map", f"item={column}")
             yield f"{name} has no id column. Did you mean {key}?"
             return
-    for column in [c for c in id_like(probe, free) if named(_ITEM, [c])][:1]:
+    asked = [column for column in named(_QUESTION, free) if _is_asked_again(probe, column)]
+    for column in [*(c for c in id_like(probe, free) if named(_ITEM, [c])), *asked][:1]:
         start = f"{name}: the values of {quoted(column)} recur"
         keep = f"If the rows are independent, pass {roles.flag('--tag', column)}."
         tags = [c for c in free if 1 < len(probe.classes(c)) <= 200 and probe.numbers(c) is None]
@@ -90,6 +134,20 @@ def doubts(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Itera
             f"{start}, but each row counts as an item of its own, which makes intervals too "
             f"narrow. Pass {roles.flag('--map', f'group={column}')}. {keep}",
         )
+
+
+def _are_stacked(probe: Probe, column: str) -> bool:
+    if column not in probe or probe.whole.schema[column].is_nested():
+        return False
+    sizes = probe.whole[column].to_frame("value")["value"].value_counts()["count"]
+    return len(sizes) > 1 and sizes.n_unique() == 1 and sizes[0] >= 10
+
+
+def _is_asked_again(probe: Probe, column: str) -> bool:
+    if column not in probe or probe.whole.schema[column] != pl.String:
+        return False
+    distinct = probe.whole[column].drop_nulls().n_unique()
+    return 10 <= distinct <= probe.whole[column].count() / 1.5
 
 
 def _could_be_id(probe: Probe, column: str) -> bool:
@@ -116,3 +174,18 @@ class Uniqueness:
             return True
         hashes = np.sort(np.concatenate(self._hashes))
         return not (hashes[1:] == hashes[:-1]).any()
+
+
+class RepeatCounter:
+    """Numbers the rows of each item from 0, across the chunks of a pass."""
+
+    def __init__(self) -> None:
+        self._seen = pl.DataFrame(schema={"key": pl.UInt64, "before": pl.Int32})
+
+    def numbers(self, keys: pl.DataFrame) -> pl.Series:
+        rows = keys.hash_rows().to_frame("key")
+        rows = rows.join(self._seen, on="key", how="left", maintain_order="left")
+        place = pl.col("before").fill_null(0) + pl.int_range(pl.len(), dtype=pl.Int32).over("key")
+        rows = rows.select("key", before=place + 1)
+        self._seen = pl.concat([self._seen, rows]).group_by("key").max()
+        return rows["before"] - 1

@@ -10,7 +10,7 @@ from typing import Any
 from selpred import roles
 from selpred.errors import InputError, listing, quoted
 from selpred.ingest import fields
-from selpred.ingest.columns.guesses import answers, ids, scores
+from selpred.ingest.columns.guesses import answers, doubts, ids, scores
 from selpred.ingest.columns.guesses.probe import Probe
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.formats.table import Table
@@ -19,6 +19,8 @@ from selpred.roles import flag, folded
 
 # The guesses that later rows may refute, since the table can be read without them.
 ITEM, SCORES = "item", "scores"
+# The fields whose column, of several so named, the cells may settle.
+DEFERRED = ("prediction", "truth")
 _SCORE_FIELDS = ("probabilities", "logits", "probability")
 _OTHER_SHAPES = {*fields.FORECAST_FIELDS, *fields.JUDGE_FIELDS, "signal", "value"}
 
@@ -55,12 +57,18 @@ def complete(
     if like:
         _repeat(plan, like.extra, columns)
         return
+    answers.settle_rivals(plan, probe)
     before = deepcopy(plan)
     answers.guess_pair(plan, probe, columns)
     if SCORES not in refuted:
         scores.guess_scores(plan, probe, columns, is_array=table.format in ("npy", "array"))
     if "correct" in before.fields:
         _keep_harmless(plan, before, probe)
+    elif is_scored(plan) and not is_scored(before):
+        # Where the pair is itself a guess, the file's own grades are the better evidence.
+        grade = doubts.kinder_grade(plan, probe, columns)
+        if grade and answers.named(answers.SURE_GRADE, [grade[0]]):
+            plan.infer(correct=[grade[0]])
     elif not is_scored(plan):
         graded = deepcopy(before)
         answers.guess_grade(graded, probe, columns)
@@ -70,6 +78,8 @@ def complete(
         # Such runs pair by row number with those that are already stored, and must go on to.
         by_order = options.dataset or before.fields.keys() & {"truth", "group", "split"}
         ids.guess_item(plan, probe, columns, by_order=bool(by_order) and is_scored(before))
+        if not (is_scored(before) or "item" in plan.fields):
+            ids.guess_repeats(plan, probe, columns)
     if len(unused := plan.free(plan.raw)) == 1:
         plan.signals["raw"] = unused[0]
     plan.kept = [c for f in _kept_fields(plan, before) for c in plan.inferred.get(f, ())]
@@ -106,7 +116,8 @@ def _keep_harmless(plan: Plan, before: Plan, probe: Probe) -> None:
 
 def recorded(plan: Plan) -> dict[str, object]:
     """What `complete` needs to read more rows in the same way."""
-    return {"inferred": plan.inferred, "kept": plan.kept} if plan.inferred else {}
+    found = {"inferred": plan.inferred, "kept": plan.kept, "counts_repeats": plan.counts_repeats}
+    return {key: value for key, value in found.items() if value}
 
 
 def _repeat(plan: Plan, extra: Mapping[str, Any], columns: Sequence[str]) -> None:
@@ -114,6 +125,7 @@ def _repeat(plan: Plan, extra: Mapping[str, Any], columns: Sequence[str]) -> Non
     earlier = extra.get("inferred", {}).items()
     plan.infer(**{f: c for f, c in earlier if f not in stated and set(c) <= set(columns)})
     plan.kept = [column for column in extra.get("kept", ()) if column in columns]
+    plan.counts_repeats = "counts_repeats" in extra and "repeat" not in plan.fields
 
 
 def notes(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[str]:
@@ -125,10 +137,18 @@ def notes(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterat
         read = (f"{listing(map(quoted, found), 3)} as {field}" for field, found in made.items())
         softmax = " Logits go through a softmax." if "logits" in made else ""
         yield f"{name}: going by names and cells, read {'; '.join(read)}.{softmax}"
+    if plan.counts_repeats:
+        yield f"{name}: the rows of each item are its repeats, numbered in the order of the file."
+    unread = scores.unread(plan, probe, columns)
+    if unread and "confidence" not in (*map(folded, columns), *plan.signals):
+        yield (
+            f"{name}: {listing(map(quoted, unread.columns), 3)} are the classes' scores, and no "
+            f"probabilities. To rank answers by the highest, pass {unread.flag}."
+        )
     if plan.row_id:
         yield (
             f"{name} has no id column, so it pairs only with runs whose rows are in the same "
             f"order. To pair by {quoted(plan.row_id)}, pass {flag('--map', f'item={plan.row_id}')}."
         )
-    yield from answers.doubts(name, plan, probe, columns)
+    yield from doubts.of_answers(name, plan, probe, columns)
     yield from ids.doubts(name, plan, probe, columns)

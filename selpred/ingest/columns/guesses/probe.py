@@ -92,3 +92,11 @@ def as_labels(text: pl.Series) -> pl.Series:
 def share(mask: pl.Series) -> float:
     """The share of true among those that are known; 0 of none."""
     return float(mask.sum()) / max(mask.count(), 1)
+
+
+def is_chance(numbers: Floats | None) -> bool:
+    """Whether they are from 0 to 1, and mostly in between or else of many values."""
+    if numbers is None or ((numbers < 0) | (numbers > 1)).any():
+        return False
+    between = numbers[(numbers > 0) & (numbers < 1)]
+    return len(np.unique(between)) > 1

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from selpred import roles
 from selpred.ingest.columns.guesses.answers import named
-from selpred.ingest.columns.guesses.probe import Probe, as_labels, share
+from selpred.ingest.columns.guesses.probe import Probe, as_labels, is_chance, share
 from selpred.ingest.columns.mapping import Plan, class_namings
 from selpred.ingest.columns.probabilities import SUM_TOLERANCE
 from selpred.stats.cells import Floats
@@ -19,10 +21,10 @@ _VECTOR = re.compile(
     r"(\w+_)?(prob|proba|probabilit(y|ie)|logit|score|softmax|output|pred|prediction|confidence)s?"
 )
 _LOGIT = re.compile(r"(\w+_)?logits?")
-_LOGIT_COLUMN = re.compile(r"logits?[_.]?.+|.+_logit")
+_LOGIT_COLUMN = re.compile(r"(logit|log_?prob)s?[_.]?.+|.+_(logit|log_?prob)")
 EVENT = re.compile(
     r"p|p_?hat|p1|(\w+_)?(prob|proba|probability|probabilitie)s?(_?\w+)?"
-    r"|(y_|pred_|predicted_|prediction_|model_)?scores?|sigmoid"
+    r"|(y_|pred_|predicted_|prediction_|model_)?scores?|sigmoid|oof(_preds?)?"
 )
 _BINARY = {"0", "1"}
 
@@ -41,7 +43,7 @@ def guess_scores(plan: Plan, probe: Probe, columns: Sequence[str], *, is_array: 
     guessed = [held[f][0] for f in ("prediction", "probability") if f in held and plan.may_move(f)]
     for column in [*guessed, *named(_VECTOR, free)]:
         matrix = probe.matrix(column)
-        kind = None if matrix is None else _kind(matrix, column)
+        kind = None if matrix is None or is_ranked(matrix) else _kind(matrix, column)
         if matrix is not None and kind and _decides(plan, probe, matrix, [column]):
             own = {f: [] for f in ("prediction", "probability") if held.get(f) == [column]}
             plan.infer(**{kind: [column]}, **own)
@@ -49,6 +51,11 @@ def guess_scores(plan: Plan, probe: Probe, columns: Sequence[str], *, is_array: 
     if "probability" in held:
         return
     logits = named(_LOGIT_COLUMN, free)
+    # The mean and the least of a reply's log-probabilities are no classes' either.
+    if any("logit" not in column.lower() for column in logits) and not (
+        "truth" in held and _are_named(probe, plan, "truth", class_namings(logits))
+    ):
+        logits = []
     for kind, found in [*_summing_to_one(probe, free), ("logits", logits)]:
         if len(found) > 1 and _decides(plan, probe, probe.side_by_side(found), found):
             plan.infer(**{kind: found})
@@ -56,10 +63,46 @@ def guess_scores(plan: Plan, probe: Probe, columns: Sequence[str], *, is_array: 
     _guess_event(plan, probe, free)
 
 
+def is_ranked(matrix: Floats) -> bool:
+    """Whether each row is in falling order, as the scores of the top classes are."""
+    return len(matrix) >= 8 and not (np.diff(matrix, axis=1) > 0).any()
+
+
+class Unread(NamedTuple):
+    columns: list[str]
+    # The flag that makes a confidence of them.
+    flag: str
+
+
+def unread(plan: Plan, probe: Probe, columns: Sequence[str]) -> Unread | None:
+    """Columns such as score_cat and score_dog, of which the highest is the prediction's."""
+    if "prediction" not in plan.fields or plan.fields.keys() & {"probabilities", "logits"}:
+        return None
+    families = defaultdict(list)
+    for column in plan.free(columns):
+        if (stem := re.match(r".*[_.]|\D+(?=\d+$)", column)) and column in probe:
+            families[stem[0]].append(column)
+    said = probe.labels(plan.fields["prediction"][0])
+    for family in (f for f in families.values() if 1 < len(f) <= 50):
+        if any(probe.numbers(column) is None for column in family):
+            continue
+        matrix = np.nan_to_num(probe.side_by_side(family))
+        tops = as_labels(pl.Series(class_namings(family)[0])).gather(matrix.argmax(axis=1))
+        if share(tops == said) > 0.95:
+            is_percent = (np.abs(matrix.sum(axis=1) - 100) <= 100 * SUM_TOLERANCE).all()
+            places = ", ".join(f"{{{place}}}" for place in range(len(family)))
+            highest = f"greatest({places})" + "/100" * bool(is_percent)
+            return Unread(family, roles.compute_flag("confidence", highest, *family))
+    return None
+
+
 def _kind(matrix: Floats, name: str = "") -> str | None:
     rows = matrix[~np.isnan(matrix).all(axis=1)]
     if (rows >= 0).all() and (np.abs(rows.sum(axis=1) - 1) <= SUM_TOLERANCE).all():
         return "probabilities"
+    with np.errstate(over="ignore"):
+        if (np.abs(np.exp(rows).sum(axis=1) - 1) <= SUM_TOLERANCE).all():
+            return "logits"
     is_named = bool(_LOGIT.fullmatch(roles.folded(name)))
     return "logits" if is_named or ((rows < 0).any() and "prob" not in name.lower()) else None
 
@@ -136,11 +179,3 @@ def _guess_event(plan: Plan, probe: Probe, free: Sequence[str]) -> None:
 def is_binary(probe: Probe, column: str) -> bool:
     classes = probe.classes(column)
     return bool(classes) and (classes <= _BINARY or classes <= {"yes", "no"})
-
-
-def is_chance(numbers: Floats | None) -> bool:
-    """Whether they are from 0 to 1, and mostly in between or else of many values."""
-    if numbers is None or ((numbers < 0) | (numbers > 1)).any():
-        return False
-    between = numbers[(numbers > 0) & (numbers < 1)]
-    return len(np.unique(between)) > 1
