@@ -75,6 +75,7 @@ _MEASURE = (
 _SURE = _words(f"{_SURENESS}|{_UNCERTAINTY}|consistency|retrieval|y|pred|predicted|prediction")
 # The first that matches holds.
 _PROPOSALS = (
+    (MEASURE, re.compile(r"[_.](cost|usd|latency|duration|ms|seconds)$")),
     (SCORE, _words("(true|gold|target|truth)_(class_|label_)?(log_?)?prob[a-z]*")),
     (SCORE, _words("prob[a-z]*_(of_)?(gold|target|truth|true_class|true_label)")),
     (SCORE, _words("cross_entropy|log_?loss|xent|brier|resid|residual|mae|mse|rmse|s?m?ape")),

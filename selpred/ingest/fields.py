@@ -96,6 +96,8 @@ FLAG_WORDS = {**dict.fromkeys(TRUE_WORDS, 1.0), **dict.fromkeys(FALSE_WORDS, 0.0
 GRADE_WORDS: dict[str, float | str] = {
     **dict.fromkeys((*TRUE_WORDS, "correct", "right", "pass", "passed", "\u2713"), 1.0),
     **dict.fromkeys((*FALSE_WORDS, "incorrect", "wrong", "fail", "failed", "\u2717"), 0.0),
+    "success": 1.0,
+    "failure": 0.0,
     **dict.fromkeys(("abstained", "abstain", "not_attempted"), "abstained"),
     "unscored": "unscored",
     "error": "error",

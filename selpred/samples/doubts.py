@@ -148,9 +148,7 @@ def of_signal(
         yield reversal
     elif chosen and is_recorded and is_sure and not signal.transform:
         yield from about.scale(values)
-    elif (
-        chosen and is_recorded and not (is_sure or is_named or about.is_stated or signal.transform)
-    ):
+    elif is_recorded and not (is_sure or is_named or about.is_stated or signal.transform):
         yield (
             f"In {quoted(columns.run.name)}, {quoted(name)} serves as the signal because it is the "
             "only number. If it is no confidence, the figures that rest on it say nothing of the "

@@ -20,6 +20,14 @@ def are_whole(values: Floats) -> bool:
     return not any((part > np.floor(part)).any() for part in (values[:64], values))
 
 
+def are_ids(values: Floats) -> bool:
+    """Whole numbers that all differ, and either leave no gap or are very large."""
+    if not are_whole(values) or len(known := values[~np.isnan(values)]) < FEW:
+        return False
+    is_plausible = np.ptp(known) < len(known) or known.min() > 1e6
+    return bool(is_plausible and len(np.unique(known)) == len(known))
+
+
 def gives_away(values: Floats, loss: Floats) -> bool:
     """Whether the values are the loss on another scale, or part right from wrong without fail."""
     if len(loss) < 4 or not np.ptp(loss):

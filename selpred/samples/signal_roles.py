@@ -143,6 +143,8 @@ class SignalRoles:
         is_named = proposal in (roles.CONFIDENCE, roles.UNCERTAINTY)
         if not (is_named or is_stated) and (excluded := self._by_values(values)):
             return Role(name, excluded)
+        if is_named and not (is_stated or roles.is_sure(name)) and evidence.are_ids(values):
+            return Role(name, roles.KEY)
         if proposal == roles.UNCERTAINTY:
             return self._turned(name, values)
         if is_named and (leak := self._exact_copy(values)):
@@ -203,11 +205,9 @@ class SignalRoles:
             return KNOWN_LATE
         if not evidence.are_whole(values) or len(own) < 2:
             return None
-        known = values[~np.isnan(values)]
-        distinct = len(np.unique(known))
-        if distinct == len(known) >= FEW and (np.ptp(known) < distinct or known.min() > 1e6):
+        if evidence.are_ids(values):
             return roles.KEY
-        return self._as_classes(values) if distinct <= _MOST_CLASSES else None
+        return self._as_classes(values) if len(np.unique(values)) <= _MOST_CLASSES else None
 
     def _is_residual(self, values: Floats) -> bool:
         if self.columns.run.default_loss == "zero_one":

@@ -144,11 +144,12 @@ class Misses:
             text = (
                 f"{names.file}: {share} prediction equals its truth; {quoted(first[0], 40)} has "
                 f"the truth {quoted(first[1], 40)}. If the two are coded differently, rewrite one "
-                f"with --compute, or add a correct column. {_keep(names.prediction or names.truth)}"
+                f"with --compute, or add a correct column."
             )
             if names.prediction and set(pairs["truth"]) in ({"0", "1"}, {"true", "false"}):
                 grade = roles.flag("--map", f"correct={names.truth}")
                 text += f" If {quoted(names.truth)} grades the answers, pass {grade}."
+            text += f" {_keep(names.prediction or names.truth)}"
             is_apart = set(pairs["prediction"]).isdisjoint(pairs["truth"]) or share != "no"
             yield Note("near_misses", text) if total >= 4 and is_apart else text
 
@@ -225,7 +226,9 @@ def _keep(column: str) -> str:
 
 def _near_misses(names: Names, fix: recoding.Fix, total: int) -> str:
     columns = names.prediction or "", names.truth
-    if names.probability and fix.codes:
+    if fix.flag:
+        flags = fix.flag
+    elif names.probability and fix.codes:
         flags = roles.compute_flag(names.probability, "1 - {0}", names.probability)
     elif names.prediction is None:
         back = {truth: said for said, truth in (fix.codes or {}).items()}

@@ -199,6 +199,8 @@ class OutcomeTable:
         plan = plan_for(name, columns, options, unfit=self._unfit, deferred=guesses.DEFERRED)
         present = {f for f in plan.guessed - self._plan.guessed if plan.fields[f][0] in chunk.frame}
         unfit = {f for f in present if not self._fits(f, self._cells(chunk, plan.fields[f][0]))}
+        if "status" in present and self._is_grade(plan, chunk):
+            unfit.add("status")
         if unfit:
             self._unfit |= unfit | ({"value"} if "signal" in unfit else set())
             plan = plan_for(name, columns, options, unfit=self._unfit, deferred=guesses.DEFERRED)
@@ -208,6 +210,13 @@ class OutcomeTable:
         refuse_rivals(name, plan)
         shapes.check_plan(name, plan, columns, self._probe)
         return plan
+
+    def _is_grade(self, plan: Plan, chunk: Chunk) -> bool:
+        """Whether a status of success or failure is all that a table says of its answers."""
+        if plan.fields.keys() & {*fields.ANSWER_FIELDS} or self._options.grade:
+            return False
+        words = Probe(chunk.frame).classes(plan.fields["status"][0])
+        return len(words) == 2 and words <= {"success", "failure", "failed", "fail"}
 
     def _fits(self, field: str, cells: Cells) -> bool:
         """Whether a column holds what its name suggests. A "time" of 0.8 seconds does not."""

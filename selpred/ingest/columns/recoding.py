@@ -23,6 +23,7 @@ _EXTRACTIONS = {
 _TRIMMED = " ()[].*"
 # What graders of short answers ignore: an article, spacing, commas, quotes and a unit's sign.
 _IGNORED = r"^(?:a|an|the)[ _]|[\s_,*%\x24\x22\x27]|\.0*$"
+_THOUSANDS = r"^-?\d{1,3}(,\d{3})+$"
 _MOST_CLASSES = 30
 _LADDER = (
     *("very low", "impossible", "guess", "unsure", "uncertain", "very unlikely", "unlikely", "low"),
@@ -42,6 +43,8 @@ class Fix:
     truth: str = "{1}"
     # Where one side's labels stand for the other's: a prediction's to a truth's.
     codes: Mapping[str, str] | None = None
+    # A flag that does it without SQL.
+    flag: str | None = None
 
 
 def literal(text: str) -> str:
@@ -77,6 +80,12 @@ def spelling(misses: pl.DataFrame) -> Fix:
     sides = [
         pl.col(side).str.normalize("NFKC").str.to_lowercase() for side in ("prediction", "truth")
     ]
+    grouped = (
+        pl.when(side.str.contains(_THOUSANDS)).then(side.str.replace_all(",", "")).otherwise(side)
+        for side in sides
+    )
+    if gain := _matches(misses, *grouped):
+        return Fix(gain, "only by the commas between thousands", flag="--decimal '.'")
     by_case = _matches(misses, *sides)
     gain = _matches(misses, *(side.str.strip_chars(_TRIMMED) for side in sides))
     form = "lower(%s)" if gain == by_case else f"lower(trim(%s, {literal(_TRIMMED)}))"

@@ -42,6 +42,7 @@ _GRADES = (
 # tidymodels, PyCaret and H2O put these beside the outcome, which keeps the name that it had.
 _OF_A_TOOL = re.compile(r"\.pred(_class)?|prediction_label|predict")
 _STEM = re.compile(r"pred(?:icted)?_(.+)|(.+)_pred(?:icted|iction)?")
+_PASSING = ["1", *(word for word, credit in fields.GRADE_WORDS.items() if credit == 1)]
 _GRADE_CELLS = {*fields.GRADE_WORDS, "0", "1"}
 
 
@@ -220,7 +221,7 @@ def guess_grade(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
     for pattern in _GRADES:
         found = [c for c in named(pattern, [*plan.free(columns), *worded]) if is_grade(probe, c)]
         found = [c for c in found if not is_of_the_call(probe, c, columns)]
-        if found and all(agreement(probe, found[0], other) == 1 for other in found):
+        if found and all((passes(probe, found[0]) == passes(probe, c)).all() for c in found):
             plan.infer(correct=found[:1], **({"truth": []} if found[0] in worded else {}))
         if found:
             return
@@ -230,7 +231,7 @@ def is_of_the_call(probe: Probe, column: str, columns: Sequence[str]) -> bool:
     """Whether a column such as `success` says that a reply came, and not that it was right."""
     if not re.search("success|status", column.lower()):
         return False
-    is_true = probe.labels(column).is_in(["1", "yes"]).fill_null(False)
+    is_true = probe.labels(column).is_in(["1", "yes", "success"]).fill_null(False)
     replies = [probe.text(c).is_not_null() for c in reply_like(columns) if c != column]
     errors = [c for c in columns if roles.FAILURE_NAME.search(roles.folded(c))]
     came = [*replies, *(probe.text(c).is_null() for c in errors)]
@@ -243,6 +244,11 @@ def grade_like(columns: Sequence[str]) -> list[str]:
 
 def reply_like(columns: Sequence[str]) -> list[str]:
     return [c for pattern in (PREDICTION, _REPLY, EITHER) for c in named(pattern, columns)]
+
+
+def passes(probe: Probe, column: str) -> pl.Series:
+    """Where a column of grades gives full credit."""
+    return probe.labels(column).is_in(_PASSING)
 
 
 def is_grade(probe: Probe, column: str) -> bool:

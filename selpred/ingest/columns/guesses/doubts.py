@@ -9,7 +9,6 @@ import polars as pl
 
 from selpred import roles
 from selpred.errors import listing, quoted
-from selpred.ingest import fields
 from selpred.ingest.columns.guesses import answers, hints, scores
 from selpred.ingest.columns.guesses.answers import agreement, named
 from selpred.ingest.columns.guesses.probe import Probe, share
@@ -22,7 +21,6 @@ _OUTAGE = (
     r"(?i)rate.?limit|api.?\w*(error|timeout)|connection|overloaded|quota|unavailable"
     r"|internal.?server|\b(429|50[0234])\b"
 )
-_CREDITS = {word: float(m == 1) for word, m in fields.GRADE_WORDS.items()} | {"0": 0, "1": 1}
 
 
 def of_answers(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
@@ -70,7 +68,7 @@ def kinder_grade(plan: Plan, probe: Probe, columns: Sequence[str]) -> tuple[str,
         return None
     for column in answers.grade_like(plan.free(columns)):
         if answers.is_grade(probe, column) and not answers.is_of_the_call(probe, column, columns):
-            graded = probe.labels(column).replace_strict(_CREDITS, return_dtype=pl.Float64) == 1
+            graded = answers.passes(probe, column)
             covers = share(graded.filter(right)) > 0.97 or not right.any()
             if covers and share(graded & ~right) > 0.01 and not graded.all():
                 return column, share(graded.filter(~right))

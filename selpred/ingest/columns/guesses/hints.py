@@ -24,6 +24,7 @@ def hints(plan: Plan, probe: Probe, columns: Sequence[str]) -> list[str]:
     free = [column for column in plan.free(columns) if column in probe]
     found = [*_ranked(plan, probe, free), *_one_hot(plan, probe, free)]
     found = found or [*_with_truth(plan, probe, free), *_grades(plan, probe, free)]
+    found = found or [*_pairs(plan, probe, free)]
     # Beside a confidence, 0 and 1 are likelier to be grades than classes.
     if any("conf" in column.lower() for column in free):
         found.sort(key=lambda hint: "--map probability" in hint)
@@ -109,6 +110,13 @@ def _with_truth(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
             yield from _events(probe, free, truth)
 
 
+def _pairs(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+    """Two columns of which one follows the other. The first is offered as the truth."""
+    for place, column in enumerate(free[:40] if "truth" not in plan.fields else ()):
+        for truth in answers.truth_like(Plan({"prediction": [column]}), probe, free[:place]):
+            yield f"{_map('truth', truth)} {_map('prediction', column)}"
+
+
 def _from_text(probe: Probe, column: str, truth: str) -> str:
     text = probe.text(column)
     if share(text.str.contains(_THEN_NUMBER)) > 0.8:
@@ -121,6 +129,7 @@ def _from_text(probe: Probe, column: str, truth: str) -> str:
                 roles.compute_flag(
                     "confidence", f"TRY_CAST({part.replace('%d', '2')} AS DOUBLE){scale}", column
                 ),
+                roles.flag("--drop", column),
             ]
         )
     pairs = pl.DataFrame({"prediction": text, "truth": probe.text(truth), "n": 1}).drop_nulls()

@@ -117,6 +117,8 @@ def _summing_to_one(probe: Probe, free: Sequence[str]) -> Iterator[tuple[str, li
     matrix = probe.side_by_side(plain)
     known = ~np.isnan(matrix)
     fits = known.any(axis=0) & ~((matrix < 0) | (matrix > 1 + 1e-6)).any(axis=0)
+    # Columns of 0 and 1 alone are flags, or one-hot truths.
+    fits &= ((matrix > 0) & (matrix < 1)).any(axis=0) | ~(matrix == 1).any(axis=0)
     names, matrix = [c for c, fit in zip(plain, fits, strict=True) if fit], matrix[:, fits]
     matrix = matrix[~np.isnan(matrix).any(axis=1)]
     if not matrix.size:
@@ -127,8 +129,7 @@ def _summing_to_one(probe: Probe, free: Sequence[str]) -> Iterator[tuple[str, li
         # The longest such stretch, since a rare class adds next to nothing.
         stop = int(np.searchsorted(means, means[start] + 1 + SUM_TOLERANCE / 3, "right")) - 1
         if (np.abs(totals[:, stop] - totals[:, start] - 1) <= SUM_TOLERANCE).all():
-            if (matrix[:, start:stop] % 1).any():
-                yield "probabilities", names[start:stop]
+            yield "probabilities", names[start:stop]
             return
 
 
