@@ -82,7 +82,7 @@ def spelling(misses: pl.DataFrame) -> Fix:
     ]
     grouped = (
         pl.when(side.str.contains(_THOUSANDS)).then(side.str.replace_all(",", "")).otherwise(side)
-        for side in sides
+        for side in (pl.col("prediction"), pl.col("truth"))
     )
     if gain := _matches(misses, *grouped):
         return Fix(gain, "only by the commas between thousands", flag="--decimal '.'")

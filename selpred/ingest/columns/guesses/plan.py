@@ -110,8 +110,14 @@ def _keep_harmless(plan: Plan, before: Plan, probe: Probe) -> None:
     guessed = [plan.inferred[f][0] for f in ("prediction", "truth") if plan.inferred.get(f)]
     is_full = all(not probe.text(column).has_nulls() for column in guessed)
     has_scores = any(plan.inferred.get(field) for field in _SCORE_FIELDS)
-    if not (is_full and (has_scores or all(len(probe.classes(c)) <= 2 for c in guessed))):
+    if not (is_full and (has_scores or all(_has_two_classes(probe, c) for c in guessed))):
         vars(plan).update(vars(deepcopy(before)))
+
+
+def _has_two_classes(probe: Probe, column: str) -> bool:
+    if probe.numbers(column) is not None:
+        return probe.classes(column) in ({"0", "1"}, {"-1", "1"})
+    return len(probe.classes(column)) == 2
 
 
 def recorded(plan: Plan) -> dict[str, object]:
