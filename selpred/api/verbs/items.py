@@ -36,14 +36,6 @@ class Listing(StoreBase):
                 runs without a signal, have the largest losses first.
             top: Keep this many rows of each run, the most confident first.
             signal: The signal to put the rows in order of. By default, the run's own.
-            loss: The loss, in place of the runs' own.
-            where: A SQL filter on rows.
-            split: Read only these splits.
-            output: A file to write the rows to.
-            runs_where: A SQL filter on the runs' metadata.
-            wait: How long to wait for the store's lock.
-            no_read_log: Don't log reads of test rows.
-            reading: How to read files and tables, as in `ingest`.
 
         Example:
             store.items("candidate", wrong=True, top=20).frame
@@ -72,14 +64,8 @@ class Listing(StoreBase):
         Args:
             runs: The baseline, then the candidate: stored names, NAME@SIGNAL, files or tables.
             signal: Among equal changes, the candidate's most confident by this come first.
-            loss: The loss, in place of the runs' own.
             where: A SQL filter on the rows of each run.
-            split: Read only these splits.
-            output: A file to write the rows to.
             runs_where: A SQL filter on the metadata of the runs that a glob matches.
-            wait: How long to wait for the store's lock.
-            no_read_log: Don't log reads of test rows.
-            reading: How to read files and tables, as in `ingest`.
 
         Example:
             store.diff("baseline", "candidate").frame.filter(change="broke")

@@ -31,9 +31,6 @@ class Managing(StoreBase):
 
         Args:
             run: A name or a glob. Default: all runs.
-            runs_where: A SQL test on the columns of the view `runs`, or on metadata.
-            output: Also write the rows to this file.
-            wait: How long to wait for a store that is in use, such as "30s".
 
         Example:
             store.runs("night-*", runs_where="model = 'small'").frame
@@ -75,10 +72,7 @@ class Managing(StoreBase):
             file: A file that holds the query, in place of `query`.
             param: The value of each $name in the query, as {name: value} or "NAME=VALUE".
             tables: polars, pandas or Arrow tables, by the names that the query calls them.
-            output: Also write the rows to this file.
             save: Keep the rows in the view `results`.
-            wait: How long to wait for a store that is in use, such as "30s".
-            no_read_log: Do not log this read, as in a folder that can't be written.
 
         Example:
             store.sql(
@@ -107,7 +101,6 @@ class Managing(StoreBase):
             name: The new signal's name.
             expression: SQL over one outcome's signals and tags.
             replace: Overwrite another definition of that name.
-            wait: How long to wait for a store that is in use, such as "30s".
 
         Example:
             store.derive("blend", "0.5 * confidence + 0.5 * agreement")
@@ -136,8 +129,6 @@ class Managing(StoreBase):
             tags: {key: value} or "KEY=VALUE".
             where: A SQL test that picks the rows whose items are tagged.
             remove: Keys to remove.
-            runs_where: A SQL test on the columns of the view `runs`, or on metadata.
-            wait: How long to wait for a store that is in use, such as "30s".
 
         Example:
             store.tag("baseline", {"level": "hard"}, where="correct = 0")
@@ -170,8 +161,6 @@ class Managing(StoreBase):
             seed: Of the hash that divides the groups.
             to: Put all of the groups in this split.
             where: A SQL test that picks the rows whose groups get a split.
-            runs_where: A SQL test on the columns of the view `runs`, or on metadata.
-            wait: How long to wait for a store that is in use, such as "30s".
 
         Example:
             store.split("baseline", shares=[2, 1, 1])
@@ -199,8 +188,6 @@ class Managing(StoreBase):
             meta: {key: value} or "KEY=VALUE". model, mode, task, git_commit, git_dirty and
                 created_at are columns of the view `runs`; other keys are in its manifest.
             remove: Keys to remove.
-            runs_where: A SQL test on the columns of the view `runs`, or on metadata.
-            wait: How long to wait for a store that is in use, such as "30s".
 
         Example:
             store.set("night-12", {"git_commit": "4f2a9c1", "temperature": 0.2})
@@ -219,7 +206,6 @@ class Managing(StoreBase):
         Args:
             old: The run's name.
             new: A name that no other run has.
-            wait: How long to wait for a store that is in use, such as "30s".
 
         Example:
             store.rename("predictions", "baseline")
@@ -257,8 +243,6 @@ class Managing(StoreBase):
         Args:
             runs: Names or globs.
             signal: Derived or calibrated signals to remove from every run.
-            runs_where: A SQL test on the columns of the view `runs`, or on metadata.
-            wait: How long to wait for a store that is in use, such as "30s".
 
         Example:
             store.delete("night-*", runs_where="created_at < '2026-01-01'")
@@ -280,7 +264,6 @@ class Managing(StoreBase):
         when it has to.
 
         Args:
-            wait: How long to wait for a store that is in use, such as "30s".
 
         Example:
             selpred.open("team.duckdb").migrate()
@@ -305,9 +288,6 @@ class Managing(StoreBase):
             directory: A new or empty folder.
             runs: Names or globs. Default: the whole store.
             replace: Overwrite an earlier export in the folder.
-            runs_where: A SQL test on the columns of the view `runs`, or on metadata.
-            wait: How long to wait for a store that is in use, such as "30s".
-            no_read_log: Do not log this read, as in a folder that can't be written.
 
         Example:
             store.export("snapshot", replace=True)
