@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ import pyarrow as pa
 
 from selpred.errors import InputError, quoted
 from selpred.ingest import fields, limits
-from selpred.ingest.formats.table import Chunk, Table
+from selpred.ingest.formats.table import Chunk, Table, nulls
+
+_SCALARS: dict[type, Any] = {float: pl.Float64, int: pl.Int64, bool: pl.Boolean, str: pl.String}
 
 
 def as_chunk(table: Table, records: Sequence[Any], places: Sequence[int]) -> Chunk:
@@ -44,11 +47,12 @@ def as_chunk(table: Table, records: Sequence[Any], places: Sequence[int]) -> Chu
 
 def _spread(values: pl.Series, rows: Sequence[int], height: int) -> tuple[pl.Series, pl.Series]:
     """A column with these values on these rows, and a mask of the other rows."""
-    positions, absent = np.zeros(height, np.int32), np.ones(height, bool)
-    at = np.array(rows)
-    positions[at], absent[at] = np.arange(len(at)), False
-    column = values.to_arrow().take(pa.array(positions, mask=absent))
-    return pl.Series(column), pl.Series(absent)
+    at, absent = np.array(rows, np.uint32), np.ones(height, bool)
+    absent[at] = False
+    if values.dtype.is_numeric():
+        return nulls(height, values.dtype).scatter(at, values), pl.Series(absent)
+    positions = nulls(height, pl.UInt32).scatter(at, np.arange(len(at), dtype=np.uint32))
+    return values.gather(positions), pl.Series(absent)
 
 
 def _paths(
@@ -75,6 +79,10 @@ def _paths(
 def typed(values: list[Any]) -> pl.Series:
     """JSON values as one series: of their type if they share one, and else of their text."""
     kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) == 1 and (dtype := _SCALARS.get(next(iter(kinds)))):
+        # Arrow's way is slower, and imports pandas where that is installed.
+        with suppress(TypeError, OverflowError, UnicodeError):
+            return pl.Series(values, dtype=dtype)
     if len(kinds) <= 1 or kinds == {int, float}:
         try:
             return pl.Series(pa.array(values))

@@ -97,8 +97,8 @@ def _unlike(
         first, last = int(at.min()), int(at.max())
         sql = resources.query("row_digests").format(compared=", ".join(part.compared), rows=rows)
         by_row = np.zeros(last - first + 1, np.uint64)
-        for batch in connection.table(sql, {"first": first, "last": last}).to_batches():
-            by_row[batch["row_index"].to_numpy() - first] = batch["digest"].to_numpy()
+        found = connection.frame(sql, {"first": first, "last": last})
+        by_row[found["row_index"].to_numpy() - first] = found["digest"].to_numpy()
         return by_row[at - first]
 
     if not pairs.height:

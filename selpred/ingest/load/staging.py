@@ -95,7 +95,7 @@ class StagedRun:
             self.labels.append(labelled.explode("labels", empty_as_null=False).unnest("labels"))
         if batch.fields.schema.keys() - FIELDS.keys():
             self._spool.add((self._key, "details"), pl.DataFrame({"row_index": index, **given}))
-        codes = fields["status"].to_arrow().indices.to_numpy()
+        codes = fields["status"].to_physical().to_numpy()
         counts = {name: int(np.count_nonzero(codes == code)) for code, name in enumerate(STATUSES)}
         self.statuses += Counter(counts)
         # Apart from the rest, so that the items can be read without it.
@@ -151,11 +151,11 @@ class StagedRun:
 
     def check_keys(self) -> None:
         """Refuse a second row for an item and repeat, in memory that does not grow with the run."""
+        if self.info.items_are_rows or _ascend(self._hashes()):
+            return
         passes = -(-self.rows // _KEYS_AT_ONCE)
-        for part in range(0 if self.info.items_are_rows else passes):
-            shares = (
-                frame["hash"].to_numpy() for frame in self._spool.frames((self._key, "hashes"))
-            )
+        for part in range(passes):
+            shares = self._hashes()
             if passes > 1:
                 shares = (share[_part_of(share, passes) == part] for share in shares)
             hashes = np.concatenate(list(shares))
@@ -163,6 +163,9 @@ class StagedRun:
             repeated = hashes[1:][hashes[1:] == hashes[:-1]]
             if len(repeated):
                 self._refuse_repeated(pl.Series(repeated).unique())
+
+    def _hashes(self) -> Iterator[npt.NDArray[np.uint64]]:
+        return (frame["hash"].to_numpy() for frame in self._spool.frames((self._key, "hashes")))
 
     def _refuse_repeated(self, hashes: pl.Series) -> None:
         """Look at the rows themselves, since two keys may share a hash."""
@@ -196,6 +199,15 @@ def _recorded(index: pl.Series, column: pl.Series, table: LongTable) -> pl.DataF
     if kept is not None:
         index, column = index.filter(kept), column.filter(kept)
     return pl.DataFrame({"row_index": index, "value": column})
+
+
+def _ascend(shares: Iterator[npt.NDArray[np.uint64]]) -> bool:
+    last = -1
+    for share in shares:
+        if int(share[0]) <= last or (share[1:] <= share[:-1]).any():
+            return False
+        last = int(share[-1])
+    return True
 
 
 def _part_of(hashes: npt.NDArray[np.uint64], parts: int) -> npt.NDArray[np.uint64]:
