@@ -44,7 +44,7 @@ def of_runs(connection: Connection, run_ids: Sequence[int]) -> dict[int, RunRead
 
 def record(connection: Connection, readings: Mapping[int, RunReading]) -> None:
     """Store the readings of these runs, in place of any that they had."""
-    import pyarrow as pa
+    import polars as pl
 
     if not readings:
         return
@@ -61,5 +61,6 @@ def record(connection: Connection, readings: Mapping[int, RunReading]) -> None:
         for run_id, reading in readings.items()
     ]
     connection.execute(f"DELETE FROM _selpred.readings WHERE {catalog.among(list(readings))}")
-    with connection.registered("_readings", pa.Table.from_pylist(rows)):
+    frame = pl.DataFrame(rows, schema_overrides={"measures": pl.List(pl.String)})
+    with connection.registered("_readings", frame.to_arrow()):
         connection.execute("INSERT INTO _selpred.readings BY NAME FROM _readings")

@@ -1,6 +1,8 @@
 """Wide, sparse and long tables, which are read in pieces, give what they would as a whole."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -97,3 +99,13 @@ def test_apply_lets_a_late_cell_decide_the_decimal_mark(store, policy, monkeypat
         store.apply(policy, write("pred,confidence\n" + "a,0.9\n" * 900 + "a,\n"))
     with pytest.raises(InputError, match='no column "confidence"'):
         store.apply(policy, write("pred,other\na,0.9\n"))
+
+
+def test_a_plain_import_does_not_load_pandas():
+    """Where it is installed, Arrow's constructors import it, which doubles the start-up time."""
+    write("id,pred,label,confidence\n1,a,a,0.9\n2,a,b,0.4\n")
+    code = (
+        "import sys, selpred; store = selpred.open('s.duckdb'); store.ingest('run.csv'); "
+        "store.ingest('run.csv', append=True); sys.exit('pandas' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
