@@ -96,7 +96,9 @@ def _year_of_nights(folder: Path) -> Iterator[Figure]:
     peer, *ours = best(selpred("evaluate", *flags, "--resamples", 0), *commands, rounds=3)
     for metric, own in zip(metrics, ours, strict=True):
         work = f"history of {metric}, {NIGHTS} runs of {SMALL_ITEMS:,}"
-        yield Figure(f"{work}, against evaluate --resamples 0", own.seconds, peer.seconds, at_most=2)
+        yield Figure(
+            f"{work}, against evaluate --resamples 0", own.seconds, peer.seconds, at_most=2
+        )
 
 
 def _small_run_among_many(folder: Path) -> Iterator[Figure]:

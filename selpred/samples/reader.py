@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 
+import numpy as np
 import polars as pl
 
 from selpred.errors import SelpredError, quoted, suggestion
@@ -92,7 +93,8 @@ class Sample:
 
     @cached_property
     def statuses(self) -> dict[str, int]:
-        return {status: int((self.frame["status"] == status).sum()) for status in STATUSES}
+        codes = self.frame["status"].cast(_STATUSES["status"].dtype).to_physical().to_numpy()
+        return {name: int(np.count_nonzero(codes == code)) for code, name in enumerate(STATUSES)}
 
     def counts(self) -> dict[str, int]:
         return {**self.statuses, "rows": self.frame.height, "filtered_out": self.filtered_out}
@@ -257,9 +259,10 @@ class SampleReader:
         scale = self._score_range(run, notes) if loss == "abs_norm" else None
         divisor = f"CAST('{scale!r}' AS DOUBLE)" if scale else "NULL"
         loss_sql = f"CASE WHEN status = 'answered' THEN {LOSSES[loss].format(range=divisor)} END"
-        ids = self._identities.of(self._connection, run)
-        n_rows, stored_at = ids.frame.height, ids.stored_at
+        n_rows = self._identities.size(self._connection, run)
         self._ahead.turn_to(run, n_rows, lambda other: self._are_alike(run, other, scale))
+        ids = self._identities.of(self._connection, run, self._ahead)
+        stored_at = ids.stored_at
         frame = self._outcomes(ids, loss_sql, fields)
         notes = doubts.still_open(notes, frame)
         for key in selection.by:
@@ -320,7 +323,7 @@ class SampleReader:
     def signal_roles(self, name: str) -> SignalRoles:
         """What each number of a run is. It is of use until the reader is released."""
         columns = self.columns(name)
-        n_rows = self._identities.of(self._connection, columns.run).frame.height
+        n_rows = self._identities.size(self._connection, columns.run)
         return self._signal_roles(columns, n_rows, None)
 
     def _signal_roles(
@@ -331,7 +334,7 @@ class SampleReader:
 
     def _are_alike(self, run: Run, other: Run, scale: float | None) -> bool:
         same_loss = other.default_loss == run.default_loss and scale in (None, other.score_range)
-        return same_loss and self._identities.are_alike(self._connection, run, other)
+        return same_loss and self._identities.are_as_large(self._connection, run, other)
 
     def _outcomes(self, ids: Ids, loss_sql: str, fields: Sequence[str]) -> pl.DataFrame:
         """All of the current run's rows, in the order of `ids` and with its columns first."""

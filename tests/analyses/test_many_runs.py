@@ -23,6 +23,8 @@ def crowded(tmp_path_factory):
         "e": answers(6).with_columns(prediction=pl.col("prediction") + 0.5),
         "f": answers(7).reverse(),
         "g": answers(8).reverse(),
+        "ga": answers(12).sample(fraction=1, shuffle=True, seed=1),
+        "gb": answers(13).reverse().with_columns(pl.col("id").replace("i00007", "other")),
         "h": answers(9).with_columns(id=pl.col("id") + "x", group=pl.col("topic")),
     }
     for name, table in runs.items():
@@ -94,10 +96,10 @@ def test_a_replaced_run_is_not_read_by_its_old_ids(store):
     assert store.evaluate("*", resamples=0).frame.rows() == one_by_one(store).rows()
 
 
-def test_the_ids_of_like_runs_are_fetched_once(crowded, monkeypatch):
+def test_the_ids_of_like_runs_are_fetched_once_whatever_their_order(crowded, monkeypatch):
     fetched, fetch = [], ordering.Ids.of
     monkeypatch.setattr(
         ordering.Ids, "of", lambda store, run: fetched.append(run.name) or fetch(store, run)
     )
-    crowded.evaluate(*"abcfgij", resamples=0)
-    assert fetched == ["a", "f", "i", "j"]
+    crowded.evaluate(*"abcfg", "ga", "gb", "j", resamples=0)
+    assert fetched == ["a", "gb", "j"]
