@@ -22,7 +22,7 @@ from selpred.model import DEFAULT_RESAMPLES, DEFAULT_STORE, STATUSES, STORE_VARI
 from selpred.notes import OTHER_WARNINGS, kind_of
 from selpred.render import estimates, files
 from selpred.render.plots import forests
-from selpred.report import identical, reliability, sections, summary
+from selpred.report import history, identical, ranks, reliability, sections, summary
 from selpred.report.calls import Calls, command_line
 from selpred.report.overview import ANSWERS, FORECASTS, VERDICTS, Profile, overview
 from selpred.report.preference import rank
@@ -187,6 +187,8 @@ def _report_on(
     sections.other_cut(family)
     costs = sections.costs(family)
     sections.paired_tests(family)
+    ranks.section(family)
+    history.sections(family, request.reader)
     notes += (n for n in (board.assumptions if board else ()) if kind_of(n) in OTHER_WARNINGS)
     if board is not None and kind == FORECASTS:
         sections.pit(family, board)
@@ -211,6 +213,7 @@ def _order_findings(part: Part) -> None:
     topics = dict.fromkeys(
         [
             "Why",
+            history.TOPIC,
             "Cost",
             "Pass rate",
             reliability.IDENTICAL,

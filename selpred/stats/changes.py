@@ -146,6 +146,18 @@ def recent(scores: Scores, changes: Sequence[Change], alpha: float) -> Iterator[
             yield Change(at, at, at, contrast.size)
 
 
+def latest(
+    scores: Scores, changes: Sequence[Change], recents: Sequence[Change], alpha: float
+) -> list[Change]:
+    """The change, if any, that `recent` saw after the last that `find` did."""
+    start = changes[-1].at if changes else 0
+    if not (new := {change.at: change for change in recents if change.at > start}):
+        return []
+    at, earliest, last = _place(scores, range(start, len(scores.values)), alpha)
+    best = new.get(at, new[max(new)])
+    return [best._replace(earliest=min(earliest, best.at), latest=max(last, best.at))]
+
+
 def _over_runs(contrast: Contrast, variance: float, degrees: float) -> float:
     """The two-sided p-value of a contrast, given its variance as the runs show it."""
     if degrees < _FEW_DEGREES:

@@ -38,9 +38,13 @@ def crowded(tmp_path_factory):
     return store
 
 
+# Named, since the defaults depend on which runs are evaluated together.
+POINTS = {"resamples": 0, "metric": ["coverage", "accuracy", "risk", "aurc", "auroc", "ece"]}
+
+
 def one_by_one(store, **options):
     names = store.runs().frame["run"].sort()
-    return pl.concat([store.evaluate(name, resamples=0, **options).frame for name in names])
+    return pl.concat([store.evaluate(name, **POINTS, **options).frame for name in names])
 
 
 @pytest.mark.parametrize(
@@ -50,10 +54,10 @@ def one_by_one(store, **options):
 )
 def test_each_run_gets_the_rows_that_it_gets_alone(crowded, monkeypatch, options):
     alone = one_by_one(crowded, **options).rows()
-    assert crowded.evaluate("*", resamples=0, **options).frame.rows() == alone
+    assert crowded.evaluate("*", **POINTS, **options).frame.rows() == alone
     monkeypatch.setattr(batched, "_MOST_STRETCHES", 0)
     monkeypatch.setattr(batched, "MOST_SIGNALS", 1)
-    assert crowded.evaluate("*", resamples=0, **options).frame.rows() == alone
+    assert crowded.evaluate("*", **POINTS, **options).frame.rows() == alone
 
 
 @pytest.mark.parametrize("verb", ["evaluate", "curve", "compare"])
@@ -86,14 +90,14 @@ def test_runs_from_an_export_keep_their_own_ids(crowded, store, tmp_path):
     crowded.export(tmp_path / "export")
     store.ingest(answers(12).reverse(), run="aa")
     store.ingest(tmp_path / "export")
-    assert store.evaluate("*", resamples=0).frame.rows() == one_by_one(store).rows()
+    assert store.evaluate("*", **POINTS).frame.rows() == one_by_one(store).rows()
 
 
 def test_a_replaced_run_is_not_read_by_its_old_ids(store):
     for name in "ab":
         store.ingest(answers(1), run=name)
     store.ingest(answers(2).reverse(), run="b", replace=True)
-    assert store.evaluate("*", resamples=0).frame.rows() == one_by_one(store).rows()
+    assert store.evaluate("*", **POINTS).frame.rows() == one_by_one(store).rows()
 
 
 def test_the_ids_of_like_runs_are_fetched_once_whatever_their_order(crowded, monkeypatch):

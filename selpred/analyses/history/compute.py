@@ -254,10 +254,10 @@ def _method_notes(rows: Sequence[Row], metric: Metric, request: Request[Options]
         notes = [resampling_note(resampling, exact=exact)]
     if one_metric.is_testable(metric):
         alpha = f"{(1 - resampling.level) * 100:.3g}%"
-        cohorts = ", and as many among all its cohorts" if request.selection.by else ""
+        cohorts = ", and as many in any cohort" if request.selection.by else ""
         notes.append(
             "A change must show across items, and exceed what whole runs vary by. Of series with "
-            f"no change, about {alpha} show one{cohorts}."
+            f"no change, at most about {alpha} show one{cohorts}."
         )
         if request.delivery.check:
             notes.append(f"--check allows for being asked often: {alpha} over {LOOKS} runs.")

@@ -132,9 +132,7 @@ class Series:
             recent = []
             if runs[-1] == len(self._samples) - 1:
                 recent = list(changes.recent(scores, found, alphas[1] / LOOKS / len(stretches)))
-            # The gate may see a change in the last few runs that the search could not.
-            if recent and not any(one.at >= len(runs) - changes.RECENT for one in found):
-                found.append(recent[0])
+            found += changes.latest(scores, found, recent, alphas[0])
             line.recent += (_among(runs, one) for one in recent)
             known = list(line.changes)
             for one in (_among(runs, change) for change in found):

@@ -108,6 +108,9 @@ def _panels(findings: Findings) -> list[Panel]:
     times = [[row["created_at"] for row in own] for own in grouped(overall, "series").values()]
     is_dated = all(None not in own and own == sorted(set(own)) for own in times)
     band = panels.interval_name(findings)
+    # Panels share their scale, or the noise of a steady cohort would look like a change.
+    values = [row["estimate"] for row in rows if row["estimate"] is not None]
+    scale = [min(values), max(values)] if values else []
     drawn = []
     for own in (overall, *cohorts):
         title = panels.brief(cohort_label(own[0])) if cohorts else rows[0]["metric"]
@@ -115,13 +118,19 @@ def _panels(findings: Findings) -> list[Panel]:
         for first in range(0, len(names), len(_COLOURS)):
             some = names[first : first + len(_COLOURS)]
             shown = {labels[name]: lines.get((name,), []) for name in some}
-            draw = partial(_draw, shown, is_dated, band, len(names) > 1, first)
+            draw = partial(_draw, shown, scale, is_dated, band, len(names) > 1, first)
             drawn.append(Panel(title, draw, height=2.5))
     return panels.first_of(drawn, "panels")
 
 
 def _draw(
-    lines: dict[str, list[Row]], is_dated: bool, band: str, is_named: bool, first: int, axes: Axes
+    lines: dict[str, list[Row]],
+    scale: Sequence[float],
+    is_dated: bool,
+    band: str,
+    is_named: bool,
+    first: int,
+    axes: Axes,
 ) -> Legend:
     import matplotlib.dates
     from matplotlib.ticker import MaxNLocator
@@ -151,7 +160,9 @@ def _draw(
                 (marks[f"got {change}"],) = axes.plot(*points, marker, color=fill, markersize=6)
             for index in at:
                 axes.axvline(places[index], color=GREY, linewidth=0.6, linestyle=":", zorder=1)
+        axes.update_datalim([(places[0], end) for end in scale])
         axes.set_ylabel(rows[0]["metric"])
+    axes.autoscale()
     if is_dated:
         locator = dates.AutoDateLocator(minticks=2, maxticks=7)
         axes.xaxis.set_major_locator(locator)

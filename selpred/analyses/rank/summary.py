@@ -41,11 +41,12 @@ def overall(
 
 
 def frontiers(rows: Sequence[Row], measures: Mapping[str, str], metric: Metric) -> list[str]:
-    sentences = []
+    sentences: list[str] = []
     for kind, name in measures.items():
         if sum(row.get(frontier(kind)) is not None for row in rows) > 1:
             unbeaten = listing((row["name"] for row in rows if row.get(frontier(kind))), 8)
-            sentences.append(f"No other is ahead on both {metric.name} and {name}: {unbeaten}.")
+            text = f"No other run is ahead of these on both {metric.name} and {name}: {unbeaten}."
+            sentences.append(Note("frontier", text))
     return sentences
 
 

@@ -59,29 +59,7 @@ class ManyRuns(StoreBase):
             cost: The measure to show as the cost. By default, one whose name says so.
             signal: The signals to rank answers by. Each run is ranked once for each.
             metric: One metric. By default accuracy, or the runs' loss; with a signal, augrc.
-            loss: The loss, in place of the runs' own.
             by: Tags whose cohorts each get a leaderboard too.
-            where: A SQL filter on rows.
-            split: Read only these splits.
-            nulls: Stop at answers whose signal is null, or rank them last.
-            macro: A tag. The overall figure is then the plain mean over its cohorts.
-            answered_only: Accept figures that leave out failed rows and abstentions.
-            bins: The number of bins for ece.
-            bin_closed: The edge that belongs to a bin.
-            interval: The central interval of forecasts.
-            level: The confidence level.
-            resamples: The number of resamples; 0 for no intervals.
-            seed: The random seed.
-            ci: How intervals are made.
-            threads: The number of threads. By default one per core.
-            scheduler: A Dask scheduler's address, or a Dask client, to resample on.
-            output: A file to write the rows to.
-            plot: A file to draw the result in.
-            save: Keep the result in the `results` view.
-            runs_where: A SQL filter on the runs' metadata.
-            wait: How long to wait for the store's lock.
-            no_read_log: Don't log reads of test rows.
-            reading: How to read files and tables, as in `ingest`.
 
         Example:
             store.rank("*", metric="accuracy").frame.select("run", "rank_low", "rank_high")
@@ -132,30 +110,9 @@ class ManyRuns(StoreBase):
             order: A key to order the runs by. By default `created_at`, else the order of import.
             signal: The signal to rank answers by.
             metric: One metric. By default accuracy, or the runs' loss; with a signal, augrc.
-            loss: The loss, in place of the runs' own.
             by: Tags whose cohorts are each followed too.
-            where: A SQL filter on rows.
-            split: Read only these splits.
-            nulls: Stop at answers whose signal is null, or rank them last.
-            macro: A tag. The overall figure is then the plain mean over its cohorts.
-            answered_only: Accept figures that leave out failed rows and abstentions.
-            bins: The number of bins for ece.
-            bin_closed: The edge that belongs to a bin.
-            interval: The central interval of forecasts.
-            level: The confidence level.
-            resamples: The number of resamples; 0 for no intervals.
-            seed: The random seed.
             ci: How intervals are made. By default analytic where that holds, else the bootstrap.
-            threads: The number of threads. By default one per core.
-            scheduler: A Dask scheduler's address, or a Dask client, to resample on.
             check: Raise `CheckError` if the newest run of a series is worse than those before it.
-            output: A file to write the rows to.
-            plot: A file to draw the result in.
-            save: Keep the result in the `results` view.
-            runs_where: A SQL filter on the runs' metadata.
-            wait: How long to wait for the store's lock.
-            no_read_log: Don't log reads of test rows.
-            reading: How to read files and tables, as in `ingest`.
 
         Example:
             store.history("night-*", by="topic").frame.drop_nulls("change")

@@ -50,7 +50,7 @@ def test_a_metric_has_the_values_of_evaluate_or_is_refused(runs, name):
         expected = pl.Series([None])
     if not expected.count():
         for verb in (runs.rank, runs.history):
-            with pytest.raises(selpred.SelpredError, match="no run has the metric|judge"):
+            with pytest.raises(selpred.SelpredError, match=r"no run has the metric|judge"):
                 verb(pattern, **flags)
         return
     assert runs.history(pattern, **flags).frame["estimate"].equals(expected)
@@ -71,6 +71,9 @@ def test_a_metric_has_the_values_of_evaluate_or_is_refused(runs, name):
 def test_macro_averages_and_crossed_cohorts_are_those_of_evaluate(runs, name, ci):
     flags = {"metric": name, "macro": "topic", "by": "topic,truth", "resamples": 50, "ci": ci}
     keys = ["run", "cohort_value"]
-    expected = runs.evaluate("graded[02]", **flags).frame.drop("signal").sort(keys)
+    scored = pl.col("n") > 0
+    expected = runs.evaluate("graded[02]", **flags).frame.filter(scored).sort(keys)
+    expected = expected.drop("signal", "note")
     for verb in (runs.rank, runs.history):
-        assert verb("graded[02]", **flags).frame[expected.columns].sort(keys).equals(expected)
+        found = verb("graded[02]", **flags).frame.filter(scored)
+        assert found[expected.columns].sort(keys).equals(expected)
