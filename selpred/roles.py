@@ -57,7 +57,7 @@ CONFIDENCE, UNCERTAINTY, MEASURE = "a confidence", "an uncertainty", "a measure"
 KEY, ANSWER, SCORE, OTHER = "an id or a setting", "a prediction", "a score", "a number"
 
 _UNCERTAINTY = (
-    "uncertainty|uncertain|uncert|unc|entropy|entropie|perplexity|ppl|variance|std|stdev|stddev"
+    "uncertainty|uncertain|uncert|unc|entropy|entropie|perplexity|ppl|variance|var|std|stdev|stddev"
     "|sd|sigma|dispersion|disagreement|doubt|surprisal|mutual_info|mutual_information|bald"
     "|variation_ratio|nonconformity|least_confidence|epistemic|aleatoric"
     "|(p|prob|probability)_(of_)?(error|wrong|incorrect)|(error|hallucination)_(prob[a-z]*|risk)"
@@ -87,7 +87,12 @@ _PROPOSALS = (
     (KEY, KEY_NAME),
     (KEY, COMMIT_NAME),
     (KEY, re.compile(r"(^|[_.])(status|code|qid|timestamp|date|trial|temperature|top_[pk])$")),
-    (KEY, re.compile(r"^(task|level|category|type|cluster|batch|shard|k?fold|\.?row|row_ids)$")),
+    (
+        KEY,
+        re.compile(
+            r"^(task|level|category|type|cluster|batch|shard|k?fold|(sample_)?weight|\.?row|row_ids)$"
+        ),
+    ),
     (SCORE, _words("rouge[l]?|bleu|chrf|meteor|bertscore|f1|wer|cer|iou|dice|exact_match")),
     (SCORE, _words("groundtruth|ground_truth|gt|actual|observed")),
     (SCORE, re.compile(r"^ce$|(abs|absolute|rel|relative|pct|percent|percentage)_err(or)?$")),

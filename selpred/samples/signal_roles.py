@@ -265,7 +265,7 @@ class SignalRoles:
         middle = 0.5 if is_probability else 0.0
         if not np.ptp(side):
             # The likelier of two classes can't have less than half, on every row.
-            follows = is_probability and high < 0.5 and least == 2
+            follows = is_probability and high < 0.5 and (least == 2 or len(own) >= 3 * FEW)
         else:
             agree = ((own > middle) == side)[own != middle]
             follows = len(agree) > 0 and min(agree.mean(), 1 - agree.mean()) <= 0.03

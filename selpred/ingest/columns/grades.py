@@ -63,12 +63,16 @@ def credits(reading: Reading, cells: Cells) -> tuple[pl.Series, pl.Series]:
     if len(unknown):
         bad = text.is_in(unknown.implode())
         word = text.filter(bad)[0]
+        likely = 1 if not word.startswith("-") else "unscored" if "0" in keys else 0
         remedy = (
-            f"Say what it means, as with {roles.flag('--grade', f'{_shortened(word)}=1')} (a "
-            "credit from 0 to 1, abstained, unscored or error)."
+            f"Say what it means, as with {roles.flag('--grade', f'{_shortened(word)}={likely}')} "
+            "(a credit from 0 to 1, abstained, unscored or error)."
         )
         if unknown.cast(pl.Float64, strict=False).is_between(0, 1).fill_null(False).all():
             remedy += f" For partial credit, pass {_as_loss(cells.name)}."
+        elif len(unknown) > 1:
+            truth = roles.flag("--map", f"truth={cells.name}")
+            remedy = f"If the column holds the right answers, pass {truth}. {remedy}"
         raise InputError(f"{cells.first(bad)} is neither right nor wrong.", remedy)
     numbers = {word: m for word, m in meanings.items() if not isinstance(m, str)}
     others = {word: m for word, m in meanings.items() if isinstance(m, str)}

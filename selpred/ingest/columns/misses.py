@@ -21,7 +21,7 @@ _FAILED = r"(?i)^\W*(err\b|error\b|\w*exception\b|timed? ?out\b|api.?error|rate.
 _DECLINED = (
     r"(?i)^\W*(i (do not|don.t|cannot|can.t|am unable|am not sure)\b|(i.m )?sorry\b"
     r"|(idk|abstain(ed)?|refus(e|ed|al)|unknown|unsure|invalid|unparse[a-z]*|no.?answer"
-    r"|not.?attempted)\W*$)"
+    r"|not.?attempted|none|null|n/a|nan)\W*$)"
 )
 # Fewer near misses than this share of the answers are noted, but are no warning.
 _MATERIAL = 0.005
@@ -119,8 +119,10 @@ class Misses:
         if min(self._lowest.values()) < 0 or (others and others != [-1]):
             return False
         # Among sums or prices, -1 is an answer like any other.
-        labels = set(self._pairs["truth"]) if self._pairs is not None else set()
-        return value != -1 or (labels != {"-1", "1"} and len(labels) <= max(5, self.rows // 3))
+        if value != -1 or self._pairs is None:
+            return True
+        is_signs = set(self._pairs[side]) == {"-1", "1"}
+        return not is_signs and self._pairs["truth"].n_unique() <= max(5, self.rows // 3)
 
     def doubts(self, names: Names, fraction: tuple[float, float] | None) -> Iterator[str]:
         """For answers that are scored by comparing them with their truths."""
@@ -150,7 +152,9 @@ class Misses:
                 grade = roles.flag("--map", f"correct={names.truth}")
                 text += f" If {quoted(names.truth)} grades the answers, pass {grade}."
             text += f" {_keep(names.prediction or names.truth)}"
-            is_apart = set(pairs["prediction"]).isdisjoint(pairs["truth"]) or share != "no"
+            is_apart = set(pairs["prediction"]).isdisjoint(pairs["truth"]) or _are_sentences(
+                pairs, misses
+            )
             yield Note("near_misses", text) if total >= 4 and is_apart else text
 
     def has_many_classes(self) -> bool:
@@ -162,6 +166,7 @@ class Misses:
         """A few words among estimates have them all scored right or wrong."""
         for side, column in (("prediction", names.prediction or ""), ("truth", names.truth)):
             words = pairs.filter(pl.col(side).cast(pl.Float64, strict=False).is_null())
+            words = words.filter(~pl.col(side).str.contains(r"^-?\d+/\d+$"))
             is_few = 0 < 4 * int(words["n"].sum()) <= int(pairs["n"].sum())
             if is_few and self.kind(fraction) == exact_match.ESTIMATES:
                 fix = roles.compute_flag(column, "TRY_CAST({0} AS DOUBLE)", column)
@@ -178,13 +183,13 @@ class Misses:
     ) -> recoding.Fix | None:
         # Where both a and A are truths, they are two classes.
         foreign = misses.filter(~pl.col("prediction").is_in(pairs["truth"].implode()))
-        least, fixes = 0.2 * int(misses["n"].sum()), []
+        least, fixes = max(0.2 * int(foreign["n"].sum()), 0.01 * total), []
         if names.prediction:
-            few = pairs["truth"].n_unique() * 3 <= total
-            fixes.append(recoding.spelling(foreign if few else misses))
+            unmatched = foreign if pairs["truth"].n_unique() * 3 <= total else misses
+            fixes.append(recoding.spelling(unmatched))
             extraction = None if names.has_lists else recoding.best_extraction(foreign)
-            found = [extraction, None if names.has_lists else recoding.containment(foreign)]
-            fixes += [fix for fix in found if fix and fix.gain >= max(least, 0.05 * total)]
+            found = [extraction, *(() if names.has_lists else recoding.acceptances(unmatched))]
+            fixes += [fix for fix in found if fix and fix.gain >= least]
         codes = None if names.has_lists else recoding.best_codes(pairs)
         # Between the same classes, a poor model gains from a relabelling by luck.
         luck = 3 * total**0.5 if foreign["n"].sum() <= total / 2 else 0

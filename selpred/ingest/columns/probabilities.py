@@ -120,7 +120,9 @@ def from_classes(
     _check_sums(parts, matrix, skipped)
     found = raw_signals.from_class_probabilities(np.where(skipped[:, None], 0.5, matrix))
     text, numbers = _classes(values, first, namings, columns)
-    if "prediction" in columns and values.reading.guesses:
+    # A list that falls on every row is sorted, and its places are no classes.
+    is_sorted = len(parts) == 1 and matrix.shape[1] > 2 and is_ranked(matrix)
+    if "prediction" in columns and values.reading.guesses and not is_sorted:
         found = _of_stated_class(found, matrix, _positions(columns, "prediction", text, numbers))
     found = found.select(pl.when(~pl.Series(skipped)).then(pl.all()).name.keep())
     signals.update(found.drop("prediction").to_dict())
@@ -137,6 +139,11 @@ def from_classes(
                 _recoding(given["truth"][0].name, columns["truth"], unknown, said, text),
             )
     return text.gather(found["prediction"]), numbers.gather(found["prediction"])
+
+
+def is_ranked(matrix: Floats) -> bool:
+    """Whether each row is in falling order, as the scores of the top classes are."""
+    return len(matrix) >= 8 and not any((np.diff(m) > 0).any() for m in (matrix[:8], matrix))
 
 
 def _softmax(cells: Cells, logits: Floats, skipped: Floats) -> Floats:

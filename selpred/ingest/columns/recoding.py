@@ -21,8 +21,8 @@ _EXTRACTIONS = {
     r"^\W*(\w+)": "a first word",
 }
 _TRIMMED = " ()[].*"
-# What graders of short answers ignore: an article, spacing, commas, quotes and a unit's sign.
-_IGNORED = r"^(?:a|an|the)[ _]|[\s_,*%\x24\x22\x27]|\.0*$"
+# What graders of short answers ignore: an article, spacing, commas, quotes, a unit, LaTeX's sizes.
+_IGNORED = r"^(?:a|an|the)[ _]|[\s_,*%\x24\x22\x27]|\.0*$|\x5c(?:[dt]?frac|left|right)"
 _THOUSANDS = r"^-?\d{1,3}(,\d{3})+$"
 _MOST_CLASSES = 30
 _LADDER = (
@@ -98,14 +98,60 @@ def spelling(misses: pl.DataFrame) -> Fix:
     return Fix(gain, cause, *(form % f"CAST({{{n}}} AS VARCHAR)" for n in (0, 1)))
 
 
-def containment(misses: pl.DataFrame) -> Fix:
-    """Replies that hold their truth among other words."""
+def acceptances(misses: pl.DataFrame) -> Iterator[Fix]:
+    """Other tests than equality by which a grader may accept an answer."""
     said, truth = (pl.col(side).str.to_lowercase() for side in ("prediction", "truth"))
-    worded = misses.filter(truth.str.contains(r"\pL{3}"), said.str.contains(" ", literal=True))
-    gain = worded.filter(said.str.contains(truth, literal=True))["n"].sum()
-    within = "contains(lower({0}), lower(CAST({1} AS VARCHAR)))"
-    sql = f"CASE WHEN {within} THEN CAST({{1}} AS VARCHAR) ELSE {{0}} END"
-    return Fix(int(gain), "only by the words around it", sql)
+    said_sql, truth_sql = (f"lower(CAST({{{place}}} AS VARCHAR))" for place in (0, 1))
+
+    def parts(side: pl.Expr, sql: str, marks: str) -> tuple[pl.Expr, str]:
+        pattern = rf"\s*[{marks}]\s*"
+        split = side.str.replace_all(pattern, "\n").str.split("\n")
+        return split, f"regexp_split_to_array({sql}, '{pattern}')"
+
+    def quotient(side: pl.Expr, sql: str) -> tuple[pl.Expr, str]:
+        terms = side.str.split_exact("/", 1).struct
+        top, below = (terms[place].cast(pl.Float64, strict=False) for place in (0, 1))
+        term = f"TRY_CAST(split_part({sql}, '/', %d) AS DOUBLE)"
+        return top / below.fill_null(1), f"{term % 1} / coalesce({term % 2}, 1)"
+
+    aliases, aliases_sql = parts(truth, truth_sql, ";|")
+    (first, first_sql), (second, second_sql) = (
+        parts(said, said_sql, ","),
+        parts(truth, truth_sql, ","),
+    )
+    (number, number_sql), (true, true_sql) = quotient(said, said_sql), quotient(truth, truth_sql)
+    is_worded = truth.str.contains(r"\pL{3}") & said.str.contains(" ", literal=True)
+    tests = {
+        "only by the words around it": (
+            is_worded & said.str.contains(truth, literal=True),
+            f"contains({said_sql}, {truth_sql})",
+        ),
+        "only as one of several accepted answers does": (
+            aliases.list.contains(said),
+            f"list_contains({aliases_sql}, {said_sql})",
+        ),
+        "only in the order of their parts": (
+            first.list.sort() == second.list.sort(),
+            f"list_sort({first_sql}) = list_sort({second_sql})",
+        ),
+        "only as a fraction does from its decimals": (
+            (number - true).abs() < 1e-4 * true.abs().clip(upper_bound=1),
+            f"abs({number_sql} - {true_sql}) <= 1e-4 * least(abs({true_sql}), 1)",
+        ),
+    }
+    places = misses["truth"].str.extract(r"^-?\d+\.(\d{1,6})$").str.len_chars().drop_nulls()
+    if len(places):
+        # The usual number of decimals, since 2.50 is written 2.5.
+        half = 0.5001 * 10.0 ** -places.mode().sort()[-1]
+        within = f"abs({number_sql} - {true_sql}) <= {half:.4g}"
+        tests["only by rounding"] = (number - true).abs() <= half, within
+    gains = misses.select(
+        pl.col("n").filter(test & (said != truth)).sum().alias(cause)
+        for cause, (test, _) in tests.items()
+    )
+    for (cause, (_, sql)), gain in zip(tests.items(), gains.row(0), strict=True):
+        same = f"CASE WHEN {sql} THEN CAST({{1}} AS VARCHAR) ELSE CAST({{0}} AS VARCHAR) END"
+        yield Fix(int(gain), cause, same)
 
 
 def best_extraction(misses: pl.DataFrame) -> Fix | None:

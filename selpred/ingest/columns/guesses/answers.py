@@ -32,6 +32,7 @@ _REPLY = re.compile(
     r"(model_|llm_)?(response|output|reply|completion|guess|choice|result|estimate|forecast)s?"
 )
 SURE_GRADE = re.compile(
+    r"(?!(is_)?(not|non|format|parse|syntax|json|schema|n|num|total)_)"
     r"(\w+_)?(correct|correctness|resolved|solved)|(is_)?pass(ed)?|grade|acc|accuracy|em"
     r"|exact_match|(is_)?match|is_right|hit"
 )
@@ -143,16 +144,21 @@ def guess_pair(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
 
 def _guess_by_stem(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
     """A pair such as predicted_age and true_age, or price_pred and price."""
-    free = {roles.folded(roles.words(column)): column for column in plan.free(columns)}
+    pairs = stem_pairs(plan.free(columns)) if "prediction" not in plan.fields else []
+    if len(pairs) == 1 and could_answer(probe, *pairs[0]):
+        plan.infer(prediction=[pairs[0][0]], truth=[pairs[0][1]])
+
+
+def stem_pairs(columns: Sequence[str]) -> list[tuple[str, str]]:
+    free = {roles.folded(roles.words(column)): column for column in columns}
     pairs = []
-    for name, column in free.items() if "prediction" not in plan.fields else ():
+    for name, column in free.items():
         if parts := _STEM.fullmatch(name):
             stem = parts[1] or parts[2]
             words = ("true", "actual", "gold", "observed", "gt", "real", "expected")
             names = [*(f"{w}_{stem}" for w in words), *(f"{stem}_{w}" for w in words), stem]
             pairs += [(column, free[name]) for name in names if name in free][:1]
-    if len(pairs) == 1 and could_answer(probe, *pairs[0]):
-        plan.infer(prediction=[pairs[0][0]], truth=[pairs[0][1]])
+    return pairs
 
 
 def _guess_outcome(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:

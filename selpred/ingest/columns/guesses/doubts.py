@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,10 +10,12 @@ import polars as pl
 
 from selpred import roles
 from selpred.errors import listing, quoted
-from selpred.ingest.columns.guesses import answers, hints, scores
+from selpred.ingest.columns.guesses import answers, hints
 from selpred.ingest.columns.guesses.answers import agreement, named
+from selpred.ingest.columns.guesses.ids import is_key
 from selpred.ingest.columns.guesses.probe import Probe, share
 from selpred.ingest.columns.mapping import Plan
+from selpred.ingest.columns.probabilities import is_ranked
 from selpred.notes import Note
 from selpred.roles import flag
 
@@ -21,15 +24,24 @@ _OUTAGE = (
     r"(?i)rate.?limit|api.?\w*(error|timeout)|connection|overloaded|quota|unavailable"
     r"|internal.?server|\b(429|50[0234])\b"
 )
+_FAILED_REPLY = r"(?i)^\W*(api.?)?(error|exception)\b"
+_FAILED_STATE = r"(?i)^([45]\d\d|\w*error)$"
+_CALL_STATE = re.compile(r"(http_|status_)code|http_status|(finish|stop|exit)_(reason|status)")
+_REFUSED = re.compile(r"(is_)?(refused|refusal|abstain|abstention|declined)")
+_COUNT = re.compile(r"count|n|freq|frequency")
 
 
 def of_answers(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
     if "correct" in plan.fields:
-        yield from _outages(name, plan, probe)
+        yield from _other_grades(name, plan, probe, columns)
+        yield from _not_the_models(name, plan, probe, columns)
     elif "truth" in plan.fields:
         yield from _other_truths(name, plan, probe, columns)
         yield from _soft_answers(name, plan, probe)
-        yield from _ranked_scores(name, plan, probe, columns)
+        yield from _ranked_scores(name, plan, probe)
+        yield from _always_likely(name, plan, probe, columns)
+        yield from _other_scale(name, plan, probe)
+        yield from _counted_rows(name, plan, probe, columns)
         if grade := kinder_grade(plan, probe, columns):
             yield Note(
                 "suspect_column",
@@ -38,9 +50,10 @@ def of_answers(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> I
                 f"{flag('--map', f'correct={grade[0]}')}; to score by exact match, "
                 f"{flag('--drop', grade[0])}.",
             )
-    elif "prediction" in plan.fields and "loss" not in plan.fields:
-        found = answers.truth_like(plan, probe, columns)[:3]
-        if choices := " or ".join(flag("--map", f"truth={column}") for column in found):
+    elif "loss" not in plan.fields:
+        found = answers.truth_like(plan, probe, columns) if "prediction" in plan.fields else []
+        ways = [flag("--map", f"truth={column}") for column in found[:3]]
+        if choices := " or ".join([*ways, *hints.mistakes(probe, plan.free(columns))]):
             text = f"{name}: no column is named like the truth. Going by its cells, pass {choices}."
             yield Note("no_truth", text)
 
@@ -91,11 +104,11 @@ def _soft_answers(name: str, plan: Plan, probe: Probe) -> Iterator[Note]:
     )
 
 
-def _ranked_scores(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+def _ranked_scores(name: str, plan: Plan, probe: Probe) -> Iterator[Note]:
     if "probabilities" not in plan.guessed or "prediction" in plan.fields:
         return
     column = plan.fields["probabilities"][0]
-    if (matrix := probe.matrix(column)) is not None and scores.is_ranked(matrix):
+    if (matrix := probe.matrix(column)) is not None and is_ranked(matrix):
         yield Note(
             "suspect_column",
             f"{name}: the lists in {quoted(column)} are all in falling order, so every prediction "
@@ -104,21 +117,119 @@ def _ranked_scores(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) 
         )
 
 
-def _outages(name: str, plan: Plan, probe: Probe) -> Iterator[Note]:
-    graded = probe.text(plan.fields["correct"][0]).is_not_null()
-    if "prediction" in plan.fields:
-        graded &= probe.text(plan.fields["prediction"][0]).is_not_null()
-    for column in plan.failures:
-        text = probe.text(column)
-        if share(hit := text.str.contains(_OUTAGE).fill_null(False) & graded) > 0.01:
+def _always_likely(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+    """A `probability` that is never under a half is that of the answer, and not of an event."""
+    if "probability" not in plan.fields or not plan.may_move("probability"):
+        return
+    (column,), (truth,) = plan.fields["probability"], plan.fields["truth"]
+    chances = probe.numbers(column)
+    if chances is None or np.nanmin(chances) < 0.5 or (probe.labels(truth) == "0").sum() < 10:
+        return
+    # Where the event is as common as the forecasts say, they may be forecasts after all.
+    if share(probe.labels(truth) == "1") > np.nanmean(chances) - 0.1:
+        return
+    others = answers.truth_like(Plan({"prediction": [truth]}), probe, plan.free(columns))
+    way = f"prediction={others[0]}" if others else f"correct={truth}"
+    yield Note(
+        "suspect_column",
+        f"{name}: {quoted(column)} is never under 0.5, so it may be the confidence in an answer. "
+        f"If so, pass {flag('--map', way)}. If it is the probability of a 1, pass "
+        f"{flag('--map', f'probability={column}')}.",
+    )
+
+
+def _other_scale(name: str, plan: Plan, probe: Probe) -> Iterator[Note]:
+    """Estimates that follow their truths closely, yet do worse than a constant."""
+    if "prediction" not in plan.fields or not plan.may_move("prediction"):
+        return
+    (prediction,), (truth,) = plan.fields["prediction"], plan.fields["truth"]
+    said, true = probe.numbers(prediction), probe.numbers(truth)
+    if said is None or true is None or len(probe.classes(truth)) <= 2:
+        return
+    rows = pl.DataFrame({"said": said, "true": true}, nan_to_null=True).drop_nulls()
+    if rows.height < 30 or share(rows["said"] == rows["true"]) > 0.05:
+        return
+    errors = [(guess - pl.col("true")).abs() for guess in (pl.col("said"), pl.col("true").median())]
+    follows = pl.corr("said", "true", method="spearman").fill_nan(0) > 0.7
+    if rows.select(follows & (errors[0].median() > 1.2 * errors[1].median())).item():
+        yield Note(
+            "mixed_scale",
+            f"{name}: {quoted(prediction)} rises and falls with {quoted(truth)}, but is farther "
+            "from it than a constant is, so the two may be on different scales. If they are on "
+            f"one, pass {flag('--map', f'prediction={prediction}')}; if not, use --compute.",
+        )
+
+
+def _counted_rows(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+    pair = [*plan.fields["truth"], *plan.fields.get("prediction", ())]
+    for column in named(_COUNT, plan.free(columns))[:1]:
+        classes = len(probe.classes(pair[0]))
+        if len(pair) == 2 and probe.frame.height >= 1.5 * classes and is_key(probe, pair):
             yield Note(
                 "suspect_column",
-                f"{name}: {share(hit):.0%} of the rows are graded, though {quoted(column)} holds a "
-                f"failure such as {quoted(text.filter(hit)[0], 40)}. To count rows with an error "
-                f"as failed, pass {hints.as_failure(column)}; to keep their grades, "
-                f"{flag('--tag', column)}.",
+                f"{name} looks like a confusion matrix, but each row counts once, whatever "
+                f"{quoted(column)} says. Give each answer a row, or pass {flag('--tag', column)}.",
+            )
+
+
+def _other_grades(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+    """A column called `correct` may hold the correct answer, or be at odds with the answers."""
+    (column,) = plan.fields["correct"]
+    if not (plan.may_move("correct") and answers.is_grade(probe, column)):
+        return
+    keep = f"If it is the grade, pass {flag('--map', f'correct={column}')}."
+    passed = answers.passes(probe, column)
+    if plan.fields.keys() >= {"prediction", "truth"}:
+        matched = passed.filter(_right(plan, probe))  # type: ignore[arg-type]
+        if matched.count() >= 10 and share(matched) < 0.5:
+            yield Note(
+                "suspect_column",
+                f"{name}: {quoted(column)} rejects most answers that equal their truth. To score "
+                f"by exact match, pass {flag('--drop', column)}. {keep}",
+            )
+        return
+    stated = [c for c in plan.fields.get("truth", ()) if "truth" not in plan.inferred]
+    for said in () if stated else answers.reply_like([c for c in columns if c != column]):
+        if probe.classes(said) != probe.classes(column) or answers.grade_like([said]):
+            continue
+        is_yes = answers.passes(probe, said)
+        sides = passed.filter(is_yes), passed.filter(~is_yes)
+        if min(map(len, sides)) >= 15 and share(sides[0]) > 0.6 and share(sides[1]) < 0.35:
+            both = f"{flag('--map', f'truth={column}')} {flag('--map', f'prediction={said}')}"
+            yield Note(
+                "suspect_truth",
+                f"{name}: {quoted(column)} mostly equals {quoted(said)}, so it may hold the right "
+                f"answers. If so, pass {both}. {keep}",
             )
             return
+
+
+def _not_the_models(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+    """Failed requests and refusals that are graded as wrong answers."""
+    grade, free = plan.fields["correct"][0], plan.free(columns)
+    if "status" in plan.fields or not answers.is_grade(probe, grade):
+        return
+    wrong = ~answers.passes(probe, grade).fill_null(True)
+    for column in plan.fields.get("prediction", ()):
+        wrong &= probe.text(column).is_not_null()
+    signs = dict.fromkeys(answers.reply_like(free), _FAILED_REPLY)
+    signs |= dict.fromkeys(named(_CALL_STATE, free), _FAILED_STATE)
+    signs |= dict.fromkeys(plan.failures, _OUTAGE)
+    signs |= {} if "abstained" in plan.fields else dict.fromkeys(named(_REFUSED, free), "^(1|yes)$")
+    for column, sign in signs.items():
+        hit = probe.labels(column).str.contains(sign).fill_null(False)
+        if share(hit & wrong) <= 0.01 or (hit & wrong).sum() < 0.8 * hit.sum():
+            continue
+        what, way = "failed", hints.as_failure(column, None if column in plan.failures else sign)
+        if named(_REFUSED, [column]):
+            what, way = "abstained", flag("--map", f"abstained={column}")
+        yield Note(
+            "suspect_column",
+            f"{name}: {share(hit & wrong):.0%} of the rows are graded wrong, though "
+            f"{quoted(column)} says {quoted(probe.text(column).filter(hit)[0], 40)}. To count "
+            f"them as {what}, pass {way}; to keep their grades, {flag('--tag', column)}.",
+        )
+        return
 
 
 def _right(plan: Plan, probe: Probe) -> pl.Series | None:

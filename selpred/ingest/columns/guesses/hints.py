@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,8 +13,12 @@ from selpred.ingest.columns import recoding
 from selpred.ingest.columns.guesses import answers, scores
 from selpred.ingest.columns.guesses.probe import Probe, as_labels, is_chance, share
 from selpred.ingest.columns.mapping import Plan, class_names
+from selpred.ingest.columns.probabilities import is_ranked
 
 _MOST = 3
+_MISTAKE = re.compile(
+    r"(is_|has_)?(incorrect|not_correct|wrong|error|mistake|misclassified|hallucinat\w+|failed)"
+)
 _FIRST_PRINTED = r"""trim(regexp_extract({0}, '[^\[,\]]+'), chr(32) || chr(34) || chr(39))"""
 # An answer, and then a confidence.
 _THEN_NUMBER = r"(?is)^(.+?)\s*[,;|\n]\s*(?:confidence:?\s*)?([0-9.]+)\s*%?$"
@@ -22,7 +27,7 @@ _THEN_NUMBER = r"(?is)^(.+?)\s*[,;|\n]\s*(?:confidence:?\s*)?([0-9.]+)\s*%?$"
 def hints(plan: Plan, probe: Probe, columns: Sequence[str]) -> list[str]:
     """Each is one way to read the table."""
     free = [column for column in plan.free(columns) if column in probe]
-    found = [*_ranked(plan, probe, free), *_one_hot(plan, probe, free)]
+    found = [*_ranked(plan, probe, free), *_one_hot(plan, probe, free), *_stems(plan, probe, free)]
     found = found or [*_with_truth(plan, probe, free), *_grades(plan, probe, free)]
     found = found or [*_pairs(plan, probe, free)]
     # Beside a confidence, 0 and 1 are likelier to be grades than classes.
@@ -35,8 +40,11 @@ def _map(field: str, column: str) -> str:
     return roles.flag("--map", f"{field}={column}")
 
 
-def as_failure(column: str) -> str:
-    failed = "CASE WHEN CAST({0} AS VARCHAR) <> '' THEN 'error' END"
+def as_failure(column: str, pattern: str | None = None) -> str:
+    """The flag that fails each row where the column has a value, or one that matches."""
+    text = "CAST({0} AS VARCHAR)"
+    test = f"regexp_matches({text}, {recoding.literal(pattern)})" if pattern else f"{text} <> ''"
+    failed = f"CASE WHEN {test} THEN 'error' END"
     return roles.compute_flag("status", failed, column)
 
 
@@ -65,7 +73,7 @@ def _ranked(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
     """Lists of the top classes and of their scores."""
     for truth in plan.fields.get("truth", ()):
         lists = {c: found for c in free if (found := probe.lists(c)) is not None}
-        ranked = [c for c in lists if (m := probe.matrix(c)) is not None and scores.is_ranked(m)]
+        ranked = [c for c in lists if (m := probe.matrix(c)) is not None and is_ranked(m)]
         for column, found in lists.items():
             if getattr(found.dtype, "inner", pl.String).is_nested() or column in ranked:
                 continue
@@ -110,6 +118,21 @@ def _with_truth(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
             yield from _events(probe, free, truth)
 
 
+def _stems(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+    """One of several outcomes, each with its own prediction."""
+    for column, truth in answers.stem_pairs(free) if "truth" not in plan.fields else ():
+        is_event = is_chance(probe.numbers(column)) and len(probe.classes(truth)) == 2
+        said = as_event(probe, column, truth) if is_event else _map("prediction", column)
+        yield f"{_map('truth', truth)} {said}"
+
+
+def mistakes(probe: Probe, free: Sequence[str]) -> Iterator[str]:
+    """Columns that mark the wrong answers."""
+    for column in answers.named(_MISTAKE, free):
+        if probe.classes(column) in ({"0", "1"}, {"yes", "no"}):
+            yield roles.compute_flag("correct", "NOT CAST({0} AS BOOLEAN)", column)
+
+
 def _pairs(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
     """Two columns of which one follows the other. The first is offered as the truth."""
     for place, column in enumerate(free[:40] if "truth" not in plan.fields else ()):
@@ -143,6 +166,7 @@ def _events(probe: Probe, free: Sequence[str], truth: str) -> Iterator[str]:
 
 
 def _grades(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+    yield from mistakes(probe, free)
     truth = plan.fields.get("truth", [])
     likely = [c for c in answers.grade_like(free) if not answers.is_of_the_call(probe, c, free)]
     others = [] if likely or truth else free

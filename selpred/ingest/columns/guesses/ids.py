@@ -30,7 +30,9 @@ _NO_ITEM = re.compile(
 _REPEAT = re.compile(
     r"(trial|epoch|attempt|rollout|repetition|rep|sample|completion|seed)(_(id|idx|index))?"
 )
-_QUESTION = re.compile(r"question|prompt|problem|query")
+_QUESTION = re.compile(r"question|prompt|problem|query|text|sentence")
+_PERSON = re.compile(r"(patient|subject|participant|speaker|user|person|conversation)_?id")
+_WEIGHT = re.compile(r"(sample_)?weights?")
 _ASKED = re.compile(r"(task|question|problem|instance)_?id")
 _FOLD = r"^(?:(?:Fold|Repeat|Bootstrap|Resample|Slice)\d+|train/test split|validation)$"
 _SYSTEM = re.compile(
@@ -100,7 +102,7 @@ def doubts(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Itera
     if plan.fields.keys() & {"item", "group"} or plan.row_id:
         return
     free = plan.free(columns)
-    for system in (c for c in named(_SYSTEM, free) if _are_stacked(probe, c)):
+    for system in (c for c in named(_SYSTEM, free) if _are_stacked(probe, c, plan)):
         yield Note(
             "suspect_column",
             f"{name}: each {quoted(system)} has as many rows, and all are pooled in one run. For a "
@@ -136,7 +138,28 @@ def doubts(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Itera
         )
 
 
-def _are_stacked(probe: Probe, column: str) -> bool:
+def remarks(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[str]:
+    """Columns that may say more of the rows than is made of them. Often they don't."""
+    free = [column for column in plan.free(columns) if column in probe]
+    for column in named(_PERSON, free)[:1] if "group" not in plan.fields else ():
+        if len(probe.classes(column)) > 1 and not is_key(probe, [column, *plan.run_by]):
+            yield (
+                f"{name}: several rows share a {quoted(column)}. Unless they are independent, or "
+                f"their dataset has groups, pass {roles.flag('--map', f'group={column}')}."
+            )
+    for column in named(_SYSTEM, free)[:1]:
+        if len(probe.classes(column)) > 1 and not _are_stacked(probe, column, plan):
+            yield (
+                f"{name}: the rows of every {quoted(column)} make one run. For a run each, pass "
+                f"{roles.flag('--run-by', column)}."
+            )
+    for column in named(_WEIGHT, free)[:1]:
+        yield f"{name}: each row counts once, whatever {quoted(column)} says."
+
+
+def _are_stacked(probe: Probe, column: str, plan: Plan) -> bool:
+    if plan.row_id or plan.fields.keys() & {"item", "group"}:
+        return False
     if column not in probe or probe.whole.schema[column].is_nested():
         return False
     sizes = probe.whole[column].to_frame("value")["value"].value_counts()["count"]
@@ -147,7 +170,8 @@ def _is_asked_again(probe: Probe, column: str) -> bool:
     if column not in probe or probe.whole.schema[column] != pl.String:
         return False
     distinct = probe.whole[column].drop_nulls().n_unique()
-    return 10 <= distinct <= probe.whole[column].count() / 1.5
+    is_long = share(probe.text(column).str.len_chars() > 15) > 0.5
+    return is_long and 10 <= distinct <= probe.whole[column].count() / 1.5
 
 
 def _could_be_id(probe: Probe, column: str) -> bool:

@@ -158,3 +158,4 @@ def notes(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterat
         )
     yield from doubts.of_answers(name, plan, probe, columns)
     yield from ids.doubts(name, plan, probe, columns)
+    yield from ids.remarks(name, plan, probe, columns)

@@ -14,7 +14,7 @@ from selpred import roles
 from selpred.ingest.columns.guesses.answers import named
 from selpred.ingest.columns.guesses.probe import Probe, as_labels, is_chance, share
 from selpred.ingest.columns.mapping import Plan, class_namings
-from selpred.ingest.columns.probabilities import SUM_TOLERANCE
+from selpred.ingest.columns.probabilities import SUM_TOLERANCE, is_ranked
 from selpred.stats.cells import Floats
 
 _VECTOR = re.compile(
@@ -61,11 +61,6 @@ def guess_scores(plan: Plan, probe: Probe, columns: Sequence[str], *, is_array: 
             plan.infer(**{kind: found})
             return
     _guess_event(plan, probe, free)
-
-
-def is_ranked(matrix: Floats) -> bool:
-    """Whether each row is in falling order, as the scores of the top classes are."""
-    return len(matrix) >= 8 and not (np.diff(matrix, axis=1) > 0).any()
 
 
 class Unread(NamedTuple):
