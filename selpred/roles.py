@@ -73,6 +73,9 @@ _MEASURE = (
     "|retry|retrie|iteration|memory|flop|byte|(trajectory|traj|episode)_(len|length)"
 )
 _SURE = _words(f"{_SURENESS}|{_UNCERTAINTY}|consistency|retrieval|y|pred|predicted|prediction")
+_SETTING = re.compile(
+    r"^(task|level|category|type|cluster|batch|shard|k?fold|(sample_)?weight|\.?row|row_ids)$"
+)
 # The first that matches holds.
 _PROPOSALS = (
     (MEASURE, re.compile(r"[_.](cost|usd|latency|duration|ms|seconds)$")),
@@ -87,12 +90,7 @@ _PROPOSALS = (
     (KEY, KEY_NAME),
     (KEY, COMMIT_NAME),
     (KEY, re.compile(r"(^|[_.])(status|code|qid|timestamp|date|trial|temperature|top_[pk])$")),
-    (
-        KEY,
-        re.compile(
-            r"^(task|level|category|type|cluster|batch|shard|k?fold|(sample_)?weight|\.?row|row_ids)$"
-        ),
-    ),
+    (KEY, _SETTING),
     (SCORE, _words("rouge[l]?|bleu|chrf|meteor|bertscore|f1|wer|cer|iou|dice|exact_match")),
     (SCORE, _words("groundtruth|ground_truth|gt|actual|observed")),
     (SCORE, re.compile(r"^ce$|(abs|absolute|rel|relative|pct|percent|percentage)_err(or)?$")),

@@ -13,7 +13,9 @@ from selpred.ingest.options import ReadOptions
 
 def _flag(name: str, metavar: str | None = None, *, multiple: bool = False) -> Any:
     text = READING[name[2:].replace("-", "_")] + " Repeatable." * multiple
-    return click.option(name, metavar=metavar, multiple=multiple, is_flag=not metavar, help=text)
+    # With is_flag=False, click would let the value be left out, and take -100 for an option.
+    is_flag = None if metavar else True
+    return click.option(name, metavar=metavar, multiple=multiple, is_flag=is_flag, help=text)
 
 
 # Those that `apply` takes too.

@@ -70,9 +70,12 @@ def credits(reading: Reading, cells: Cells) -> tuple[pl.Series, pl.Series]:
         )
         if unknown.cast(pl.Float64, strict=False).is_between(0, 1).fill_null(False).all():
             remedy += f" For partial credit, pass {_as_loss(cells.name)}."
-        elif len(unknown) > 1:
+        elif len(unknown) > 2:
             truth = roles.flag("--map", f"truth={cells.name}")
-            remedy = f"If the column holds the right answers, pass {truth}. {remedy}"
+            remedy = (
+                f"If the column holds the right answers, pass {truth}. If not, give each word its "
+                "meaning, a credit from 0 to 1, abstained, unscored or error: --grade WORD=MEANING."
+            )
         raise InputError(f"{cells.first(bad)} is neither right nor wrong.", remedy)
     numbers = {word: m for word, m in meanings.items() if not isinstance(m, str)}
     others = {word: m for word, m in meanings.items() if isinstance(m, str)}

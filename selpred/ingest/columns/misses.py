@@ -185,7 +185,9 @@ class Misses:
         foreign = misses.filter(~pl.col("prediction").is_in(pairs["truth"].implode()))
         least, fixes = max(0.2 * int(foreign["n"].sum()), 0.01 * total), []
         if names.prediction:
-            unmatched = foreign if pairs["truth"].n_unique() * 3 <= total else misses
+            truths = pairs["truth"].unique()
+            is_open = len(truths) * 3 > total or truths.str.contains(r"^-?\d+/\d+$").any()
+            unmatched = misses if is_open else foreign
             fixes.append(recoding.spelling(unmatched))
             extraction = None if names.has_lists else recoding.best_extraction(foreign)
             found = [extraction, *(() if names.has_lists else recoding.acceptances(unmatched))]

@@ -115,10 +115,8 @@ def acceptances(misses: pl.DataFrame) -> Iterator[Fix]:
         return top / below.fill_null(1), f"{term % 1} / coalesce({term % 2}, 1)"
 
     aliases, aliases_sql = parts(truth, truth_sql, ";|")
-    (first, first_sql), (second, second_sql) = (
-        parts(said, said_sql, ","),
-        parts(truth, truth_sql, ","),
-    )
+    first, first_sql = parts(said, said_sql, ",")
+    second, second_sql = parts(truth, truth_sql, ",")
     (number, number_sql), (true, true_sql) = quotient(said, said_sql), quotient(truth, truth_sql)
     is_worded = truth.str.contains(r"\pL{3}") & said.str.contains(" ", literal=True)
     tests = {
@@ -143,7 +141,7 @@ def acceptances(misses: pl.DataFrame) -> Iterator[Fix]:
     if len(places):
         # The usual number of decimals, since 2.50 is written 2.5.
         half = 0.5001 * 10.0 ** -places.mode().sort()[-1]
-        within = f"abs({number_sql} - {true_sql}) <= {half:.4g}"
+        within = f"abs(TRY_CAST({{0}} AS DOUBLE) - TRY_CAST({{1}} AS DOUBLE)) <= {half:.4g}"
         tests["only by rounding"] = (number - true).abs() <= half, within
     gains = misses.select(
         pl.col("n").filter(test & (said != truth)).sum().alias(cause)

@@ -129,6 +129,7 @@ def _always_likely(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) 
     if share(probe.labels(truth) == "1") > np.nanmean(chances) - 0.1:
         return
     others = answers.truth_like(Plan({"prediction": [truth]}), probe, plan.free(columns))
+    others = answers.reply_like(plan.free(columns)) or others
     way = f"prediction={others[0]}" if others else f"correct={truth}"
     yield Note(
         "suspect_column",
@@ -175,12 +176,15 @@ def _counted_rows(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -
 def _other_grades(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
     """A column called `correct` may hold the correct answer, or be at odds with the answers."""
     (column,) = plan.fields["correct"]
-    if not (plan.may_move("correct") and answers.is_grade(probe, column)):
+    replies = answers.reply_like([other for other in columns if other != column])
+    replies = plan.fields.get("prediction") or replies
+    if not (replies and plan.may_move("correct") and answers.is_grade(probe, column)):
         return
     keep = f"If it is the grade, pass {flag('--map', f'correct={column}')}."
     passed = answers.passes(probe, column)
     if plan.fields.keys() >= {"prediction", "truth"}:
-        matched = passed.filter(_right(plan, probe))  # type: ignore[arg-type]
+        prediction, truth = (probe.labels(plan.fields[f][0]) for f in ("prediction", "truth"))
+        matched = passed.filter(prediction == truth)
         if matched.count() >= 10 and share(matched) < 0.5:
             yield Note(
                 "suspect_column",
@@ -189,7 +193,7 @@ def _other_grades(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -
             )
         return
     stated = [c for c in plan.fields.get("truth", ()) if "truth" not in plan.inferred]
-    for said in () if stated else answers.reply_like([c for c in columns if c != column]):
+    for said in () if stated else replies:
         if probe.classes(said) != probe.classes(column) or answers.grade_like([said]):
             continue
         is_yes = answers.passes(probe, said)
@@ -207,15 +211,15 @@ def _other_grades(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -
 def _not_the_models(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
     """Failed requests and refusals that are graded as wrong answers."""
     grade, free = plan.fields["correct"][0], plan.free(columns)
-    if "status" in plan.fields or not answers.is_grade(probe, grade):
-        return
-    wrong = ~answers.passes(probe, grade).fill_null(True)
-    for column in plan.fields.get("prediction", ()):
-        wrong &= probe.text(column).is_not_null()
     signs = dict.fromkeys(answers.reply_like(free), _FAILED_REPLY)
     signs |= dict.fromkeys(named(_CALL_STATE, free), _FAILED_STATE)
     signs |= dict.fromkeys(plan.failures, _OUTAGE)
     signs |= {} if "abstained" in plan.fields else dict.fromkeys(named(_REFUSED, free), "^(1|yes)$")
+    if not signs or "status" in plan.fields or not answers.is_grade(probe, grade):
+        return
+    wrong = ~answers.passes(probe, grade).fill_null(True)
+    for column in plan.fields.get("prediction", ()):
+        wrong &= probe.text(column).is_not_null()
     for column, sign in signs.items():
         hit = probe.labels(column).str.contains(sign).fill_null(False)
         if share(hit & wrong) <= 0.01 or (hit & wrong).sum() < 0.8 * hit.sum():
