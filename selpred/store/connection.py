@@ -134,6 +134,13 @@ class Connection:
 
         return pl.DataFrame(self.table(sql, parameters))
 
+    def frames(self, sql: str, rows: int) -> Iterator[pl.DataFrame]:
+        """The result as it is made. Run nothing else on the connection until the last frame."""
+        import polars as pl
+
+        with self._translating():
+            yield from map(pl.DataFrame, self._duckdb.sql(sql).to_arrow_reader(rows))
+
     def statements(self, sql: str) -> list[tuple[str, str]]:
         """The (type, text) of each statement in `sql`, without running any."""
         with self._translating():

@@ -15,6 +15,7 @@ from selpred.ingest.formats.table import Cells
 # Up to here, a float holds every whole number.
 EXACT_INTEGERS = 2.0**53
 _BOOLEANS = {"TRUE": "true", "True": "true", "FALSE": "false", "False": "false"}
+_FEW_WORDS = 1000
 _PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
 
 
@@ -92,6 +93,14 @@ def as_tag(reading: Reading, cells: Cells) -> pl.Series:
     if text.is_in(list(_BOOLEANS)).any():
         return text.replace(_BOOLEANS)
     return text
+
+
+def are_plain_tags(reading: Reading, words: pl.Series) -> bool:
+    """Whether `as_tag` would leave these few words as they are."""
+    if reading.options.missing or len(words) > _FEW_WORDS:
+        return False
+    special = {*fields.MISSING_WORDS, *_BOOLEANS}
+    return _is_plain(words) and special.isdisjoint(words.to_list())
 
 
 def lowered(text: pl.Series) -> pl.Series:

@@ -15,7 +15,7 @@ from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest import fields, limits, raw_signals
 from selpred.ingest.cells.context import Reading
 from selpred.ingest.cells.numbers import NumberColumn, finite, plain_floats
-from selpred.ingest.cells.text import as_tag, as_text, looked_up, where
+from selpred.ingest.cells.text import are_plain_tags, as_tag, as_text, looked_up, where
 from selpred.ingest.columns import recoding
 from selpred.ingest.formats.json_columns import typed
 from selpred.ingest.formats.table import Cells
@@ -233,9 +233,13 @@ class Extra:
         return self._numbers.read(cells, self._remedy())
 
     def _read_tag(self, cells: Cells, into: Columns) -> None:
-        text = as_tag(self._reading, cells)
+        text, distinct = cells.values, None
+        if text.dtype == pl.String and not self._stated:
+            distinct = text.unique().drop_nulls()
+        if distinct is None or not are_plain_tags(self._reading, distinct):
+            text, distinct = as_tag(self._reading, cells), None
         if not self._stated:
-            distinct = text.drop_nulls().unique()
+            distinct = text.drop_nulls().unique() if distinct is None else distinct
             if (distinct.str.len_chars() > limits.MAX_TAG_LENGTH).any():
                 self._become(TEXT)
                 return
@@ -247,7 +251,9 @@ class Extra:
         numeric = (
             distinct.str.replace(",", ".").str.strip_suffix("%").cast(pl.Float64, strict=False)
         )
-        is_number = text.is_in(distinct.filter(numeric.is_finite()).implode())
+        numbers = distinct.filter(numeric.is_finite())
+        # With none, this is false but for the nulls, at a fraction of the cost.
+        is_number = text.is_in(numbers.implode()) if len(numbers) else text == ""
         self._counts[0] += int(is_number.sum())
         self._counts[1] += int((~is_number).sum())
         if self._like_signal and len(self._words) < _MOST_WORDS:

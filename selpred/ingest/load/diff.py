@@ -12,6 +12,7 @@ import numpy.typing as npt
 import polars as pl
 
 from selpred.errors import listing
+from selpred.ingest import limits
 from selpred.ingest.load.staging import LONG_TABLES, OUTCOME_FIELDS, StagedRun
 from selpred.ingest.load.streams import relation
 from selpred.ingest.records import DETAILS, FIELDS
@@ -95,10 +96,13 @@ def _unlike(
     def digests(rows: str, wanted: pl.Series) -> npt.NDArray[np.uint64]:
         at = wanted.to_numpy()
         first, last = int(at.min()), int(at.max())
-        sql = resources.query("row_digests").format(compared=", ".join(part.compared), rows=rows)
+        sql = (
+            f"SELECT row_index, hash(hash({', '.join(part.compared)})) AS digest FROM {rows} "
+            f"WHERE row_index BETWEEN {first} AND {last}"
+        )
         by_row = np.zeros(last - first + 1, np.uint64)
-        found = connection.frame(sql, {"first": first, "last": last})
-        by_row[found["row_index"].to_numpy() - first] = found["digest"].to_numpy()
+        for found in connection.frames(sql, limits.BATCH_ROWS):
+            np.add.at(by_row, found["row_index"].to_numpy() - first, found["digest"].to_numpy())
         return by_row[at - first]
 
     if not pairs.height:
