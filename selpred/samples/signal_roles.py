@@ -287,7 +287,7 @@ class SignalRoles:
         """SQL for which of two classes was predicted; None unless the run has two."""
         for field in ("prediction", "truth"):
             low, high = self._range(_code(field))
-            if low is None:
+            if low is None or high is None:
                 continue
             codes = self._field(_code(field))
             if ((codes > low) & (codes < high)).any():

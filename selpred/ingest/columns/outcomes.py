@@ -281,8 +281,8 @@ class OutcomeTable:
             run_by = [self._cells(chunk, column) for column in self._plan.run_by]
             columns["run"] = as_key(run_by, "Name the row's run, or remove the row.")
         if self._plan.counts_repeats:
-            key = {name: columns[name] for name in ("run", "item") if name in columns}
-            columns["repeat"] = self._repeats.numbers(pl.DataFrame(key))
+            item = {name: columns[name] for name in ("run", "item") if name in columns}
+            columns["repeat"] = self._repeats.numbers(pl.DataFrame(item))
         elif "item" in self._plan.inferred and self._options.like is None:
             key = {name: columns[name] for name in ("run", "item", "repeat") if name in columns}
             self._uniqueness.see(pl.DataFrame(key))

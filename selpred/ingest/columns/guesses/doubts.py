@@ -222,7 +222,7 @@ def _not_the_models(name: str, plan: Plan, probe: Probe, columns: Sequence[str])
         wrong &= probe.text(column).is_not_null()
     for column, sign in signs.items():
         hit = probe.labels(column).str.contains(sign).fill_null(False)
-        if share(hit & wrong) <= 0.01 or (hit & wrong).sum() < 0.8 * hit.sum():
+        if share(hit & wrong) <= 0.01 or share(wrong.filter(hit)) < 0.8:
             continue
         what, way = "failed", hints.as_failure(column, None if column in plan.failures else sign)
         if named(_REFUSED, [column]):

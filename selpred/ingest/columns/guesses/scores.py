@@ -45,7 +45,7 @@ def guess_scores(plan: Plan, probe: Probe, columns: Sequence[str], *, is_array: 
         matrix = probe.matrix(column)
         kind = None if matrix is None or is_ranked(matrix) else _kind(matrix, column)
         if matrix is not None and kind and _decides(plan, probe, matrix, [column]):
-            own = {f: [] for f in ("prediction", "probability") if held.get(f) == [column]}
+            own = {f: list[str]() for f in ("prediction", "probability") if held.get(f) == [column]}
             plan.infer(**{kind: [column]}, **own)
             return
     if "probability" in held:
@@ -131,7 +131,7 @@ def _summing_to_one(probe: Probe, free: Sequence[str]) -> Iterator[tuple[str, li
 def _decides(plan: Plan, probe: Probe, scores: Floats, columns: Sequence[str]) -> bool:
     """Whether these can be scores of the classes that the table's answers are among."""
     stated = [c for c in plan.fields.get("prediction", []) if c not in columns]
-    known = ~np.isnan(scores).any(axis=1)
+    known = pl.Series(~np.isnan(scores).any(axis=1))
     if not known.any():
         return False
     top = pl.Series(np.nan_to_num(scores).argmax(axis=1)).filter(known)
@@ -166,7 +166,8 @@ def _guess_event(plan: Plan, probe: Probe, free: Sequence[str]) -> None:
             plan.infer(probability=[column], prediction=[])
         return
     chances = [c for c in named(EVENT, free) if is_chance(probe.numbers(c))]
-    if len(chances) == 1 and np.nanmin(probe.numbers(chances[0]) if chances else 1) < 0.5:
+    lone = probe.numbers(chances[0]) if len(chances) == 1 else None
+    if lone is not None and np.nanmin(lone) < 0.5:
         plan.infer(probability=chances)
     elif not chances and len(logits := named(_LOGIT, free)) == 1:
         plan.infer(logits=logits if probe.numbers(logits[0]) is not None else [])
