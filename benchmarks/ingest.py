@@ -129,10 +129,18 @@ def _append_and_apply(folder: Path) -> Iterator[Figure]:
     yield Figure(f"apply, {ROWS:,} rows of csv, against {most} MB", peak, most, "MB", at_most=1)
 
 
+def _export(folder: Path) -> Iterator[Figure]:
+    store, most = folder / "exported.duckdb", 600
+    cost(_ours(_write(folder / "exported.parquet", ROWS), store))
+    peak = cost(selpred("export", folder / "export", "--db", store)).megabytes
+    yield Figure(f"export, a run of {ROWS:,} rows, against {most} MB", peak, most, "MB", at_most=1)
+
+
 def run(folder: Path) -> Iterator[Figure]:
     yield from _text_ids(folder)
     yield from _whole_number_ids(folder)
     yield from _append_and_apply(folder)
+    yield from _export(folder)
 
 
 def _text_ids(folder: Path) -> Iterator[Figure]:

@@ -53,6 +53,12 @@ def find(
     status = frame["status"]
     if not ((status == "unscored").any() and (status == "abstained").any()):
         return None
+    if not (status == "answered").any():
+        text = (
+            f"In {quoted(run.name)}, no answer has a truth yet, so only abstentions are counted "
+            "and coverage shows as 0. Add truths with `selpred ingest FILE --kind truth`."
+        )
+        return Unevenness(np.ones(frame.height), text, text)
     known = connection.frame(_HAS_TRUTH, [run.run_id])["known"].gather(frame["row_index"])
     extra = (status == "abstained") & ~known
     if not (extra.any() and known.any() and ((status == "unscored") & ~known).any()):

@@ -34,7 +34,9 @@ def test_diff_names_every_kind_of_change_and_no_corrected_truth_as_one(store, cl
     result = store.diff("old", "new")
     wanted = {item: change for item, (*_, change) in PAIRS.items() if change}
     assert dict(result.frame.select("item", "change").rows()) == wanted
-    assert result.frame.filter("truths_differ")["item"].to_list() == ["10"]
+    assert result.frame.filter("truths_differ")["item", "truth", "candidate_truth"].rows() == [
+        ("10", "A", "B")
+    ]
     assert [warning["kind"] for warning in result.warnings].count("truths_differ") == 1
     counts = [result.counts[key] for key in ("pairs", "failed", "baseline_only", "candidate_only")]
     assert counts == [14, 2, 1, 1]

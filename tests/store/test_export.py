@@ -97,6 +97,10 @@ def test_other_programs_read_it_directly(full, monkeypatch, lot_rows):
     assert "hard" in pl.read_parquet("out/tags")["value"]
 
 
+def test_a_place_that_cannot_be_written_is_named(full, cli):
+    assert "backup could not be written" in cli("export", "phq.json/backup", code=1).stderr
+
+
 def test_chosen_runs_take_nothing_of_the_others(full, other):
     full.export("some", "phq/*")
     other.ingest("some")

@@ -67,6 +67,7 @@ def diff(request: Request[NoOptions]) -> Findings:
         *(pl.col(side + f).alias(name + f) for f in _PAIRED for side, name in _SIDES.items()),
         truth=pl.coalesce(BASELINE + "truth", CANDIDATE + "truth"),
         truths_differ="truths_differ",
+        candidate_truth=CANDIDATE + "truth",
         group_id=BASELINE + "group_id",
         split=BASELINE + "split",
     )
@@ -194,7 +195,7 @@ def _tables(findings: Findings, footnotes: Footnotes) -> list[Table]:
         if change == "other" and (rows["baseline_status"] != rows["candidate_status"]).any():
             fields.append("status")
         needed = [name + field for field in fields for name in _SIDES.values()]
-        needed += ["truth", "truths_differ"] if rows["truths_differ"].any() else ["truth"]
+        needed += ["truth", "candidate_truth"] if rows["truths_differ"].any() else ["truth"]
         title = f"{change} ({CHANGES[change]})"
         spare = [*signals[:-1], *further, *signals[-1:]]
         tables.append(view.table(rows, title, needed, spare, view.SCREEN_ROWS))

@@ -59,7 +59,7 @@ class Outcomes:
         except signals.UnusableSignalError:
             sample = reader.read(arm, selection, fields, with_signals=False)
             default = reader.signal_roles(arm.run).default()
-            signal = named[0] if named else default and default.signal
+            signal = named[0] if named else default.signal if default else None
         values = pl.lit(None, pl.Float64)
         if signal is not None:
             stored = reader.signal(arm.run, signal, _size(sample)).values

@@ -89,7 +89,7 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     >>> flattened({"a": {"b": 0.5}, "c": "x", "d": None})
     {'a.b': '0.5', 'c': 'x'}
     """
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in values.items():
         if isinstance(value, dict):
             flat |= flattened(value, f"{prefix}{key}.")

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from selpred.errors import SelpredError
 from selpred.store import holders
 
 _MARKER, _NEW, _OLD = "held", "new", "old"
@@ -26,13 +27,19 @@ def draft(work: Path) -> Path:
 @contextmanager
 def replacing(target: Path, work: Path) -> Iterator[None]:
     """Have the block fill `draft(work)`, which then takes the place of `target`."""
-    draft(work).mkdir(parents=True)
     try:
+        draft(work).mkdir(parents=True)
         with holders.marked(work / _MARKER, {"pid": os.getpid()}):
             yield
             if target.exists():
                 target.rename(work / _OLD)
             draft(work).rename(target)
+    except OSError as error:
+        raise SelpredError(
+            f"{target} could not be written: {error.strerror or error}.",
+            "Check its folder's permissions and free space, and on Windows that no program has "
+            "its files open. Any earlier export is unchanged.",
+        ) from error
     finally:
         _settle(target, work)
 

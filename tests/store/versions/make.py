@@ -39,6 +39,11 @@ def fill(store, version):
         store.ingest(pl.DataFrame(verdicts), run="judged", dataset="essays")
         labels = {"id": ["p", "q"], "annotator": ["synthetic"] * 2, "label": ["PASS"] * 2}
         store.ingest(pl.DataFrame(labels), kind="labels", run="judged")
+    if version >= 5:
+        quantiles = {"id": 7, "quantile_level": [0.25, 0.5, 0.75], "quantile": [1.0, 2.0, 4.0]}
+        store.ingest(pl.DataFrame(quantiles | {"outcome": 3.0}), run="hub", dataset="cases")
+        store.ingest(pl.DataFrame({"id": ["7"], "truth": [5.0]}), kind="truth", run="hub")
+        store.set("answers", {"model": "small", "date": "2026-01-02"})
     store.evaluate("answers", resamples=20, save=True)
 
 
