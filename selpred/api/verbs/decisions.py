@@ -165,6 +165,7 @@ class Decisions(StoreBase):
         output: FilePath | None = None,
         plot: FilePath | None = None,
         save: bool = False,
+        runs_where: str | None = None,
         wait: Duration = None,
         no_read_log: bool = False,
         **reading: Unpack[ReadOptions],

@@ -224,11 +224,8 @@ def test_a_bad_file_is_refused_with_its_remedy_and_undoes_a_good_one(live, text,
 
 def test_a_row_with_no_prediction_and_no_truth_counts_alike_in_sql_and_in_evaluate(store):
     store.ingest(write("id,prediction,confidence\n1,A,0.9\n2,B,0.8\n3,,0.1\n", "live.csv"))
-    for late, coverage, is_warned in (
-        ("", 0, True),
-        ("1,A", 1 / 2, True),
-        ("2,A\n3,A", 2 / 3, False),
-    ):
+    steps = ("", 0, True), ("1,A", 1 / 2, True), ("2,A\n3,A", 2 / 3, False)
+    for late, coverage, is_warned in steps:
         if late:
             give(store, f"id,truth\n{late}\n")
         result = store.evaluate("live", metric="coverage", resamples=0)
