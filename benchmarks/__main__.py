@@ -23,6 +23,7 @@ NAMES = (
     "history",
     "artifact",
     "forecasts",
+    "judges",
 )
 
 

@@ -45,6 +45,7 @@ _ANALYTIC = (
 class Options:
     max_risk: float | None
     pass_: tuple[str, ...]
+    ratings: bool
     title: str | None
 
     def __post_init__(self) -> None:
@@ -61,6 +62,7 @@ def report(request: Request[Options]) -> Findings:
     own: dict[str, Any] = {
         "max_risk": options.max_risk,
         "pass_": list(options.pass_),
+        "ratings": options.ratings,
         "title": options.title,
     }
     parameters = request.parameters(selection) | own | resampling.parameters()
@@ -173,11 +175,15 @@ def _report_on(
     if kind == VERDICTS:
         leaders = [arm.run for arm in ranking.by_run] if ranking else []
         runs = list(dict.fromkeys([*leaders, *(profile.run for profile in profiles)]))
-        sections.judges(calls, runs, parameters["pass_"])
-        if ranking is None:
+        corrected = sections.judges(calls, runs, parameters["pass_"], parameters["ratings"])
+        if corrected and (len(runs) == 1 or ranking is None or parameters["ratings"]):
+            part.headline = corrected
+        elif ranking is None:
             part.headline = "No verdict has a human label, so no pass rate can be corrected."
-        elif len(leaders) == 1 and (rates := part.findings.get("Pass rate")):
-            part.headline = rates.pop(0)
+        if parameters["ratings"]:
+            # The rest takes a verdict to be right only where it equals the label.
+            part.findings.pop("Why", None)
+            return []
     if ranking is None:
         return []
     family = sections.Family(calls, {profile.run: profile for profile in profiles}, ranking)

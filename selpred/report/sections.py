@@ -309,18 +309,28 @@ def _findings_of(result: Findings) -> list[str]:
     return [line for line in result.conclusions if kind_of(line) != "directions"]
 
 
-def judges(calls: Calls, runs: Sequence[str], pass_: Sequence[str]) -> None:
-    result = calls("Pass rates", "judge", *runs, pass_=pass_)
+def judges(calls: Calls, runs: Sequence[str], pass_: Sequence[str], ratings: bool) -> str | None:
+    """Add the section, and give the first run's corrected figure in a sentence, if it has one."""
+    topic = "Mean rating" if ratings else "Pass rate"
+    result = calls(f"{topic}s", "judge", *runs, pass_=pass_, ratings=ratings)
     if result is None:
-        return
-    calls.part.say("Pass rate", *result.conclusions)
+        return None
+    said, headline = list(result.conclusions), None
+    if kind_of(said[0]) == "corrected":
+        headline = said.pop(0) if len(runs) == 1 else said[0]
+    calls.part.say(topic, *said)
     guide = (
-        "corrected_rate is what people would pass, from the judge's verdicts and every label. "
+        "corrected_mean is the rating that people would give, from the judge's and every label. "
+        "judge_mean is the judge's own. spearman asks only that the two order the answers alike, "
+        "and weighted_kappa that they use the same numbers."
+        if ratings
+        else "corrected_rate is what people would pass, from the judge's verdicts and every label. "
         "judge_rate is what the judge passes, mistakes and all. rogan_gladen, ppi and ppi_tuned "
         "correct it with the dev labels alone."
     )
     panels = panels_of(narrowed(result, pl.col("run").is_in(runs[:2])))
-    calls.part.sections.append(section("Pass rates and agreement", guide, panels, result))
+    calls.part.sections.append(section(f"{topic}s and agreement", guide, panels, result))
+    return headline
 
 
 def pit(family: Family, board: Findings) -> None:

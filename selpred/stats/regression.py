@@ -107,7 +107,7 @@ def corrected_mean(
     effective_rows = 1 / float(shares @ shares)
     effective_groups = n_labelled * effective_rows / len(y)
     of_groups = np.add.reduceat(errors, labelled_starts)
-    size = _unseen_error(of_groups, step / effective_rows, span / effective_groups)
+    size = _unseen_error(of_groups, step * float(shares.max()), span / effective_groups)
     # Without the judge, on the same labels.
     plain = np.add.reduceat(shares * (y - shares @ y), labelled_starts)
     alone = float(plain @ plain) * n_labelled / max(n_labelled - 1, 1)
@@ -137,7 +137,7 @@ def _unseen_error(of_groups: Floats, least: float, most: float) -> float:
     """How far one more group could move the estimate. Few errors say little of their size."""
     largest = float(np.abs(of_groups).max())
     if largest <= _FLAT * most:
-        return most
+        return max(least, most)
     squares = (of_groups / largest) ** 2
     witnesses = float(squares.sum() ** 2 / (squares @ squares))
     return max(least, min(largest, most), most / (1 + (witnesses / _FEW_WITNESSES) ** 2))

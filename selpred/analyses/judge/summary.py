@@ -47,13 +47,13 @@ def conclusions(
     level: float,
     is_only: bool,
 ) -> list[str]:
-    """A paragraph on passes, and one on ratings. Each starts with its corrected figure."""
+    """On ratings, then on passes: the corrected figure, and a paragraph on the judge."""
     overall = {
         r["metric"]: r for r in rows if r["cohort_key"] is None and r["estimate"] is not None
     }
     name = judged.sample.run.name
     of, judge = ("", "The judge") if is_only else (f" of {name}", "Its judge")
-    rates, ratings = [], []
+    rates, ratings = list[str](), list[str]()
     if rate := overall.get(_RATE):
         rates.append(f"People would pass about {_shown(rate, '.1%')} of the answers{of} ({_RATE}).")
     if mean := overall.get(_MEAN):
@@ -73,7 +73,10 @@ def conclusions(
             sentences.append(_worth(row["n"], saved[row["metric"]]))
     if not judged.is_divided_here and "ppi" in overall and MACRO not in whole.frame.columns:
         rates += _check(whole, level)
-    paragraphs = [" ".join(sentences) for sentences in (ratings, rates) if sentences]
+    paragraphs: list[str] = []
+    for sentences, row in ((ratings, mean), (rates, rate)):
+        paragraphs += [Note("corrected", sentences.pop(0))] if row else []
+        paragraphs += [" ".join(sentences)] if sentences else []
     wanted = [row for row in rows if row["metric"] in (_RATE, _MEAN) and not row["cohort_key"]]
     if not judged.frame["is_labelled"].any():
         run = shlex.quote(name)

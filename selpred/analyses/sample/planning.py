@@ -90,7 +90,8 @@ class Plan:
         name = (CORRECTED_MEAN if scale.ratings else CORRECTED_RATE).name
         basis = "By the labels so far"
         if not all(one.is_measured for one in variances):
-            basis = "If people's ratings vary as the judge's do" if scale.ratings else "At worst"
+            basis = "If the judge saves no labels"
+            basis += ", and people's ratings vary as its own do" * scale.ratings
         subject = f"{level * 100:g}% interval of {'a difference in ' * bool(others)}{name}"
         return cls(needed, f"{basis}, the {subject} {_in_words(needed, n_items)}.")
 

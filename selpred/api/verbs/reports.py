@@ -25,6 +25,7 @@ class Reports(StoreBase):
         by: Names = None,
         max_risk: float | None = None,
         pass_: Verdicts = None,
+        ratings: bool = False,
         title: str | None = None,
         loss: str | None = None,
         where: str | None = None,

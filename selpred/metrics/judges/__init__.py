@@ -1,4 +1,4 @@
-"""The registry's metrics of LLM judges. The formulas are in docs/judges.md."""
+"""The registry's metrics of LLM judges. The formulas are in docs/methods/judges.md."""
 
 from __future__ import annotations
 

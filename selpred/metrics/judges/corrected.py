@@ -12,6 +12,7 @@ import numpy as np
 from selpred.metrics.formula import Solution
 from selpred.metrics.judges import columns
 from selpred.metrics.judges.columns import (
+    DELTA,
     LABEL_PASSED,
     LABEL_RATING,
     PASSED,
@@ -24,8 +25,11 @@ from selpred.metrics.judges.columns import (
 from selpred.samples.rows import Mask, Rows, count_groups
 from selpred.stats import concordance, regression
 from selpred.stats.cells import Floats, Integers
+from selpred.stats.clustered import Design
 from selpred.stats.intervals import Interval
 from selpred.stats.regression import Fit
+
+Agreement = Callable[[Floats, Floats, Floats], concordance.Coefficient]
 
 _FEW_LABELS = "no interval: too few labelled groups"
 _CONSTANT = "no interval: the ratings do not vary"
@@ -141,21 +145,20 @@ def judge_difference(before: Rows, after: Rows) -> Solution:
     return _plain_mean(after.column(RATING) - before.column(RATING), after)
 
 
-def coefficient(
-    of: Callable[[Floats, Floats, Floats], concordance.Coefficient], rows: Rows
-) -> Solution:
+def coefficient(of: Agreement, rows: Rows) -> Solution:
     if not rows.has(RATING):
         return Solution.lacking(f"needs {RATINGS.flag}")
-    if not (
-        kept := outside_train(rows) & is_known(rows, RATING) & is_known(rows, LABEL_RATING)
-    ).any():
+    kept = outside_train(rows) & is_known(rows, RATING) & is_known(rows, LABEL_RATING)
+    if not kept.any():
         return Solution.lacking(_NO_RATINGS)
-    design = design_of(rows, kept, weighted=True)
-    found = of(rows.column(RATING)[kept], rows.column(LABEL_RATING)[kept], design.shares)
-    if math.isnan(found[0]):
+    judge, people = rows.column(RATING)[kept], rows.column(LABEL_RATING)[kept]
+    return agreement(of, judge, people, design_of(rows, kept, weighted=True))
+
+
+def agreement(of: Agreement, judge: Floats, people: Floats, design: Design) -> Solution:
+    value, influence = found = of(judge, people, design.shares)
+    if math.isnan(value):
         return Solution(n=design.n, n_groups=design.n_groups, notes=("the ratings do not vary",))
     rate_at = partial(concordance.with_interval, found, design)
-    solved = columns.solution(
-        rate_at, [design], columns.DELTA, influence=found[1], runs_narrow=True
-    )
+    solved = columns.solution(rate_at, [design], DELTA, influence=influence, runs_narrow=True)
     return replace(solved, notes=(_FEW_LABELS,)) if design.effective_groups < 4 else solved

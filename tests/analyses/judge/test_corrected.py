@@ -102,11 +102,11 @@ def test_uneven_labels_are_weighted(store):
 def test_it_says_what_the_judge_saved_even_when_that_is_nothing(store):
     good = store.judge(system(3, n=3000))
     saved = good.counts["labels_saved"]["table"]["corrected_rate"]
-    assert f"saved about {saved} labels" in good.conclusions[0]
+    assert f"saved about {saved} labels" in good.conclusions[1]
     # As many labels alone give as narrow an interval.
     alone = system(3, n=3000, labelled=slice(0, 150 + saved)).with_columns(judge=pl.lit("PASS"))
     useless = store.judge(alone)
-    assert "saved no labels" in useless.conclusions[0]
+    assert "saved no labels" in useless.conclusions[1]
     first, second = (row(one, metric="corrected_rate") for one in (good, useless))
     widths = [one["ci_high"] - one["ci_low"] for one in (first, second)]
     assert saved > 150
@@ -285,3 +285,13 @@ def test_hanna_has_its_measured_figures(store, shared, tmp_path):
         ("XLNet", 2, 2),
         ("HINT", 3, 3),
     ]
+
+
+@pytest.mark.parametrize(
+    ("table", "flags"), [(system(0), {}), (rated(0), {"ratings": True})], ids=["passes", "ratings"]
+)
+def test_the_corrected_figure_heads_the_report(store, table, flags):
+    store.ingest(table, run="judge")
+    page = store.report("judge", output="report.html", resamples=50, **flags)._page
+    assert page.parts[0].headline == store.judge("judge", **flags).conclusions[0]
+    assert page.parts[0].headline.startswith("People would")

@@ -70,7 +70,7 @@ def test_dev_calibrates_and_test_supplies_the_verdicts(store):
     of_halves = pl.col("metric") != "corrected_rate"
     assert more.frame.filter(of_halves).equals(result.frame.filter(of_halves))
     assert estimates(more)["corrected_rate"] == 70 / 500
-    assert "people passed 0.0% [0.0%, 1.0%] of 400 test answers" in more.conclusions[0]
+    assert "people passed 0.0% [0.0%, 1.0%] of 400 test answers" in more.conclusions[1]
     assert any("30 train rows" in note for note in more.assumptions)
 
 
