@@ -103,7 +103,7 @@ def _unlike(
         by_row = np.zeros(last - first + 1, np.uint64)
         for found in connection.frames(sql, limits.BATCH_ROWS):
             np.add.at(by_row, found["row_index"].to_numpy() - first, found["digest"].to_numpy())
-        return by_row[at - first]
+        return np.asarray(by_row[at - first])
 
     if not pairs.height:
         return pairs

@@ -113,7 +113,7 @@ def _decided(
             f"{run.rows - rest.added:,} of those read.{filled if rest.fills.height else ''}"
         )
         return rest
-    difference = old and diff.difference(connection, old, run, exact=mode.replace)
+    difference = diff.difference(connection, old, run, exact=mode.replace) if old else None
     if old and (difference or run.refusal) and not mode.replace:
         if difference and not continuity.is_same_file(connection, old, run):
             raise _taken(run, difference)

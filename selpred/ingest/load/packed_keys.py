@@ -47,4 +47,4 @@ def hashes(keys: pl.DataFrame) -> npt.NDArray[np.uint64]:
     repeats = keys["repeat"].to_numpy()
     if not repeats.any():
         return items.to_numpy()
-    return items.to_numpy() + repeats.astype(np.uint64) * MIXER
+    return np.asarray(items.to_numpy() + repeats.astype(np.uint64) * MIXER)

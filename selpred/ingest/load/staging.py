@@ -210,6 +210,6 @@ def _ascend(shares: Iterator[npt.NDArray[np.uint64]]) -> bool:
     return True
 
 
-def _part_of(hashes: npt.NDArray[np.uint64], parts: int) -> npt.NDArray[np.uint64]:
+def _part_of(hashes: npt.NDArray[np.uint64], parts: int) -> npt.NDArray[np.integer]:
     """Even parts, also where the hashes are ids such as 0, 10, 20."""
     return ((hashes * packed_keys.MIXER) >> 32) * parts >> 32
