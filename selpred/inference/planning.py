@@ -90,7 +90,7 @@ def needed(rows: Sequence[Row], effect: float) -> str:
     ]
     if not sizes:
         return (
-            f"{start} unavailable. It needs a standard error from at least {FEW_GROUPS} groups, "
+            f"{start} unavailable. It needs intervals, at least {FEW_GROUPS} groups, "
             "and a metric other than ece."
         )
     return (

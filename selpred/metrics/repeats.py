@@ -71,8 +71,11 @@ def named(name: str) -> Metric | None:
         return MAJORITY if name == MAJORITY.name else None
     if not (match[2].isascii() and match[2].isdigit() and (k := int(match[2][:9])) > 0):
         raise UsageError(
-            f"{quoted(name)} needs a number of repeats, from 1 on.", f"Such as pass{match[1]}4."
+            f"{quoted(name)} needs a number of repeats, from 1 to 999,999.",
+            f"Such as pass{match[1]}4.",
         )
+
+    k = int(match[2])
 
     def values(rows: Rows) -> Floats:
         repeats, passes = rows.column(bases.REPEATS), rows.column(bases.PASSES)

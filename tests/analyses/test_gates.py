@@ -160,3 +160,14 @@ def test_planning_is_withheld_under_20_groups(store):
     assert {found["groups_needed"] for found in rows(result)} == {None}
     assert any("at least 20 groups" in sentence for sentence in result.conclusions)
     assert estimates(result)["accuracy"] is not None
+
+
+def test_the_pandalm_judges_need_their_known_number_of_prompts(store, shared):
+    folder = shared / "data/pandalm"
+    for name, column in (("gpt-3.5-turbo", "gpt_result"), ("pandalm-7b", "pandalm_result")):
+        flags = {"map": {"item": "idx", "judge": column}, "verdict": {"Tie": 0, "garbage": 0}}
+        store.ingest(folder / f"{name}-testset-v1.json", run=name, answers="pairs", **flags)
+    store.ingest(folder / "testset-v1.json", kind="labels", map=["item=idx", "group=instruction"])
+    found = row(store.compare("*", metric="agreement", target_effect=0.043))
+    assert found["detectable_effect"] == pytest.approx(0.072, abs=0.003)
+    assert found["groups_needed"] == pytest.approx(474, rel=0.08)

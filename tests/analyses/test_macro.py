@@ -102,3 +102,13 @@ def test_other_verbs_take_crossed_cohorts(store, verb):
     assert result.counts["answered"] == 300
     if verb != "slices":
         assert "small,law" in result.frame["cohort_value"]
+
+
+@pytest.mark.parametrize("ci", ["bootstrap", "analytic"])
+def test_every_metric_has_a_macro_average_with_an_interval(store, ci):
+    metrics = ["all", "risk@0.5", "augrc@0.5", "coverage@0.3", "pass@1", "mean:noise"]
+    flags = {"metric": metrics, "macro": "bench", "resamples": 100, "ci": ci}
+    runs = suite(0, abstain=0.1), suite(1, abstain=0.2)
+    for result in (store.evaluate(runs[0], **flags), store.compare(*runs, **flags)):
+        varying = result.frame.filter(pl.col("metric") != "failure_rate")
+        assert varying.filter(pl.col("ci_low").is_null())["metric"].to_list() == []

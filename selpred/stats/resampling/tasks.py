@@ -166,7 +166,9 @@ class Ranking:
             if pseudo is not None:
                 both = pseudo.cells([1.0, extremes[0]], [1.0, extremes[1]])
                 if probes is of_best_order:
-                    ranked = _between(both, ranked)
+                    # Here it is a point of its own, and a point has at least one row.
+                    whole = both._replace(values=both.values / min(pseudo.size, 1))
+                    ranked = _between(whole, ranked)
                 else:
                     extra = both._replace(ends=both.ends[1:])
                     row_ends = ends.astype(np.int32)
