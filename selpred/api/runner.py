@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ from selpred.analyses.analysis import Analysis, Delivery, Inputs, Request
 from selpred.api.references import Opened, opened
 from selpred.arguments import as_tuple
 from selpred.errors import UsageError, counted, listing, quoted
-from selpred.inference.cluster import spread
 from selpred.inference.resampling import Resampling
 from selpred.metrics.registry import MetricChoice
 from selpred.notes import open_doubts
@@ -51,7 +51,7 @@ def run(
     if analysis.needs_runs and not references:
         raise UsageError(f"{verb} needs a run or a file.", "`selpred runs` lists the stored runs.")
     with (
-        spread(flags.pop("resampling"), scheduler) as resampling,
+        _spread(flags.pop("resampling"), scheduler) as resampling,
         opened(store, verb, references, flags["selection"], reading, runs_where) as found,
     ):
         matches, rest = found.matches[: len(runs)], iter(found.matches[len(runs) :])
@@ -102,6 +102,14 @@ def _kept(
     found.notes.append(f"--runs-where keeps {len(kept):,} of {counted(len(tested), 'run')}{also}.")
     left = ([arm for arm in arms if stays or arm.run in kept] for arms, stays in sides)
     return list(filter(None, left))
+
+
+def _spread(resampling: Resampling, scheduler: object) -> AbstractContextManager[Resampling]:
+    if scheduler is None:
+        return nullcontext(resampling)
+    from selpred.inference import cluster
+
+    return cluster.spread(resampling, scheduler)
 
 
 def _several(given: object) -> Sequence[object]:

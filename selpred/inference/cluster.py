@@ -298,10 +298,7 @@ def _check_client(client: Any) -> None:
 
 @contextmanager
 def spread(resampling: Resampling, scheduler: object) -> Iterator[Resampling]:
-    """`resampling`, on the cluster of a scheduler's address or of a client, if one is given."""
-    if scheduler is None:
-        yield resampling
-        return
+    """`resampling`, on the cluster of a scheduler's address or of a client."""
     try:
         importlib.import_module("distributed")
     except ImportError:
