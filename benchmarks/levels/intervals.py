@@ -35,13 +35,17 @@ MAIN = ("risk", "aurc", "augrc", "auroc")
 OTHERS = ("brier", "risk@0.5", "augrc@0.5", "augrc_optimal", "eaugrc", "aurc_attainable")
 COVERS, COVERS_WITH_TWO_ERRORS, FALSE_VERDICTS = 0.93, 0.9, 0.06
 
-# The fewest groups and errors that get no warning, and then too few.
+# About the fewest groups and errors that get no warning from --ci analytic, and then too few.
 LARGE = (
-    Scenario("1,000 items, 5% errors", 1000, errors=0.05),
-    Scenario("Repeats: 150 groups of 5", 150, 5, model=repeats),
+    Scenario("1,000 items, 11% errors", 1000, errors=0.11),
+    Scenario("Repeats: 300 groups of 5", 300, 5, model=repeats),
+    Scenario("Blind spot: 200 groups of 3", 200, 3, model=blind_spot),
+    Scenario("100 groups of 10", 100, 10),
+)
+WARNED = (
+    Scenario("1,000 items, 1% errors", 1000, errors=0.01),
     Scenario("Blind spot: 100 groups of 3", 100, 3, model=blind_spot),
 )
-TOO_FEW_ERRORS = Scenario("1,000 items, 1% errors (warns)", 1000, errors=0.01)
 CALIBRATED = (Scenario("100 items", 100), Scenario("41 unequal groups", 41, None))
 OVERCONFIDENT = Scenario("1,000 overconfident items", 1000, model=overconfident)
 
@@ -184,8 +188,9 @@ def analytic(effort: float) -> Iterator[Level]:
         covered, given = paired(scenario, MAIN, effort, ANALYTIC)
         yield _level("Analytic", scenario.name, "covers", covered, at_least=COVERS)
         yield _level("Analytic", scenario.name, "false verdicts", given, at_most=FALSE_VERDICTS)
-    covered = coverage(TOO_FEW_ERRORS, MAIN, effort, ANALYTIC)
-    yield _level("Analytic", TOO_FEW_ERRORS.name, "covers", covered, at_least=None)
+    for scenario in WARNED:
+        covered = coverage(scenario, MAIN, effort, ANALYTIC)
+        yield _level("Analytic, with a warning", scenario.name, "covers", covered, at_least=None)
 
 
 def analytic_ece(effort: float) -> Iterator[Level]:

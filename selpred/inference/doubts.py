@@ -16,7 +16,7 @@ from selpred.stats.resampling.tasks import Reading
 KEY = "doubts"
 FEW_GROUPS, FEW_ERRORS = 20, 10
 # Influence functions need more of both. sql/macros/_intervals.sql has the same limits.
-FEW_GROUPS_ANALYTIC, FEW_ERRORS_ANALYTIC = 100, 50
+FEW_GROUPS_ANALYTIC, FEW_ERRORS_ANALYTIC = 100, 100
 MOST_SKEWNESS = 0.3
 
 # A warning's kind and whether the interval is analytic, with what the sample showed.

@@ -124,6 +124,7 @@ _by_side AS (
         count(*) FILTER (g.size > 0) AS n_groups,
         sum(g.size) ** 2 / nullif(sum(g.size ** 2), 0) AS effective_groups,
         least(count(*) FILTER (g.errors > 0), count(*) FILTER (g.hits > 0)) AS witnesses,
+        least(sum(g.errors), sum(g.hits)) AS rarer,
         max(g.size) = 1 AND max(g.errors + g.hits) = 1 AS is_proportion
     FROM _by_group AS g
     GROUP BY g.place, g.side
@@ -155,7 +156,8 @@ _combined AS (
         max(abs(a.value)) AS scale,
         min(a.n_groups) AS g,
         min(a.effective_groups) AS effective_groups,
-        min(a.witnesses) AS witnesses,
+        bool_or(a.witnesses < 100 AND (a.rarer < 100 OR 2 * a.witnesses < round(a.effective_groups)))
+            AS has_few_errors,
         count(a.side) = 1 AND m.place <= 2 AND bool_and(a.is_proportion) AS is_proportion,
         count(a.k) = count(*) AS has_answers,
         m.metric IN ('aurc', 'augrc') AND min(a.k) < max(a.k) AS coverages_differ,
@@ -207,7 +209,7 @@ SELECT
             WHEN e.ends IS NULL THEN 'no interval: the standard error is 0'
             WHEN e.se <= 1e-12 * e.scale THEN NULL
             WHEN round(e.effective_groups) < 100 THEN 'few groups: it may cover less than 95%'
-            WHEN e.witnesses < 50 THEN 'few errors: it may cover less than 95%'
+            WHEN e.has_few_errors THEN 'few errors: it may cover less than 95%'
             WHEN e.is_paired AND e.differing BETWEEN 1 AND 19
                 THEN 'few groups differ: it may cover less than 95%'
         END,

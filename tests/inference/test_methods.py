@@ -144,14 +144,14 @@ def test_a_few_groups_that_change_as_a_whole_count_as_a_few(store, size, changed
     ("frame", "ci", "expected"),
     [
         (graded(np.arange(300) % 4 > 0), "bootstrap", []),
-        (graded(np.arange(300) % 4 > 0), "analytic", []),
+        (graded(np.arange(400) % 4 > 0), "analytic", []),
         (graded(np.arange(300) > 2), "bootstrap", ["few_errors"]),
         (graded(np.arange(300) > 2), "percentile", ["few_errors"]),
         (graded(np.arange(300) % 10 > 0), "bootstrap", []),
         (graded(np.arange(300) % 10 > 0), "analytic", ["few_errors"]),
         (graded(np.arange(300) % 4 > 0, np.arange(300) // 30), "bootstrap", ["few_groups"]),
         (graded(np.arange(300) % 4 > 0, np.arange(300).clip(0, 99)), "bootstrap", ["few_groups"]),
-        (graded(np.arange(300) % 4 > 0, np.arange(300) // 5), "analytic", ["few_groups"]),
+        (graded(np.arange(400) % 4 > 0, np.arange(400) // 5), "analytic", ["few_groups"]),
     ],
 )
 def test_a_sample_that_cannot_tell_gets_a_warning(store, frame, ci, expected):

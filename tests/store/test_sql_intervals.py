@@ -99,8 +99,8 @@ def test_the_note_warns_where_the_command_does(store, n, errors, note):
 
 
 def test_runs_that_differ_in_few_groups_get_a_warning_too(store):
-    store.ingest(graded(0), run="a")
-    store.ingest(graded(0).with_columns(pl.col("correct").clip(pl.col("id") < 20)), run="b")
+    store.ingest(graded(0, 600), run="a")
+    store.ingest(graded(0, 600).with_columns(pl.col("correct").clip(pl.col("id") < 20)), run="b")
     macro = store.sql("SELECT note FROM paired_intervals('a', 'b', 'confidence') LIMIT 1")
     assert macro.frame.item().startswith("few groups differ")
     (warning,) = store.compare("a", "b", metric="accuracy", ci="analytic").warnings
