@@ -94,11 +94,11 @@ def _in_order(
     if read.signal and not (options.wrong and read.sample.is_forecast):
         keys = [-pl.col(SURENESS)]
         notes.append(f"The most confident come first, by {read.signal}.")
-    elif options.wrong:
+    elif options.wrong and rows["loss"].n_unique() > 1:
         notes.append(
             f"In {run}, the largest losses come first. {read.sample.signal_choices}".strip()
         )
-    elif options.top is not None:
+    elif options.wrong or options.top is not None:
         notes.append(f"{run} is in order of item. {read.sample.signal_choices}".strip())
     keys += [-pl.col("loss")] if options.wrong else []
     return rows.sort(*keys, *BY_ITEM, nulls_last=True)

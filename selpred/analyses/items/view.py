@@ -38,7 +38,8 @@ def table(
 def by_need(extras: pl.DataFrame) -> list[str]:
     """Signals, tags and texts, in the order in which a narrow screen does without them."""
     numbers = [name for name, kind in extras.schema.items() if kind.is_numeric()]
-    return [*numbers, *(name for name in reversed(extras.columns) if name not in numbers)]
+    names = [*numbers, *(name for name in reversed(extras.columns) if name not in numbers)]
+    return sorted(names, key=lambda name: extras[name].n_unique() > 1)
 
 
 def _short(text: str) -> str:
