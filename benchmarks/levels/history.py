@@ -6,10 +6,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+import polars as pl
+from scipy.special import ndtr, ndtri
 
 from benchmarks.levels import Level, generator
-from selpred.analyses.history.detection import LOOKS
+from selpred.analyses.history.detection import LOOKS, Series
+from selpred.inference.resampling import Resampling
+from selpred.metrics.registry import MetricChoice
+from selpred.model import Run
+from selpred.samples.reader import Sample, signal_column
 from selpred.stats import changes
 from selpred.stats.changes import Change, Scores
 
@@ -100,6 +105,39 @@ def finds(nights: Nights, trials: int, within: int = 5, at_least: float | None =
     return Level("history", nights.name, event, _rate(nights, trials, finds_all), trials, at_least)
 
 
+def _samples(random: np.random.Generator, count: int = 300) -> list[Sample]:
+    """Steady runs with a confidence. Harder items join, and one row in fifty fails."""
+    joins = np.linspace(-RUNS, RUNS - 1, count)
+    hardness, items = random.normal(size=count) + (joins > 0), [f"{n:03}" for n in range(count)]
+    run = Run(0, "night", 0, "", "", "", "zero_one", None, False)
+    samples = []
+    for night in range(RUNS):
+        latent = 0.8 * hardness + 0.6 * random.normal(size=count)
+        columns = {
+            **dict.fromkeys(("item", "group_id"), pl.Series(items)),
+            "status": pl.Series(np.where(random.random(count) < 0.02, "error", "answered")),
+            "correct": pl.Series(1.0 * (latent < 1)),
+            "loss": pl.Series(1.0 * (latent >= 1)),
+            signal_column("c"): pl.Series(ndtr(1.5 - latent - random.normal(size=count))),
+        }
+        frame = pl.DataFrame(columns).with_columns(repeat=0, truth=None, question=None)
+        frame = frame.filter(joins <= night)
+        samples.append(Sample(run, frame, "zero_one", None, ("c",), True, 0, (), ""))
+    return samples
+
+
+def alarms_on(metric: str, trials: int) -> Level:
+    """For a metric that is no mean."""
+    random, chosen, how = generator("history", metric), MetricChoice().get(metric), Resampling()
+    lines = (
+        Series(_samples(random), (), set()).line((None, None), chosen, (ALPHA, ALPHA), how)
+        for _ in range(trials)
+    )
+    rate = sum(bool(line.changes) for line in lines) / trials
+    scenario = "No change; harder items join, and some rows fail"
+    return Level(f"history of {metric}", scenario, "any change", rate, trials, at_most=0.065)
+
+
 def gate_alarms(nights: Nights, trials: int) -> Level:
     """The gate is asked after every run but the first."""
 
@@ -115,6 +153,7 @@ def gate_alarms(nights: Nights, trials: int) -> Level:
 def rows(effort: float) -> Iterator[Level]:
     trials = max(round(_TRIALS * effort), 5)
     yield from (alarms(nights, trials) for nights in STEADY)
+    yield from (alarms_on(metric, max(trials // 10, 1)) for metric in ("augrc", "ece"))
     yield finds(LASTING, trials, at_least=0.9)
     yield from (finds(nights, trials // 2) for nights in (GROWING, PASSING, BROKEN))
     yield from (gate_alarms(nights, trials // 5) for nights in STEADY[:3])

@@ -15,6 +15,7 @@ from typing import Any
 
 import polars as pl
 
+from selpred.analyses.rank.summary import BEHIND, BEST, CONTENDER
 from selpred.errors import listing
 from selpred.inference.differences import BETTER, INCONCLUSIVE, WORSE
 from selpred.inference.doubts import FEW_ERRORS
@@ -28,7 +29,6 @@ from selpred.result import Findings
 from selpred.samples.selection import Arm
 from selpred.samples.signals import CONSTANT
 
-BEST, CONTENDER, BEHIND = "best", "may be best", "behind"
 AREA, RISK = "augrc", "risk"
 
 # A run that answers less than this share of what another does must clearly beat it to matter.

@@ -25,9 +25,9 @@ def section(family: Family) -> None:
     family.part.say("Cost", *(text for text in result.conclusions if kind_of(text) == "frontier"))
     # The page has one verdict on each run, which rests on its pair with the leader alone.
     result = replace(result, frame=result.frame.with_columns(standing=pl.lit(None, pl.String)))
-    runs = f"these {len(arms)} leading runs" if len(arms) < len(ranking.by_run) else "the runs"
+    runs = f"the {len(arms)} leading runs" if len(arms) < len(ranking.by_run) else "the runs"
     guide = (
-        f"On the {result.counts['shared_rows']:,} rows that all {runs} scored. The ranks that "
-        "each may hold are true of all at once, which is stricter than the paired tests."
+        f"On the {result.counts['shared_rows']:,} rows that all {runs} scored. The ranges "
+        "of ranks hold for all runs at once, which is stricter than the paired tests."
     )
     family.add("Ranks", guide, panels_of(result)[1:], result)

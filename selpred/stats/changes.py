@@ -279,7 +279,7 @@ def _place(scores: Scores, runs: range, alpha: float) -> tuple[int, int, int]:
     cuts = np.arange(1, count)
     explained = np.square(np.cumsum(levels)[:-1]) * count / (cuts * (count - cuts))
     variance = max(float(levels @ levels - explained.max()), 0.0) / max(count - 2, 1)
-    # The limit of the likelihood ratio for a change's place (Siegmund, 1988).
+    # At the true cut, the likelihood ratio is the larger of two exponential maxima, one each side.
     limit = -2 * math.log(1 - math.sqrt(1 - alpha))
     near = runs.start + cuts[explained >= explained.max() - limit * variance]
     return runs.start + int(cuts[explained.argmax()]), int(near[0]), int(near[-1])

@@ -83,7 +83,8 @@ def by_signal(sample: Sample) -> list[Sample]:
 def doubts(samples: Iterable[Sample], metric: Metric) -> list[Note]:
     """The open warnings about the reading that could change this metric."""
     notes = (note for sample in samples for note in sample.notes)
-    return open_doubts(notes, signal=uses_signal(metric))
+    found = open_doubts(notes, signal=uses_signal(metric))
+    return [note for note in found if note.kind != "many_failures" or not counts_failures(metric)]
 
 
 def _default(samples: Sequence[Sample], answered_only: bool) -> str:

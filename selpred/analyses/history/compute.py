@@ -216,6 +216,9 @@ class _Tests:
                 f"the newest run, {quoted(self.runs[-1].run)}, could not be tested: that needs an "
                 f"earlier run in its series, with a value of {metric.name} on the same items."
             )
+        elif not selection.answered_only:
+            sizes = [s.statuses["answered"] + s.statuses["abstained"] for s in samples]
+            found.failures += summary.cut_short(self.runs[-1].run, sizes)
         found.changes += changes
         found.conclusions += summary.of_series(self.name, changes, len(lines[0].tested), metric)
         found.builder.notes += [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from statistics import median_low
 
 from selpred.analyses.history.detection import Line
 from selpred.analyses.history.series import Facts
@@ -11,7 +12,7 @@ from selpred.errors import counted, listing, quoted
 from selpred.inference.builder import cohort_name
 from selpred.metrics.metric import Metric
 from selpred.render.tables import Row
-from selpred.stats.changes import FEW_RUNS
+from selpred.stats.changes import FEW_RUNS, RECENT
 
 _MOST_SENTENCES = 12
 
@@ -61,6 +62,16 @@ def failure(change: Row, newest: str, is_guard: bool) -> str:
     return f"{sentence} To allow answering less, pass --answered-only." if is_guard else sentence
 
 
+def cut_short(newest: str, sizes: Sequence[int]) -> list[str]:
+    """A run that stopped early shows no fall, but only for lack of rows."""
+    usual = median_low(sizes[-1 - RECENT : -1])
+    sentence = (
+        f"the newest run, {quoted(newest)}, scored only {counted(sizes[-1], 'row')}, where those "
+        f"before it scored {usual:,}. Rerun it, or accept that with --answered-only."
+    )
+    return [sentence] if 2 * sizes[-1] < usual else []
+
+
 def scope(runs: Sequence[Facts], grows: bool, line: Line, metric: Metric) -> list[str]:
     """What the tests of a series rest on."""
     if not line.tested:
@@ -69,8 +80,8 @@ def scope(runs: Sequence[Facts], grows: bool, line: Line, metric: Metric) -> lis
     if grows:
         how = "compare each item with itself in other runs"
         if line.cores:
-            sizes = " and then the ".join(f"{size:,}" for size in line.cores)
-            how = f"use the {sizes} rows that nearly all runs from some point on have"
+            later = f", and up to {line.cores[-1]:,} in later runs" if len(line.cores) > 1 else ""
+            how = f"use the {line.cores[0]:,} rows that nearly all runs have{later}"
         notes.append(
             f"The runs differ in their items. Each estimate is on the run's own, so it can move "
             f"with them; the tests {how}."

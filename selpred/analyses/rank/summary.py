@@ -12,7 +12,7 @@ from selpred.notes import Note
 from selpred.render.tables import Row, grouped
 
 # It beats every other; no other beats it; some other does.
-BEST, CONTENDER, BEHIND = "best", "contender", "behind"
+BEST, CONTENDER, BEHIND = "best", "may be best", "behind"
 CUT = "abstaining lowers an area, so ranks go by each pair's common coverage"
 
 

@@ -18,6 +18,7 @@ from selpred.render.tables import (
     MISSING,
     Row,
     arm_label,
+    cell,
     cohort_label,
     decimals_for,
     grouped,
@@ -65,7 +66,7 @@ def _columns(findings: Findings, rows: Sequence[Row]) -> list[Column]:
         Column("rank", [str(row["rank"] or MISSING) for row in rows], numeric=True, label=True),
         Column("run", panels.arm_names(rows), label=True),
         Column(heading, estimates.estimate_cells(rows)),
-        *unless_empty(Column("may be", spans)),
+        *unless_empty(Column("could be", spans)),
         *unless_empty(Column("beats", _beaten(findings, rows))),
         *text_columns("standing", rows, "standing", optional=True),
     ]
@@ -85,7 +86,7 @@ def tables(findings: Findings, footnotes: Footnotes) -> list[Table]:
         if len(signals) == 1 and None not in signals:
             title += f", signal {signals.pop()}"
         if findings.counts["measures"] and not found:
-            title += f" (* no other is ahead on both this and {rows[0]['metric']})"
+            title += f"; * means no other run is ahead on both that and {rows[0]['metric']}"
         notes = [Column("", marks)] if any(marks) else []
         found.append(Table(_columns(findings, rows) + notes, title))
     return found
@@ -97,7 +98,7 @@ def _document(findings: Findings) -> Table:
     added = [column for key in ranks for column in text_columns(key, rows, key)]
     for kind in KINDS:
         added += unless_empty(Column(kind, [number(row[kind]) for row in rows], numeric=True))
-        added += text_columns(frontier(kind), rows, frontier(kind))
+        added += unless_empty(Column(frontier(kind), [cell(row[frontier(kind)]) for row in rows]))
     return Table([*flat, *added])
 
 

@@ -49,10 +49,10 @@ class ManyRuns(StoreBase):
         """A leaderboard on one metric, best first, on the rows that all the runs scored.
 
         Each row has `evaluate`'s columns and `rank`. The true ranks lie between `rank_low` and
-        `rank_high`, for all runs at once. `standing` is "best" (it beats every other), "contender"
-        (no other beats it) or "behind". `counts["wins"]` lists who beats whom. Where runs have
-        them, `cost` and `latency` are means per row, and `cost_frontier` and `latency_frontier`
-        mark the runs that no other is ahead of on both that and the metric.
+        `rank_high`, for all runs at once. `standing` is "best" (it beats every other), "may be
+        best" (no other beats it) or "behind". `counts["wins"]` lists who beats whom. Where runs
+        have them, `cost` and `latency` are means per row, and `cost_frontier` and
+        `latency_frontier` mark the runs that no other is ahead of on both that and the metric.
 
         Args:
             runs: Stored names, globs, NAME@SIGNAL, files or tables.

@@ -23,7 +23,7 @@ _NO_VERDICT = "no verdict"
 _GOOD, _BAD, _OPEN = (BLUE, "o", BLUE), (RED, "s", RED), (GREY, "o", "white")
 # The colour, marker and fill of each verdict. Any other is undecided.
 _LOOKS: dict[str | None, tuple[str, str, str]] = {
-    **dict.fromkeys((None, "better", "holds", "ok", "contender", _HOLDS), _GOOD),
+    **dict.fromkeys((None, "better", "holds", "ok", "may be best", _HOLDS), _GOOD),
     "CALIBRATED_OR_WITHDRAWN": (RED, "X", RED),
     _NO_VERDICT: (GREY, "o", GREY),
     **dict.fromkeys(("certified", "best"), (BLUE, "D", BLUE)),

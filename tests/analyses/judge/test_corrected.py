@@ -199,7 +199,7 @@ def test_a_lenient_judge_decides_nothing_once_there_are_labels(store):
     line = np.polyfit(x[:150], y[:150], 1)
     assert corrected["estimate"] == pytest.approx(np.polyval(line, x.mean()))
     board = store.rank("old", "new").frame
-    assert board.select("metric", "standing").unique().rows() == [("corrected_rate", "contender")]
+    assert board.select("metric", "standing").unique().rows() == [("corrected_rate", "may be best")]
 
 
 @pytest.mark.parametrize("labelled", [slice(0, 150), slice(300, 450)], ids=["same", "others"])

@@ -145,6 +145,12 @@ def test_a_gate_that_can_test_nothing_does_not_pass(store, cli):
         assert "could not be tested" in cli("history", runs, "--check", code=3).stderr
 
 
+def test_a_run_that_stopped_early_does_not_pass_the_gate(store, cli):
+    ingest(store, nights([0.8] * 5).filter((NIGHT < 5) | (ID < 20)))
+    assert "scored only 20 rows" in cli("history", "*", "--check", code=3).stderr
+    cli("history", "*", "--check", "--answered-only")
+
+
 def answering(table, **columns):
     labels = {"truth": pl.lit("a"), "prediction": pl.when("correct").then(pl.lit("a"))}
     table = table.with_columns(**labels).with_columns(pl.col("prediction").fill_null("b"))

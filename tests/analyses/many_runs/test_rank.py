@@ -65,7 +65,7 @@ def test_a_few_differing_items_order_no_pair_that_the_sign_test_would_not(
 def test_equal_runs_share_a_rank_and_opposite_ones_are_ordered(store):
     ingest(store, a=graded(1, 0, 30), b=graded(1, 0, 30), c=graded(0, 0, 30))
     found = places(store.rank("*"))
-    assert found["a"] == found["b"] == (1, 1, 2, "contender")
+    assert found["a"] == found["b"] == (1, 1, 2, "may be best")
     assert found["c"] == (3, 3, 3, "behind")
 
 
@@ -120,6 +120,18 @@ def test_no_winner_is_named_on_an_open_warning_that_bears_on_the_metric(store):
     assert result.frame["rank_high"].to_list() == [1, 2]
     assert result.conclusions[0].startswith("No winner is named")
     assert places(store.rank("*", metric="accuracy"))["a"][3] == "best"
+
+
+def test_failing_on_the_hard_items_wins_nothing(store):
+    hard = (pl.col("id") < 200) & ~pl.col("correct")
+    flaky = graded(0.6, 2, error=pl.when(hard).then(pl.lit("timeout")))
+    ingest(store, steady=graded(0.75, 1), flaky=flaky.with_columns(pl.when(~hard).then("correct")))
+    result = store.rank("*")
+    assert result.frame.select("run", "metric", "n", "standing").row(0) == (
+        *("steady", "overall_accuracy"),
+        *(400, "best"),
+    )
+    assert store.rank("*", metric="accuracy").frame["standing"].to_list() == [None, None]
 
 
 def test_the_frontier_holds_the_runs_that_no_other_is_ahead_of_on_both(store, cli):
