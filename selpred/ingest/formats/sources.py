@@ -23,7 +23,7 @@ STDIN = "-"
 _BLOCK = limits.MIB
 _GZIP = b"\x1f\x8b"
 _OTHER_COMPRESSION = re.compile(rb"\x28\xb5\x2f\xfd|\xfd7zXZ\x00|BZh[1-9]1AY&SY")
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 # UTF-8's sequences, and whole words of another alphabet: both are nonsense in Windows-1252.
 _NOT_WESTERN = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\xc0-\xff]{3}")
 
@@ -232,8 +232,11 @@ def _encoding_of(block: bytes) -> str | None:
             return "utf-8"
     from charset_normalizer import from_bytes
 
+    # In UTF-16 or UTF-32, each separator and line end has a zero byte.
+    is_wide = b"\0" in block or block.startswith((b"\xff\xfe", b"\xfe\xff"))
+    encodings = _NARROW + _WIDE if is_wide else _NARROW
     # Its default threshold is for prose: it rejects tables of Portuguese or Finnish labels.
-    best = from_bytes(block, cp_isolation=_ENCODINGS, threshold=2).best()
+    best = from_bytes(block, cp_isolation=encodings, threshold=2).best()
     return codecs.lookup(best.encoding).name if best else "cp1252"
 
 

@@ -77,7 +77,9 @@ def complete(
     if "item" not in plan.fields and ITEM not in refuted and is_scored(plan):
         # Such runs pair by row number with those that are already stored, and must go on to.
         by_order = options.dataset or before.fields.keys() & {"truth", "group", "split"}
-        ids.guess_item(plan, probe, columns, by_order=bool(by_order) and is_scored(before))
+        # That is pandas' name for a nameless index, which is the id already if it says anything.
+        own = [c for c in columns if not (c == "index" and c in table.index)]
+        ids.guess_item(plan, probe, own, by_order=bool(by_order) and is_scored(before))
         if not (is_scored(before) or "item" in plan.fields):
             ids.guess_repeats(plan, probe, columns)
     if len(unused := plan.free(plan.raw)) == 1:
