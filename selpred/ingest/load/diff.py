@@ -14,7 +14,7 @@ import polars as pl
 from selpred.errors import listing
 from selpred.ingest import limits
 from selpred.ingest.load.staging import LONG_TABLES, OUTCOME_FIELDS, StagedRun
-from selpred.ingest.load.streams import relation
+from selpred.ingest.load.streams import relation, shown
 from selpred.ingest.records import DETAILS, FIELDS
 from selpred.model import Run
 from selpred.store import readings, resources
@@ -167,7 +167,10 @@ def _staged(connection: Connection, stored: Run, run: StagedRun, part: Part) -> 
             for name in run.names[table]
             for frame in run.values(table, name)
         )
-    with relation(connection, f"_staged_{part.noun}", {"row_index": pl.Int32, **schema}, frames):
+    with (
+        shown(f"Comparing {part.noun}", None, frames) as read,
+        relation(connection, f"_staged_{part.noun}", {"row_index": pl.Int32, **schema}, read),
+    ):
         yield f"(SELECT {stored.run_id} AS run_id, * FROM _staged_{part.noun})"
 
 

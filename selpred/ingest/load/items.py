@@ -10,7 +10,7 @@ import polars as pl
 from selpred.errors import InputError, counted, quoted
 from selpred.ingest.load import packed_keys
 from selpred.ingest.load.staging import ITEM_FIELDS, StagedRun
-from selpred.ingest.load.streams import relation
+from selpred.ingest.load.streams import relation, shown
 from selpred.store import items, keys
 from selpred.store.connection import Connection
 
@@ -75,7 +75,10 @@ def _packed(connection: Connection, runs: Sequence[StagedRun]) -> Iterator[str]:
         if name not in filled
     )
     frames = (frame for run in runs for frame in run.packed_keys())
-    with relation(connection, _RELATION, schema, frames):
+    with (
+        shown("Groups and splits", sum(run.rows for run in runs), frames) as read,
+        relation(connection, _RELATION, schema, read),
+    ):
         yield f"(SELECT *{''.join(empty)} FROM {_RELATION})"
 
 

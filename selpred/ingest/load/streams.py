@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from selpred.ingest.formats.table import nulls
+from selpred.progress import progress_bar
 from selpred.store.connection import Connection
 
 # DuckDB's row group. From batches of another size its threads leave row groups part full, and
@@ -49,6 +50,21 @@ def relation(
         if failures:
             raise failures[0] from None
         raise
+
+
+@contextmanager
+def shown(
+    description: str, rows: int | None, frames: Iterable[pl.DataFrame]
+) -> Iterator[Iterator[pl.DataFrame]]:
+    """The frames, which advance a progress bar as they are read."""
+    with progress_bar(description, rows) as advance:
+
+        def counted() -> Iterator[pl.DataFrame]:
+            for frame in frames:
+                advance(frame.height)
+                yield frame
+
+        yield counted()
 
 
 class _Stream:
