@@ -5,11 +5,28 @@ from __future__ import annotations
 import re
 import shlex
 import unicodedata
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 
-def _words(words: str) -> re.Pattern[str]:
-    return re.compile(rf"(?:^|[^a-z])(?:{words})s?(?:$|[^a-z])")
+class _Pattern:
+    """A regex that is compiled when first used, since every command imports this module."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+
+    @cached_property
+    def _compiled(self) -> re.Pattern[str]:
+        return re.compile(self._source)
+
+    def search(self, name: str) -> re.Match[str] | None:
+        return self._compiled.search(name)
+
+    def fullmatch(self, name: str) -> re.Match[str] | None:
+        return self._compiled.fullmatch(name)
+
+
+def _words(words: str) -> _Pattern:
+    return _Pattern(rf"(?:^|[^a-z])(?:{words})s?(?:$|[^a-z])")
 
 
 CONFIDENCE_WORD = _words(
@@ -31,26 +48,24 @@ COHORT_WORD = _words(
 )
 
 # What the name of a column that is no field suggests.
-SIGNAL_NAME = re.compile(
+SIGNAL_NAME = _Pattern(
     r"conf($|[^il]|iden)|prob(?!le)|certain|similarity|logit|entropy|margin|msp"
     r"|^token_|^consistency|^retrieval_|evidence_count"
 )
-KEY_NAME = re.compile(r"(^|[_.])(id|idx|index|uid|uuid)$|^(seed|fold|epoch|row|year)$")
-SCORE_NAME = re.compile(
+KEY_NAME = _Pattern(r"(^|[_.])(id|idx|index|uid|uuid)$|^(seed|fold|epoch|row|year)$")
+SCORE_NAME = _Pattern(
     r"(^|\.)(acc|acc_norm|accuracy|exact_match|em|f1|err|error|residual|(abs|absolute|squared)_error)$"
     r"|(^|\.)(crps|nll|pit)$"
     r"|(^|[_.])(correct|loss|truth|gold|outcome|label|target|y_true)$|^(true|gold)_"
 )
-TEXT_NAME = re.compile(
+TEXT_NAME = _Pattern(
     r"(^|[_.])(prompt|input|output|response|completion|transcript|text|explanation|reasoning"
     r"|rationale|instruction|comments?|notes?)$"
 )
-ROW_NUMBER_NAME = re.compile(r"unnamed:_\d+|__index_level_\d+__|__null_dask_index__")
-FAILURE_NAME = re.compile(
-    r"^((agent|api|run|request)_)?(error|exception)([_.](message|msg|type))?$"
-)
+ROW_NUMBER_NAME = _Pattern(r"unnamed:_\d+|__index_level_\d+__|__null_dask_index__")
+FAILURE_NAME = _Pattern(r"^((agent|api|run|request)_)?(error|exception)([_.](message|msg|type))?$")
 # Its cells are text, even where they look like numbers: 0012345, 12e4567, 1.10.
-COMMIT_NAME = re.compile(r"(^|[_.])(commit|sha|sha1|sha256|md5|hash|rev|revision|version)$")
+COMMIT_NAME = _Pattern(r"(^|[_.])(commit|sha|sha1|sha256|md5|hash|rev|revision|version)$")
 
 # What the name of a number proposes that it is. Its values confirm that, or overrule it.
 CONFIDENCE, UNCERTAINTY, MEASURE = "a confidence", "an uncertainty", "a measure"
@@ -73,30 +88,30 @@ _MEASURE = (
     "|retry|retrie|iteration|memory|flop|byte|(trajectory|traj|episode)_(len|length)"
 )
 _SURE = _words(f"{_SURENESS}|{_UNCERTAINTY}|consistency|retrieval|y|pred|predicted|prediction")
-_SETTING = re.compile(
+_SETTING = _Pattern(
     r"^(task|level|category|type|cluster|batch|shard|k?fold|(sample_)?weight|\.?row|row_ids)$"
 )
 # The first that matches holds.
 _PROPOSALS = (
-    (MEASURE, re.compile(r"[_.](cost|usd|latency|duration|ms|seconds)$")),
+    (MEASURE, _Pattern(r"[_.](cost|usd|latency|duration|ms|seconds)$")),
     (SCORE, _words("(true|gold|target|truth)_(class_|label_)?(log_?)?prob[a-z]*")),
     (SCORE, _words("prob[a-z]*_(of_)?(gold|target|truth|true_class|true_label)")),
     (SCORE, _words("cross_entropy|log_?loss|xent|brier|resid|residual|mae|mse|rmse|s?m?ape")),
     (CONFIDENCE, _words(f"(neg|negative|inv|inverse|minus)_?({_UNCERTAINTY})")),
     (UNCERTAINTY, _words(f"{_UNCERTAINTY}|(neg|negative)_?log_?(prob|likelihood)")),
     (CONFIDENCE, _words(_SURENESS)),
-    (CONFIDENCE, re.compile(r"^(token_(pe|energy)$|consistency_(?!.*(na_rate|modal_score)))")),
+    (CONFIDENCE, _Pattern(r"^(token_(pe|energy)$|consistency_(?!.*(na_rate|modal_score)))")),
     (MEASURE, _words(_MEASURE)),
     (KEY, KEY_NAME),
     (KEY, COMMIT_NAME),
-    (KEY, re.compile(r"(^|[_.])(status|code|qid|timestamp|date|trial|temperature|top_[pk])$")),
+    (KEY, _Pattern(r"(^|[_.])(status|code|qid|timestamp|date|trial|temperature|top_[pk])$")),
     (KEY, _SETTING),
     (SCORE, _words("rouge[l]?|bleu|chrf|meteor|bertscore|f1|wer|cer|iou|dice|exact_match")),
     (SCORE, _words("groundtruth|ground_truth|gt|actual|observed")),
-    (SCORE, re.compile(r"^ce$|(abs|absolute|rel|relative|pct|percent|percentage)_err(or)?$")),
-    (CONFIDENCE, re.compile(r"^(p|(y|pred|predicted|prediction)[_.]score|score)$|similarity")),
-    (ANSWER, re.compile(r"(^|[_.])(pred|prediction|predicted|y_?hat|argmax)s?([_.]?\d+)?$")),
-    (ANSWER, re.compile(r"(^|[_.])(class|label|answer|choice)([_.]?(num|number|no))?$")),
+    (SCORE, _Pattern(r"^ce$|(abs|absolute|rel|relative|pct|percent|percentage)_err(or)?$")),
+    (CONFIDENCE, _Pattern(r"^(p|(y|pred|predicted|prediction)[_.]score|score)$|similarity")),
+    (ANSWER, _Pattern(r"(^|[_.])(pred|prediction|predicted|y_?hat|argmax)s?([_.]?\d+)?$")),
+    (ANSWER, _Pattern(r"(^|[_.])(class|label|answer|choice)([_.]?(num|number|no))?$")),
 )
 
 
@@ -107,7 +122,9 @@ def proposed(name: str) -> str:
     >>> [proposed(name) for name in ("totalCost", "token_entropy", "neg_entropy", "big_pred")]
     ['a measure', 'an uncertainty', 'a confidence', 'a prediction']
     """
-    spelt = folded(words(name))
+    # The usual name spares a command the compiling of these patterns.
+    if (spelt := folded(words(name))) == "confidence":
+        return CONFIDENCE
     return next((role for role, pattern in _PROPOSALS if pattern.search(spelt)), OTHER)
 
 

@@ -13,9 +13,10 @@ from selpred.ingest import fields
 from selpred.ingest.cells.context import Reading
 from selpred.ingest.cells.text import as_text
 from selpred.ingest.cells.values import Values
-from selpred.ingest.columns import extras, judgements, probabilities
+from selpred.ingest.columns import extras, probabilities
 from selpred.ingest.columns.extras import Columns, Extra
-from selpred.ingest.columns.forecasts import Forecasts
+from selpred.ingest.columns.forecasts.scoring import Forecasts
+from selpred.ingest.columns.judges import judgements
 from selpred.ingest.columns.mapping import find_columns, plan_for
 from selpred.ingest.formats import inputs
 from selpred.ingest.formats.json_columns import as_chunk

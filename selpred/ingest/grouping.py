@@ -14,7 +14,7 @@ from selpred import roles
 from selpred.errors import InputError, counted
 from selpred.ingest import fields
 from selpred.ingest.cells.text import as_text
-from selpred.ingest.columns import hubs
+from selpred.ingest.columns.forecasts import hubs
 from selpred.ingest.columns.index import key_plan, with_item
 from selpred.ingest.formats import shards
 from selpred.ingest.formats.inputs import Input

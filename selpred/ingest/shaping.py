@@ -10,7 +10,7 @@ from selpred.errors import UsageError
 from selpred.ingest import fields, grouping
 from selpred.ingest.cells import computed
 from selpred.ingest.columns import index
-from selpred.ingest.columns.observations import Observations
+from selpred.ingest.columns.forecasts.observations import Observations
 from selpred.ingest.columns.truth import Truth
 from selpred.ingest.formats import inputs, shards
 from selpred.ingest.formats.table import Table

@@ -14,7 +14,7 @@ import polars as pl
 
 from selpred import roles
 from selpred.errors import counted, quoted
-from selpred.model import AGREEMENT, PHQ8_FORMAT, RAW_PREFIX
+from selpred.model import AGREEMENT, PHQ8_FORMAT, RAW_PREFIX, WIDTH_SIGNAL
 from selpred.notes import Note, SignalNote, kind_of
 from selpred.samples import evidence, signal_roles
 from selpred.samples.signal_roles import SignalRoles
@@ -142,13 +142,14 @@ def of_signal(
     is_sure = roles.proposed(base) in (roles.CONFIDENCE, roles.UNCERTAINTY)
     if not (chosen or is_sure) or not len(values):
         return
+    is_meant = is_named or about.is_stated or base == WIDTH_SIGNAL
     if is_recorded and (found := about.misread(values, answered, is_sure=is_sure)):
         yield found
     elif reversal := about.reversed(values, answered):
         yield reversal
     elif chosen and is_recorded and is_sure and not signal.transform:
         yield from about.scale(values)
-    elif is_recorded and not (is_sure or is_named or about.is_stated or signal.transform):
+    elif is_recorded and not (is_sure or is_meant or signal.transform):
         yield (
             f"In {quoted(columns.run.name)}, {quoted(name)} serves as the signal because it is the "
             "only number. If it is no confidence, the figures that rest on it say nothing of the "
@@ -192,7 +193,7 @@ class _Signal:
         return self.base in self.known.columns.reading.options.get("map", ())
 
     def _leak(self, values: Floats, loss: Floats) -> str | None:
-        if self.is_stated:
+        if self.is_stated or self.base == WIDTH_SIGNAL:
             return None
         if not roles.is_sure(self.base):
             return signal_roles.GRADE_COPY if evidence.is_too_good(values, loss) else None

@@ -17,20 +17,21 @@ from selpred.ingest.cells.context import Reading, T
 from selpred.ingest.cells.numbers import NumberColumn
 from selpred.ingest.cells.text import as_key, as_text, looked_up
 from selpred.ingest.cells.times import SMALLEST_EPOCH, TimeColumn
-from selpred.ingest.columns import extras, formex, hubs, shapes
+from selpred.ingest.columns import extras, formex, shapes
 from selpred.ingest.columns.advice import advice, unmatched
 from selpred.ingest.columns.answers import FAILURE, Answers, Given
-from selpred.ingest.columns.draw_rows import DrawRows
 from selpred.ingest.columns.extras import Columns, Extra
-from selpred.ingest.columns.forecasts import Forecasts
+from selpred.ingest.columns.forecasts import hubs
+from selpred.ingest.columns.forecasts.draw_rows import DrawRows
+from selpred.ingest.columns.forecasts.scoring import Forecasts
 from selpred.ingest.columns.guesses import ids, scores
 from selpred.ingest.columns.guesses import plan as guesses
 from selpred.ingest.columns.guesses.probe import Probe
 from selpred.ingest.columns.identities import identities
+from selpred.ingest.columns.judges.verdicts import listed_tags
 from selpred.ingest.columns.long_form import widened
 from selpred.ingest.columns.mapping import Plan, plan_for, refuse_rivals
 from selpred.ingest.columns.runs import Rows, Runs
-from selpred.ingest.columns.verdicts import listed_tags
 from selpred.ingest.formats.table import Cells, Chunk, Table
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch

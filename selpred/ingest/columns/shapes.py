@@ -6,14 +6,14 @@ from selpred import roles
 from selpred.errors import InputError, UsageError, listing, quoted
 from selpred.ingest import fields
 from selpred.ingest.columns.answers import Answers
-from selpred.ingest.columns.forecasts import Forecasts, holds_lists
+from selpred.ingest.columns.forecasts.quantiles import Quantiles
+from selpred.ingest.columns.forecasts.scoring import Forecasts, holds_lists
 from selpred.ingest.columns.guesses.hints import hints
 from selpred.ingest.columns.guesses.probe import Probe
-from selpred.ingest.columns.judgements import column_named
-from selpred.ingest.columns.label_cells import ANNOTATOR_COLUMN, BY_ANNOTATOR
+from selpred.ingest.columns.judges.judgements import column_named
+from selpred.ingest.columns.judges.label_cells import ANNOTATOR_COLUMN, BY_ANNOTATOR
+from selpred.ingest.columns.judges.verdicts import Verdicts
 from selpred.ingest.columns.mapping import Plan
-from selpred.ingest.columns.quantiles import Quantiles
-from selpred.ingest.columns.verdicts import Verdicts
 from selpred.ingest.formats.table import Cells, Chunk, Table
 from selpred.roles import folded
 

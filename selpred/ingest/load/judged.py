@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from selpred.errors import InputError, counted, quoted
-from selpred.ingest.columns.judgements import LABELS
+from selpred.ingest.columns.judges.judgements import LABELS
 from selpred.ingest.load.label_events import ANSWER, add_labels, other_answer, resolved_line
 from selpred.ingest.load.staging import StagedRun
 from selpred.model import DEFAULT_SEED, DEFAULT_SHARES, SPLITS, Run

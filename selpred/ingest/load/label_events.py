@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from selpred.errors import InputError, counted, listing, quoted
-from selpred.ingest.columns.judgements import LABELS, UNKNOWN
+from selpred.ingest.columns.judges.judgements import LABELS, UNKNOWN
 from selpred.store.connection import Connection
 from selpred.store.records import labels
 

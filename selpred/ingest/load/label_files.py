@@ -14,9 +14,9 @@ from selpred.ingest.cells.computed import add_columns
 from selpred.ingest.cells.context import Reading
 from selpred.ingest.cells.text import as_tag, as_text
 from selpred.ingest.cells.values import Values
-from selpred.ingest.columns import judgements
 from selpred.ingest.columns.identities import identities
-from selpred.ingest.columns.label_cells import ANNOTATOR_COLUMN, BY_ANNOTATOR, LabelCells
+from selpred.ingest.columns.judges import judgements
+from selpred.ingest.columns.judges.label_cells import ANNOTATOR_COLUMN, BY_ANNOTATOR, LabelCells
 from selpred.ingest.columns.mapping import Plan, plan_for
 from selpred.ingest.fields import folded
 from selpred.ingest.formats import inputs

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from selpred.errors import InputError, UsageError, counted, listing, quoted, suggestion
-from selpred.ingest.columns.judgements import LABELS, UNKNOWN
+from selpred.ingest.columns.judges.judgements import LABELS, UNKNOWN
 from selpred.ingest.load import label_draws, summary, tagging
 from selpred.ingest.load.label_events import ANSWER, add_labels, other_answer, resolved_line
 from selpred.ingest.load.label_files import LabelFile, of_one_person

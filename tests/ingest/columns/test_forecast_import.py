@@ -6,7 +6,7 @@ import pytest
 from ingest.tables_support import refusal, stored, write
 
 from selpred.errors import InputError, UsageError
-from selpred.ingest.columns import draw_rows
+from selpred.ingest.columns.forecasts import draw_rows
 
 
 def ensembles(n=40):

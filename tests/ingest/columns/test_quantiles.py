@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import norm
 
 from selpred.errors import InputError, SelpredError
-from selpred.ingest.columns import draw_rows
+from selpred.ingest.columns.forecasts import draw_rows
 
 LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 

@@ -10,10 +10,10 @@ import polars as pl
 from selpred.errors import listing
 from selpred.ingest.cells.context import Reading
 from selpred.ingest.cells.text import as_text, where
-from selpred.ingest.columns import judgements
 from selpred.ingest.columns.answers import Answers, Given
-from selpred.ingest.columns.judgements import UNKNOWN, USUAL
-from selpred.ingest.columns.label_cells import LabelCells, lists_of
+from selpred.ingest.columns.judges import judgements
+from selpred.ingest.columns.judges.judgements import UNKNOWN, USUAL
+from selpred.ingest.columns.judges.label_cells import LabelCells, lists_of
 from selpred.ingest.formats.table import Cells, Chunk
 from selpred.ingest.records import FIELDS
 from selpred.roles import folded

@@ -9,7 +9,7 @@ import polars as pl
 
 from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest.cells.text import as_text, joined_key
-from selpred.ingest.columns.hubs import (
+from selpred.ingest.columns.forecasts.hubs import (
     FIELD_OF,
     LEVEL,
     OBSERVED,

@@ -13,8 +13,8 @@ from selpred.errors import InputError, counted, listing
 from selpred.ingest import fields
 from selpred.ingest.cells.text import as_text, number_text, where
 from selpred.ingest.cells.values import FIX_CELL
-from selpred.ingest.columns import hubs
 from selpred.ingest.columns.answers import Answers, Given
+from selpred.ingest.columns.forecasts import hubs
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.formats.table import Cells, Chunk, nulls
 from selpred.ingest.records import FIELDS

@@ -15,7 +15,7 @@ from selpred.ingest.cells.text import as_text
 from selpred.ingest.cells.times import TimeColumn
 from selpred.ingest.cells.values import FIX_CELL, Values
 from selpred.ingest.columns.answers import Given
-from selpred.ingest.columns.judgements import LABELS, categories
+from selpred.ingest.columns.judges.judgements import LABELS, categories
 from selpred.ingest.formats.json_columns import typed
 from selpred.ingest.formats.table import Cells
 from selpred.roles import folded

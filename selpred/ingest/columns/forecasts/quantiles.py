@@ -11,7 +11,7 @@ import polars as pl
 from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest.cells.text import where
 from selpred.ingest.columns.answers import Given
-from selpred.ingest.columns.forecasts import Forecasts, blank, unpacked
+from selpred.ingest.columns.forecasts.scoring import Forecasts, blank, unpacked
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.formats.table import Cells, Chunk
 from selpred.model import QUANTILE_LOSS, WIDTH_SIGNAL

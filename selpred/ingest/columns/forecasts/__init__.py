@@ -1,0 +1,1 @@
+"""Tables of forecasts: Gaussians, ensembles and quantiles."""

@@ -1,0 +1,1 @@
+"""Tables of a judge's verdicts, and of human labels."""
