@@ -8,15 +8,15 @@ import unicodedata
 from functools import cached_property, lru_cache
 
 
-class _Pattern:
+class NamePattern:
     """A regex that is compiled when first used, since every command imports this module."""
 
-    def __init__(self, source: str) -> None:
-        self._source = source
+    def __init__(self, pattern: str) -> None:
+        self.pattern = pattern
 
     @cached_property
     def _compiled(self) -> re.Pattern[str]:
-        return re.compile(self._source)
+        return re.compile(self.pattern)
 
     def search(self, name: str) -> re.Match[str] | None:
         return self._compiled.search(name)
@@ -25,8 +25,8 @@ class _Pattern:
         return self._compiled.fullmatch(name)
 
 
-def _words(words: str) -> _Pattern:
-    return _Pattern(rf"(?:^|[^a-z])(?:{words})s?(?:$|[^a-z])")
+def _words(words: str) -> NamePattern:
+    return NamePattern(rf"(?:^|[^a-z])(?:{words})s?(?:$|[^a-z])")
 
 
 CONFIDENCE_WORD = _words(
@@ -48,24 +48,26 @@ COHORT_WORD = _words(
 )
 
 # What the name of a column that is no field suggests.
-SIGNAL_NAME = _Pattern(
+SIGNAL_NAME = NamePattern(
     r"conf($|[^il]|iden)|prob(?!le)|certain|similarity|logit|entropy|margin|msp"
     r"|^token_|^consistency|^retrieval_|evidence_count"
 )
-KEY_NAME = _Pattern(r"(^|[_.])(id|idx|index|uid|uuid)$|^(seed|fold|epoch|row|year)$")
-SCORE_NAME = _Pattern(
+KEY_NAME = NamePattern(r"(^|[_.])(id|idx|index|uid|uuid)$|^(seed|fold|epoch|row|year)$")
+SCORE_NAME = NamePattern(
     r"(^|\.)(acc|acc_norm|accuracy|exact_match|em|f1|err|error|residual|(abs|absolute|squared)_error)$"
     r"|(^|\.)(crps|nll|pit)$"
     r"|(^|[_.])(correct|loss|truth|gold|outcome|label|target|y_true)$|^(true|gold)_"
 )
-TEXT_NAME = _Pattern(
+TEXT_NAME = NamePattern(
     r"(^|[_.])(prompt|input|output|response|completion|transcript|text|explanation|reasoning"
     r"|rationale|instruction|comments?|notes?)$"
 )
-ROW_NUMBER_NAME = _Pattern(r"unnamed:_\d+|__index_level_\d+__|__null_dask_index__")
-FAILURE_NAME = _Pattern(r"^((agent|api|run|request)_)?(error|exception)([_.](message|msg|type))?$")
+ROW_NUMBER_NAME = NamePattern(r"unnamed:_\d+|__index_level_\d+__|__null_dask_index__")
+FAILURE_NAME = NamePattern(
+    r"^((agent|api|run|request)_)?(error|exception)([_.](message|msg|type))?$"
+)
 # Its cells are text, even where they look like numbers: 0012345, 12e4567, 1.10.
-COMMIT_NAME = _Pattern(r"(^|[_.])(commit|sha|sha1|sha256|md5|hash|rev|revision|version)$")
+COMMIT_NAME = NamePattern(r"(^|[_.])(commit|sha|sha1|sha256|md5|hash|rev|revision|version)$")
 
 # What the name of a number proposes that it is. Its values confirm that, or overrule it.
 CONFIDENCE, UNCERTAINTY, MEASURE = "a confidence", "an uncertainty", "a measure"
@@ -88,30 +90,30 @@ _MEASURE = (
     "|retry|retrie|iteration|memory|flop|byte|(trajectory|traj|episode)_(len|length)"
 )
 _SURE = _words(f"{_SURENESS}|{_UNCERTAINTY}|consistency|retrieval|y|pred|predicted|prediction")
-_SETTING = _Pattern(
+_SETTING = NamePattern(
     r"^(task|level|category|type|cluster|batch|shard|k?fold|(sample_)?weight|\.?row|row_ids)$"
 )
 # The first that matches holds.
 _PROPOSALS = (
-    (MEASURE, _Pattern(r"[_.](cost|usd|latency|duration|ms|seconds)$")),
+    (MEASURE, NamePattern(r"[_.](cost|usd|latency|duration|ms|seconds)$")),
     (SCORE, _words("(true|gold|target|truth)_(class_|label_)?(log_?)?prob[a-z]*")),
     (SCORE, _words("prob[a-z]*_(of_)?(gold|target|truth|true_class|true_label)")),
     (SCORE, _words("cross_entropy|log_?loss|xent|brier|resid|residual|mae|mse|rmse|s?m?ape")),
     (CONFIDENCE, _words(f"(neg|negative|inv|inverse|minus)_?({_UNCERTAINTY})")),
     (UNCERTAINTY, _words(f"{_UNCERTAINTY}|(neg|negative)_?log_?(prob|likelihood)")),
     (CONFIDENCE, _words(_SURENESS)),
-    (CONFIDENCE, _Pattern(r"^(token_(pe|energy)$|consistency_(?!.*(na_rate|modal_score)))")),
+    (CONFIDENCE, NamePattern(r"^(token_(pe|energy)$|consistency_(?!.*(na_rate|modal_score)))")),
     (MEASURE, _words(_MEASURE)),
     (KEY, KEY_NAME),
     (KEY, COMMIT_NAME),
-    (KEY, _Pattern(r"(^|[_.])(status|code|qid|timestamp|date|trial|temperature|top_[pk])$")),
+    (KEY, NamePattern(r"(^|[_.])(status|code|qid|timestamp|date|trial|temperature|top_[pk])$")),
     (KEY, _SETTING),
     (SCORE, _words("rouge[l]?|bleu|chrf|meteor|bertscore|f1|wer|cer|iou|dice|exact_match")),
     (SCORE, _words("groundtruth|ground_truth|gt|actual|observed")),
-    (SCORE, _Pattern(r"^ce$|(abs|absolute|rel|relative|pct|percent|percentage)_err(or)?$")),
-    (CONFIDENCE, _Pattern(r"^(p|(y|pred|predicted|prediction)[_.]score|score)$|similarity")),
-    (ANSWER, _Pattern(r"(^|[_.])(pred|prediction|predicted|y_?hat|argmax)s?([_.]?\d+)?$")),
-    (ANSWER, _Pattern(r"(^|[_.])(class|label|answer|choice)([_.]?(num|number|no))?$")),
+    (SCORE, NamePattern(r"^ce$|(abs|absolute|rel|relative|pct|percent|percentage)_err(or)?$")),
+    (CONFIDENCE, NamePattern(r"^(p|(y|pred|predicted|prediction)[_.]score|score)$|similarity")),
+    (ANSWER, NamePattern(r"(^|[_.])(pred|prediction|predicted|y_?hat|argmax)s?([_.]?\d+)?$")),
+    (ANSWER, NamePattern(r"(^|[_.])(class|label|answer|choice)([_.]?(num|number|no))?$")),
 )
 
 

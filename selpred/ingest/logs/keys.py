@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -100,7 +99,7 @@ class Key:
     def parses_text(self) -> bool:
         return self.wanted == "signal" or (self.name == "confidence" and not self.as_text)
 
-    def is_named(self, pattern: re.Pattern[str]) -> bool:
+    def is_named(self, pattern: roles.NamePattern) -> bool:
         return bool(pattern.search(roles.words(self.name)))
 
     def see_numbers(self, numbers: pl.Series, correct: pl.Series) -> None:
