@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from selpred.model import AGREEMENT as AGREEMENT
+from selpred.model import AGREEMENT
 
 
 def among(same: int, samples: int) -> float | None:

@@ -11,7 +11,6 @@ import polars as pl
 
 from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest.logs import agreement
-from selpred.ingest.logs.agreement import AGREEMENT
 from selpred.ingest.logs.confidence import StatedConfidence
 from selpred.ingest.logs.keys import Key, Origin
 from selpred.ingest.logs.logprobs import ANSWER_PROB, token_signals
@@ -20,6 +19,7 @@ from selpred.ingest.logs.rows import Collector, Outcome, batch
 from selpred.ingest.logs.values import as_amount, as_text, digest, storable, strict_json
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch, RunInfo
+from selpred.model import AGREEMENT
 from selpred.notes import Note, kind_of
 
 # The section of the keys that are made here.

@@ -1,5 +1,7 @@
 """Questions, reasons, measures and eval sets in Inspect's logs."""
 
+import random
+
 import pytest
 from log_fixtures import (
     PRIVATE,
@@ -200,3 +202,20 @@ def test_a_reply_that_used_all_its_tokens_was_cut_off_unless_the_provider_says_o
 def test_the_confidence_of_a_datasets_label_is_not_the_models(read):
     run = read(inspect_sample(1, metadata={"label_confidence": 0.9, "self_confidence": 0.6}))
     assert set(run.signals.columns) - run.info.measures == {"self_confidence"}
+
+
+def test_repeats_agree_in_a_log_as_they_do_in_a_table(store, tmp_path):
+    rng = random.Random(0)
+    samples = [
+        inspect_sample(n, "C" if answer == "A" else answer.replace("B", "I"), epoch, answer)
+        for n in range(40)
+        for epoch, answer in enumerate(rng.choices("AABN", k=rng.randint(1, 5)), 1)
+    ]
+    for sample in samples[::7]:
+        sample["error"] = {"message": "timeout"}
+    store.ingest(written(tmp_path / "log.json", inspect_log(samples)))
+    table = store.sql("SELECT item, repeat, status, prediction, truth FROM outcomes").frame
+    store.ingest(table, run="table")
+    options = {"signal": "consistency_agreement", "nulls": "last", "resamples": 0}
+    log, plain = (store.curve(run, **options).frame.drop("run") for run in ("log", "table"))
+    assert log.height > 4 and log.equals(plain)

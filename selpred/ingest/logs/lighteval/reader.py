@@ -17,7 +17,6 @@ from selpred.ingest.formats.json_stream import read_json
 from selpred.ingest.formats.sources import Source
 from selpred.ingest.formats.table import Table
 from selpred.ingest.logs import agreement, tasks
-from selpred.ingest.logs.agreement import AGREEMENT
 from selpred.ingest.logs.grades import graded, why_no_reply
 from selpred.ingest.logs.keys import Keys, Origin
 from selpred.ingest.logs.lighteval import choices, files
@@ -30,6 +29,7 @@ from selpred.ingest.logs.tasks import TaskGroup, TaskRun
 from selpred.ingest.logs.values import as_text, dig, identifier, list_at, object_at, settings
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch, RunInfo
+from selpred.model import AGREEMENT
 
 FORMAT = "lighteval"
 

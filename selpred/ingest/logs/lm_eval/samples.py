@@ -10,7 +10,6 @@ from typing import Any
 from selpred.errors import InputError
 from selpred.ingest.formats.json_stream import json_records
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.logs.agreement import AGREEMENT
 from selpred.ingest.logs.grades import graded, why_no_reply
 from selpred.ingest.logs.keys import Origin
 from selpred.ingest.logs.lm_eval import metrics
@@ -32,6 +31,7 @@ from selpred.ingest.logs.values import (
 )
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import RunInfo
+from selpred.model import AGREEMENT
 
 FORMAT, LMMS_FORMAT = "lm-eval", "lmms-eval"
 ORIGINS = {**TEXTS, "doc.": Origin.DOCUMENT, "score.": Origin.DOCUMENT}
