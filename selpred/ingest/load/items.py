@@ -10,7 +10,7 @@ import polars as pl
 from selpred.errors import InputError, counted, quoted
 from selpred.ingest.load import packed_keys
 from selpred.ingest.load.staging import ITEM_FIELDS, StagedRun
-from selpred.ingest.load.streams import relation, shown
+from selpred.ingest.load.streams import joined, relation, shown
 from selpred.store import items, keys
 from selpred.store.connection import Connection
 
@@ -60,7 +60,8 @@ def would_change(connection: Connection, dataset_id: int, run: StagedRun) -> boo
 
 
 def _items(connection: Connection, runs: Sequence[StagedRun]) -> AbstractContextManager[None]:
-    frames = (f.rename({"group": "group_key"}, strict=False) for run in runs for f in run.keys())  # noqa: SIM118
+    packed = joined(frame for run in runs for frame in run.packed_keys())
+    frames = (packed_keys.unpacked(f).rename({"group": "group_key"}, strict=False) for f in packed)
     return relation(connection, _RELATION, _SCHEMA, frames)
 
 

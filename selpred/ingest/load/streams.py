@@ -20,7 +20,7 @@ _BATCH_ROWS = 122_880
 # Rows that hold lists go at most a vector at a time, and fewer if long: DuckDB copies a batch
 # several times, within its memory limit.
 _LIST_BATCH_ROWS, _LIST_BATCH_BYTES = 2048, 2 << 20
-_LABELLED_ROWS = 50_000
+_JOINED_ROWS = 50_000
 
 T = TypeVar("T")
 
@@ -86,7 +86,7 @@ def _as_arrow(frame: pl.DataFrame) -> pa.Table:
 
 def labelled(frames: Iterable[tuple[Mapping[str, Any], pl.DataFrame]]) -> Iterator[pl.DataFrame]:
     """Each frame with constant columns added, and small ones joined, which is far quicker."""
-    for group in _in_groups(frames, lambda pair: pair[1].height, _LABELLED_ROWS):
+    for group in _in_groups(frames, lambda pair: pair[1].height, _JOINED_ROWS):
         labels, parts = zip(*group, strict=True)
         whole, constants = pl.concat(parts, how="diagonal_relaxed"), pl.DataFrame(labels)
         if len(parts) == 1:
@@ -94,6 +94,12 @@ def labelled(frames: Iterable[tuple[Mapping[str, Any], pl.DataFrame]]) -> Iterat
         else:
             owners = np.repeat(np.arange(len(parts)), [part.height for part in parts])
             yield whole.hstack(constants[owners])
+
+
+def joined(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The same rows, with small frames joined."""
+    groups = _in_groups(frames, len, _JOINED_ROWS)
+    return (pl.concat(group, how="diagonal_relaxed") for group in groups)
 
 
 def _in_groups(given: Iterable[T], size: Callable[[T], int], least: int) -> Iterator[list[T]]:
