@@ -47,6 +47,7 @@ def as_text(findings: Findings) -> str:
 def show_notes(notes: Sequence[str]) -> None:
     sys.stdout.flush()
     sys.stderr.writelines(f"{line}\n" for line in _wrapped_notes(notes))
+    sys.stderr.flush()
 
 
 def _wrapped_notes(notes: Sequence[str]) -> list[str]:
