@@ -11,6 +11,7 @@ from selpred.analyses.compare import compute as compare
 from selpred.inference.resampling import Resampling
 from selpred.metrics.registry import MetricChoice
 from selpred.model import Run
+from selpred.samples.assessment import Assessment
 from selpred.samples.reader import Sample
 from selpred.samples.selection import Arm, Selection
 from selpred.store.signals.columns import RunColumns
@@ -82,11 +83,11 @@ def test_intervals_of_a_paired_augrc_difference_cover_with_correlated_groups():
     random = np.random.default_rng(2024)
     _, huge = paired_runs(random, 400_000)
     truth = population_augrc(*huge["new"]) - population_augrc(*huge["old"])
-    covered = 0
+    arms, covered = [[Arm("old")], [Arm("new")]], 0
+    options = compare.Options(False, None, (), ratings=False, margin=None)
     for trial in range(600):
         group, runs = paired_runs(random, 100)
         resampling = Resampling(resamples=1000, seed=trial, threads=1)
-        arms, options = [[Arm("old")], [Arm("new")]], compare.Options(False, None, (), None)
         request = Request(Simulated(group, **runs), arms, options, Selection(), AUGRC, resampling)
         found = row(compare.compare(request))
         covered += found["ci_low"] <= truth <= found["ci_high"]
@@ -95,7 +96,9 @@ def test_intervals_of_a_paired_augrc_difference_cover_with_correlated_groups():
 
 @pytest.mark.simulation
 @pytest.mark.parametrize(("groups", "per_group"), [(41, 8), (300, 1)])
-def test_ablate_on_13_noise_signals_rarely_names_a_winner(groups, per_group):
+def test_ablate_on_13_noise_signals_rarely_names_a_winner(monkeypatch, groups, per_group):
+    # The intervals alone must hold, without the check that refuses a signal with no skill.
+    monkeypatch.setattr(ablate, "assess", lambda *arguments: Assessment())
     random = np.random.default_rng(13)
     group = np.repeat(np.arange(groups), per_group)
     winners = 0

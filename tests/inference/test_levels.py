@@ -27,16 +27,18 @@ PARTS = {
         )
     },
 }
+# The worst of four metrics in four scenarios, all near their bounds, needs more trials.
+EFFORTS = {"analytic": 0.4}
 
 
 @pytest.mark.parametrize("part", PARTS)
 def test_levels_hold_within_their_monte_carlo_error(part):
-    levels = list(PARTS[part](0.15))
+    levels = list(PARTS[part](EFFORTS.get(part, 0.15)))
     assert levels
     assert [level.cells() for level in levels if not level.holds(standard_errors=2)] == []
 
 
 def test_the_same_check_fails_the_percentile_interval():
-    covers, errs = intervals.percentile(0.3)
+    covers, errs = intervals.percentile(1)
     assert not Level("", "", "", covers.rate, covers.trials, at_least=0.9).holds(2)
     assert not Level("", "", "", errs.rate, errs.trials, at_most=0.06).holds(2)
