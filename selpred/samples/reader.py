@@ -215,7 +215,7 @@ class SampleReader:
     def copy_runs(self, runs: Sequence[Run], target: Connection) -> None:
         copying.copy_runs(self._connection, target, runs)
 
-    def query(self, name: str, **parameters: object) -> pl.DataFrame:
+    def query(self, name: str, /, **parameters: object) -> pl.DataFrame:
         """The rows of `sql/queries/NAME.sql`. Outcomes come from `read`, which logs test reads."""
         return self._connection.frame(resources.query(name), parameters)
 

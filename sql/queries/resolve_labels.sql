@@ -1,4 +1,4 @@
--- Give the outcomes of each judge of the answers $name their truth, and so their score.
+-- Give the outcomes of each judge of the answers $name their truth, and so their score: of one of label_lots.
 UPDATE _selpred.stored_outcomes AS o
 SET truth = l.label,
     correct = (o.prediction = l.label)::DOUBLE,
@@ -11,6 +11,6 @@ FROM (
     SELECT run_id, row_index, label
     FROM _selpred.label_resolutions
     JOIN _selpred.judged_answers USING (dataset_id, answers, item, repeat)
-    WHERE dataset_id = $dataset_id AND answers = $name
+    WHERE dataset_id = $dataset_id AND answers = $name AND item >= $low AND item < $high
 ) AS l
 WHERE o.run_id = l.run_id AND o.row_index = l.row_index AND o.truth IS DISTINCT FROM l.label

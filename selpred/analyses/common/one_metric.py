@@ -40,7 +40,8 @@ def read(
 
     def one(arm: Arm) -> Sample:
         sample = reader.read(arm, request.selection, fields, with_signals=ranks)
-        sample = pool.with_labels(reader, sample, scale) if scale else sample
+        if scale:
+            sample = pool.with_labels(sample, pool.Labels.of(reader, arm.run), scale)
         if ranks and not sample.signals and sample.statuses["answered"]:
             raise SelpredError(
                 f"the metric {name} needs a signal, and none is chosen for {quoted(arm.run)}.",

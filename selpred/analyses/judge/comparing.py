@@ -62,7 +62,8 @@ class Plan:
 
     def completed(self, reader: SampleReader, sample: Sample) -> Sample:
         """A sample, just read, with what the steps need."""
-        return pool.with_labels(reader, sample, self.scale, keeps_notes=self.labelled is not None)
+        labels = pool.Labels.of(reader, sample.run.name)
+        return pool.with_labels(sample, labels, self.scale, keeps_notes=self.labelled is not None)
 
     def steps(self, baseline: Sample, candidate: Sample, notes: list[str]) -> Iterator[Step]:
         is_corrected = False

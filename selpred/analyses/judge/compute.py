@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -57,10 +58,9 @@ def judge(request: Request[Options]) -> Findings:
     reader, arms, selection = request.reader, request.arms, request.selection
     options, level, seed = request.options, request.resampling.level, request.resampling.seed
     scale = Scale.of(reader, arms, options.metric, options.pass_, options.ratings)
-    runs = [
-        reading.read(reader, arm, selection, scale, options.representatives, seed) for arm in arms
-    ]
+    stored = deque(reading.read(reader, arm, selection) for arm in arms)
     reader.release()
+    runs = [reading.prepared(stored.popleft(), scale, options.representatives, seed) for _ in arms]
 
     builder = ResultBuilder()
     rows: list[Row] = []
@@ -130,8 +130,8 @@ def _metrics(runs: Sequence[Judged], scale: Scale, named: Sequence[str]) -> list
 
 
 def _population(judged: Judged, builder: ResultBuilder) -> Population:
-    """All the rows in canonical order. They and the votes on them go into the fingerprint."""
-    population = Population.ordered(judged.frame, items_are_rows=False)
+    """All the rows. They and the votes on them go into the fingerprint."""
+    population = Population(judged.frame, judged.frame["group"][-1] + 1)
     votes = population.frame.select("row_index", "group").join(
         judged.votes, on="row_index", maintain_order="left_right"
     )

@@ -94,30 +94,51 @@ def answers_of(reader: SampleReader, run: Run) -> str:
 class Labels:
     """What people said of a run's answers."""
 
-    # is_unknown, is_labelled and inclusion_prob, in the order of the sample.
-    answers: pl.DataFrame
+    # row_index and inclusion_prob of those with any label; and those that the judge called UNKNOWN.
+    labelled: pl.DataFrame
+    unknown: pl.Series
     # row_index, annotator and label: each annotator's standing vote, in the whole run.
     votes: pl.DataFrame
 
     @classmethod
-    def of(cls, reader: SampleReader, sample: Sample) -> Labels:
-        key = {"dataset": sample.run.dataset_id, "answers": sample.answers}
-        votes = reader.query("judged_votes", run=sample.run.run_id, **key)
-        return cls(reader.aligned(sample, "judged_labels", **key), votes)
+    def of(cls, reader: SampleReader, name: str) -> Labels:
+        run = reader.columns(name).run
+        key = {"dataset_id": run.dataset_id, "name": answers_of(reader, run)}
+        lots = reader.query("label_lots", **key).to_dicts() or [{"low": "", "high": ""}]
+
+        def rows(query: str, **types: type[pl.DataType]) -> pl.DataFrame:
+            parts = (reader.query(query, run=run.run_id, **key, **lot) for lot in lots)
+            return pl.concat(part.cast(types) for part in parts)
+
+        labelled = rows("judged_labels")
+        votes = rows("judged_votes", annotator=pl.Categorical, label=pl.Categorical)
+        # Unlike a Categorical's, an Enum's codes do not depend on what the process has seen.
+        for column in (votes["annotator"], votes["label"]):
+            votes = votes.with_columns(column.cast(pl.Enum(sorted(column.unique()))))
+        unknown = reader.query("judged_unknowns", run=run.run_id)["row_index"]
+        return cls(labelled, unknown, votes.sort("row_index", "annotator"))
+
+    def answers(self, sample: Sample) -> pl.DataFrame:
+        """is_unknown, is_labelled and inclusion_prob, for the rows of a sample as it was read."""
+        size = sample.frame.height + sample.filtered_out
+        places, chances = self.labelled["row_index"], self.labelled["inclusion_prob"]
+        stored = {
+            "is_unknown": pl.repeat(False, size, eager=True).scatter(self.unknown, True),
+            "is_labelled": pl.repeat(False, size, eager=True).scatter(places, True),
+            "inclusion_prob": chances.clear(size).scatter(places, chances),
+        }
+        assert sample.stored_at is not None
+        return pl.DataFrame(stored)[sample.stored_at]
 
 
 def with_labels(
-    reader: SampleReader,
-    sample: Sample,
-    scale: Scale,
-    labels: Labels | None = None,
-    *,
-    keeps_notes: bool = False,
+    sample: Sample, labels: Labels, scale: Scale, *, keeps_notes: bool = False
 ) -> Sample:
-    """A sample, just read with `FIELDS`, with the weights, and the passes or ratings."""
-    labels = labels or Labels.of(reader, sample)
-    verdicts, cast, name = sample.frame["prediction"], labels.votes["label"], sample.run.name
-    chances = labels.answers["inclusion_prob"]
+    """A sample, read with `FIELDS`, with the weights, and the passes or ratings."""
+    answers = labels.answers(sample)
+    verdicts, name = sample.frame["prediction"], sample.run.name
+    cast = labels.votes["label"].cast(pl.String)
+    chances = answers["inclusion_prob"]
     added, notes = {columns.WEIGHT: 1 / chances.fill_null(1.0)}, list(scale.notes())
     if scale.passes:
         # Votes become passes before they are resolved: ratings of 3, 4 and 5 are no tie.
@@ -129,7 +150,7 @@ def with_labels(
         added |= {columns.RATING: ratings, columns.LABEL_RATING: _mean_vote(sample, labels, votes)}
         notes += _not_numbers(name, "verdict", verdicts, ratings)
         notes += _not_numbers(name, "label", cast, votes)
-    stated = chances.filter(labels.answers["is_labelled"])
+    stated = chances.filter(answers["is_labelled"])
     if 0 < stated.null_count() < len(stated):
         notes.append(
             f"In {quoted(name)}, {counted(stated.null_count(), 'labelled answer')} with no "

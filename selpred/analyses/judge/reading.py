@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from selpred.analyses.judge import pool
@@ -11,18 +13,32 @@ from selpred.errors import SelpredError, UsageError, counted, quoted
 from selpred.metrics.judges.halves import DEV, TEST
 from selpred.model import SPLITS
 from selpred.samples.reader import Sample, SampleReader
+from selpred.samples.rows import Population
 from selpred.samples.selection import Arm, Selection
 from selpred.stats.decisions.splitting import assign
 
 HAS_VERDICT = pl.col("verdict").is_not_null()
 HAS_LABEL = pl.col("label").is_not_null()
+# Ids are hashed so many at a time, since each is a Python object meanwhile.
+_LOT = 100_000
+
+
+class Stored(NamedTuple):
+    """What the store holds of a judge's run."""
+
+    sample: Sample
+    labels: pool.Labels
+    # The whole run decides, so that --where can't turn a real split into a drawn one.
+    has_halves: bool
 
 
 @dataclass(frozen=True)
 class Judged:
     """The frame has the columns of `metrics.judges.columns`, and is_labelled and has_votes."""
 
+    # For its counts and notes alone.
     sample: Sample
+    # In canonical order, with the groups' numbers in place of the ids.
     frame: pl.DataFrame
     # row_index, annotator and label: each annotator's standing vote, in the whole run.
     votes: pl.DataFrame
@@ -32,50 +48,49 @@ class Judged:
     set_aside: int
 
 
-def read(
-    reader: SampleReader,
-    arm: Arm,
-    selection: Selection,
-    scale: pool.Scale,
-    representatives: bool,
-    seed: int,
-) -> Judged:
+def read(reader: SampleReader, arm: Arm, selection: Selection) -> Stored:
     if arm.signal is not None:
         raise UsageError(
             f"judge uses no signal, but was given {quoted(str(arm))}.",
             "`selpred evaluate` and `selpred threshold` say which verdicts to trust.",
         )
+    # First, so that their queries do not need their room beside the sample.
+    labels = pool.Labels.of(reader, arm.run)
+    splits = reader.query("run_splits", run=reader.columns(arm.run).run.run_id)["split"]
     # A judged outcome's truth is its resolved label.
     sample = reader.read(arm, selection, [*pool.FIELDS, "truth"], with_signals=False)
-    labels = pool.Labels.of(reader, sample)
-    sample = pool.with_labels(reader, sample, scale, labels)
+    return Stored(sample, labels, not {DEV, TEST}.isdisjoint(splits))
+
+
+def prepared(stored: Stored, scale: pool.Scale, representatives: bool, seed: int) -> Judged:
+    labels = stored.labels
+    sample = pool.with_labels(stored.sample, labels, scale)
     category, notes = pl.Enum(scale.known), list(sample.notes)
-    # The whole run decides, so that --where can't turn a real split into a drawn one.
-    splits = reader.query("run_splits", run=sample.run.run_id)["split"]
-    is_divided_here = {DEV, TEST}.isdisjoint(splits)
-    part = _halves(sample.frame, seed) if is_divided_here else sample.frame["split"]
+    part = sample.frame["split"] if stored.has_halves else _halves(sample.frame, seed)
     frame = (
-        sample.frame.hstack(labels.answers.drop("inclusion_prob"))
+        sample.frame.hstack(labels.answers(sample).drop("inclusion_prob"))
         .with_columns(
             verdict=pl.col("prediction").cast(category),
             label=pl.col("truth").cast(category),
             has_votes=pl.col("row_index").is_in(labels.votes["row_index"].implode()),
             part=part.cast(pl.Enum(SPLITS)),
-            is_halved=is_divided_here,
+            is_halved=not stored.has_halves,
         )
         .drop("prediction", "truth", "correct", "loss")
     )
     if representatives:
         frame = _representatives(frame, notes)
-    votes = labels.votes.cast({"label": category})
+    frame = Population.ordered(frame, items_are_rows=False).frame.drop("item", "group_id")
+    votes = labels.votes.with_columns(pl.col("label").cast(pl.String).cast(category))
     set_aside = sample.frame.height - frame.height
-    sample = replace(sample, frame=sample.frame.select("status", "split"), as_read=None)
-    return Judged(replace(sample, notes=tuple(notes)), frame, votes, is_divided_here, set_aside)
+    sample = replace(sample, frame=sample.frame["status", "split"], as_read=None, notes=(*notes,))
+    return Judged(sample, frame, votes, not stored.has_halves, set_aside)
 
 
 def _halves(frame: pl.DataFrame, seed: int) -> pl.Series:
     """The splits that `selpred split --shares 0,50,50` would give."""
-    halves = assign(frame["group_id"].cast(pl.Binary).to_numpy(), (1, 1), str(seed))
+    ids = (part.to_series().cast(pl.Binary) for part in frame[["group_id"]].iter_slices(_LOT))
+    halves = np.concatenate([assign(part.to_numpy(), (1, 1), str(seed)) for part in ids])
     return frame["split"].fill_null(pl.Series([DEV, TEST]).gather(halves))
 
 

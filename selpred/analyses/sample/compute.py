@@ -92,9 +92,9 @@ def _one_per_answers(reader: SampleReader, arms: Sequence[Arm], notes: list[str]
 
 def _read(reader: SampleReader, arm: Arm, scale: pool.Scale) -> Sample:
     read = reader.read(arm, Selection(), [*pairing.FIELDS, *pool.FIELDS], with_signals=False)
-    labels = pool.Labels.of(reader, read)
-    read = pool.with_labels(reader, read, scale, labels)
-    return replace(read, frame=read.frame.hstack(labels.answers.drop("is_unknown")))
+    labels = pool.Labels.of(reader, arm.run)
+    read = pool.with_labels(read, labels, scale)
+    return replace(read, frame=read.frame.hstack(labels.answers(read).drop("is_unknown")))
 
 
 def _on_left_out(samples: Sequence[Sample], n_shared: int, n_kept: int) -> list[str]:

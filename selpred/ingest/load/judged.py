@@ -45,6 +45,8 @@ def check_answers(
     for answers, runs in judges.items():
         labelled = labels.stored(connection, answers)
         held = labels.verdicts(connection, answers).select("run", *ANSWER, "answer_digest")
+        if len(runs) == 1 and held.is_empty() and labelled.is_empty():
+            continue
         # A run that is replaced binds only the answers that have labels.
         held = pl.concat(
             [held.filter(~pl.col("run").is_in(gone)), held.join(labelled, ANSWER, "semi")]
@@ -79,13 +81,15 @@ def settle_labels(
     labelled = Labelled()
     for answers, members in _by_answers(runs, datasets).items():
         read = [frame.select(*LABELS) for run in members for frame in run.embedded_labels()]
-        verdicts = pl.concat([_verdicts(run)["prediction"] for run in members])
+        frames = (frame for run in members for frame in run.whole().outcomes())
+        said = (f["prediction"].unique().cast(pl.String) for f in frames if "prediction" in f)
+        verdicts = pl.concat([pl.Series("prediction", [], pl.String), *said])
         every = pl.concat([pl.DataFrame(schema=LABELS), *read])
-        new, notes = add_labels(connection, answers, every, verdicts, dry_run=dry_run)
+        added, notes = add_labels(connection, answers, every, verdicts, dry_run=dry_run)
         labelled.notes += notes
-        if new.height:
+        if new := added.total():
             labelled.gaining |= {run.name for run in members if run.labels}
-            labelled.conclusions.append(f"The records hold {counted(new.height, 'new label')}.")
+            labelled.conclusions.append(f"The records hold {counted(new, 'new label')}.")
         if dry_run:
             continue
         labels.resolve(connection, answers)
@@ -104,6 +108,9 @@ def stored_statuses(connection: Connection, run: StagedRun) -> dict[str, int]:
     """The run's rows by status, now that labels have scored some."""
     stored = catalog.find_run(connection, run.name)
     assert stored is not None
+    sql = "SELECT status::VARCHAR, count(*) FROM _selpred.outcomes WHERE run_id = ? GROUP BY 1"
+    if sum((statuses := dict(connection.rows(sql, [stored.run_id]))).values()) == run.whole().rows:
+        return statuses
     outcomes = connection.frame(
         "SELECT item, repeat, status::VARCHAR AS status FROM _selpred.outcomes WHERE run_id = ?",
         [stored.run_id],

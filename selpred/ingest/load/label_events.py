@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -15,6 +17,8 @@ from selpred.store.records import labels
 ANSWER = ["item", "repeat"]
 # So few numbers may be codes for categories.
 _MOST_CODES = 3
+# About so many labels are compared at a time, which bounds the memory.
+_LOT = 62_500
 
 
 def add_labels(
@@ -24,23 +28,79 @@ def add_labels(
     verdicts: pl.Series,
     *,
     dry_run: bool,
-) -> tuple[pl.DataFrame, list[str]]:
-    """Store the labels that are new, and return them with notes. Resolve them afterwards."""
-    old = labels.stored(connection, answers).cast(LABELS)
-    new = read.select(*LABELS).unique().join(old, list(LABELS), "anti", nulls_equal=True)
-    if new.height and old["inclusion_prob"].count():
-        # The largest chance holds, so the same label with a smaller one says nothing new.
-        event = [name for name in LABELS if name != "inclusion_prob"]
-        twins = new.join(old, event, nulls_equal=True)
-        stale = twins.filter(pl.col("inclusion_prob") < pl.col("inclusion_prob_right"))
-        new = new.join(stale, list(LABELS), "anti", nulls_equal=True)
-    every = pl.concat([old, new])
-    if new.height:
-        _refuse_other_words(new["label"], verdicts)
-        if not dry_run:
+) -> tuple[Counter[str], list[str]]:
+    """Store the labels that are new, and count them by annotator. Resolve them afterwards."""
+    old, found = labels.stored(connection, answers).cast(LABELS), _Found()
+    n_lots = max(-(-max(old.height, read.height) // _LOT), 1)
+    lots = [frame["item"].hash() % n_lots for frame in (old, read)]
+    for lot in range(n_lots):
+        held = old.filter(lots[0] == lot)
+        new = _new(read.select(*LABELS).filter(lots[1] == lot), held)
+        found.add(pl.concat([held, new]), new)
+        if new.height and not dry_run:
             labels.add(connection, answers, new.sort(pl.all()))
-    notes = [*_clashes(every, new), *_chances(every), *_vocabulary(every["label"], verdicts)]
-    return new, notes
+    _refuse_other_words(pl.Series(list(found.new_words), dtype=pl.String), verdicts)
+    words = pl.Series(list(found.new_words | set(old["label"].unique())), dtype=pl.String)
+    return found.added, [*found.notes(), *_vocabulary(words, verdicts)]
+
+
+def _new(read: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
+    new = read.unique().join(old, list(LABELS), "anti", nulls_equal=True)
+    if not (new.height and old["inclusion_prob"].count()):
+        return new
+    # The largest chance holds, so the same label with a smaller one says nothing new.
+    twins = new.join(old, [name for name in LABELS if name != "inclusion_prob"], nulls_equal=True)
+    stale = twins.filter(pl.col("inclusion_prob") < pl.col("inclusion_prob_right"))
+    return new.join(stale, list(LABELS), "anti", nulls_equal=True)
+
+
+@dataclass
+class _Found:
+    """What the user should know of some answers' labels, summed over lots of items."""
+
+    added: Counter[str] = field(default_factory=Counter)
+    new_words: set[str] = field(default_factory=set)
+    # item and annotator of each void vote.
+    void: list[tuple[str, str]] = field(default_factory=list)
+    outdated: int = 0
+    # How many answers have labels with no inclusion_prob, with one, and with two or more.
+    chances: Counter[int] = field(default_factory=Counter)
+
+    def add(self, every: pl.DataFrame, new: pl.DataFrame) -> None:
+        self.added.update(dict(new["annotator"].value_counts().rows()))
+        self.new_words.update(new["label"].unique())
+        vote = [*ANSWER, "annotator"]
+        again = every.filter(every[vote].is_duplicated())
+        latest = again.filter(pl.col("time").eq_missing(pl.col("time").max().over(vote)))
+        void = latest.filter(pl.col("label").n_unique().over(vote) > 1).unique(vote)
+        self.void += void["item", "annotator"].rows()
+        timeless = new.filter(pl.col("time").is_null())
+        self.outdated += timeless.join(again.drop_nulls("time"), vote, "semi").height
+        stated = every.group_by(ANSWER).agg(n=pl.col("inclusion_prob").drop_nulls().n_unique())
+        self.chances.update(dict(stated["n"].clip(0, 2).value_counts().rows()))
+
+    def notes(self) -> Iterator[str]:
+        if self.void:
+            item, annotator = map(quoted, min(self.void))
+            yield (
+                f"{counted(len(self.void), 'vote')} void, such as that of {annotator} on item "
+                f"{item}: the annotator gave different labels at the same time, or with no time. A "
+                "label with a later time settles it."
+            )
+        if self.outdated:
+            yield (
+                f"{counted(self.outdated, 'new label')} with no time will count as older than the "
+                "same annotator's labels that have one."
+            )
+        if several := self.chances[2]:
+            yield (
+                f"The labels of {counted(several, 'answer')} differ in inclusion_prob; the largest "
+                "holds."
+            )
+        if 0 < (lacking := self.chances[0]) < self.chances.total():
+            yield (
+                f"Only some labelled answers have an inclusion_prob: it is missing for {lacking:,}."
+            )
 
 
 def other_answer(these: pl.DataFrame, those: pl.DataFrame) -> list[dict[str, Any]]:
@@ -56,35 +116,6 @@ def resolved_line(resolutions: Mapping[str, int], runs: Sequence[str]) -> str:
         f"Labelled for {listing(runs)}: {total}, of which {resolutions['resolved']:,} resolved, "
         f"{resolutions['tied']:,} tied and {resolutions['no votes']:,} with no votes."
     )
-
-
-def _clashes(every: pl.DataFrame, new: pl.DataFrame) -> Iterator[str]:
-    vote = [*ANSWER, "annotator"]
-    latest = every.filter(pl.col("time").eq_missing(pl.col("time").max().over(vote)))
-    void = latest.filter(pl.col("label").n_unique().over(vote) > 1).unique(vote).sort(vote)
-    if void.height:
-        yield (
-            f"{counted(void.height, 'vote')} void, such as that of {quoted(void['annotator'][0])} "
-            f"on item {quoted(void['item'][0])}: the annotator gave different labels at the same "
-            "time, or with no time. A label with a later time settles it."
-        )
-    timeless = new.filter(pl.col("time").is_null())
-    if outdated := timeless.join(every.drop_nulls("time"), vote, "semi").height:
-        yield (
-            f"{counted(outdated, 'new label')} with no time will count as older than the same "
-            "annotator's labels that have one."
-        )
-
-
-def _chances(every: pl.DataFrame) -> Iterator[str]:
-    stated = every.group_by(ANSWER).agg(n=pl.col("inclusion_prob").drop_nulls().n_unique())["n"]
-    if several := int((stated > 1).sum()):
-        yield (
-            f"The labels of {counted(several, 'answer')} differ in inclusion_prob; the largest "
-            "holds."
-        )
-    if 0 < (lacking := int((stated == 0).sum())) < len(stated):
-        yield f"Only some labelled answers have an inclusion_prob: it is missing for {lacking:,}."
 
 
 def _refuse_other_words(given: pl.Series, verdicts: pl.Series) -> None:

@@ -134,7 +134,8 @@ def of_one_person(table: Table, labels: pl.DataFrame) -> Iterator[str]:
     """With no annotator column, the labels of several people would cancel or replace each other."""
     remedy = "If several people labelled it, name their column with --map annotator=COLUMN."
     vote = ["item", "repeat", "annotator"]
-    differing = labels.filter(pl.col("label").n_unique().over(vote) > 1).sort("place")
+    again = labels.filter(labels[vote].hash_rows().is_duplicated())
+    differing = again.filter(pl.col("label").n_unique().over(vote) > 1).sort("place")
     clashing = differing.filter(pl.col("label") != pl.col("label").first().over(*vote, "time"))
     for row in clashing.head(1).rows(named=True):
         raise InputError(

@@ -80,7 +80,8 @@ def _load(
     drawn_from: Sequence[Run],
     dry_run: bool,
 ) -> _Loaded:
-    verdicts = labels.verdicts(connection, answers)
+    has_digests = any(file.digests is not None for file in files)
+    verdicts = (labels.verdicts if has_digests else labels.predictions)(connection, answers)
     notes, changes = list[str](), list[str]()
     for file in files:
         notes += _checked(file, verdicts, judges[0])
@@ -88,12 +89,14 @@ def _load(
             changes += [f"Set the {key} of {counted(changed, 'item')}."] if changed else []
         if file.run_column and not dry_run:
             notes += label_draws.join_earlier(connection, answers, file, drawn_from)
+    words = verdicts["prediction"].unique()
+    del verdicts
     read = pl.concat([file.labels.select(*LABELS) for file in files])
-    new, remarks = add_labels(connection, answers, read, verdicts["prediction"], dry_run=dry_run)
+    added, remarks = add_labels(connection, answers, read, words, dry_run=dry_run)
     by_annotator = (
         read.group_by("annotator")
         .agg(labels=pl.len(), unknown=(pl.col("label") == UNKNOWN).sum())
-        .join(new.group_by("annotator").len("added"), "annotator", "left")
+        .with_columns(added=pl.col("annotator").replace_strict(added, default=0))
         .select(
             pl.lit(answers.name).alias("answers"),
             "annotator",
@@ -102,7 +105,7 @@ def _load(
         .sort("annotator")
     )
     blank = sum(file.rows.height - file.labels["place"].n_unique() for file in files)
-    counts = {"labels": read.height, "added": new.height, "blank": blank}
+    counts = {"labels": read.height, "added": added.total(), "blank": blank}
     if dry_run:
         return _Loaded(by_annotator, counts, [], notes + remarks)
     labels.resolve(connection, answers)
@@ -198,7 +201,9 @@ def _checked(file: LabelFile, verdicts: pl.DataFrame, run: Run) -> Iterator[str]
             "Name it with --map item=COLUMN. Row by row works only for a run that has no ids "
             "either, and as many rows.",
         )
-    strangers = file.labels.join(verdicts, ANSWER, "anti").sort("place")
+    # By their hashes, which take a fraction of the memory of a join.
+    labelled, judged = (frame[ANSWER].hash_rows() for frame in (file.labels, verdicts))
+    strangers = file.labels.filter(~labelled.is_in(judged.implode())).sort("place")
     for row in strangers.head(1).rows(named=True):
         known = row["item"] in verdicts["item"]
         which = f"item {quoted(row['item'])}" + (f", repeat {row['repeat']}" if known else "")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from selpred.model import Run
@@ -52,6 +52,16 @@ def verdicts(connection: Connection, answers: Answers) -> pl.DataFrame:
     )
 
 
+def predictions(connection: Connection, answers: Answers) -> pl.DataFrame:
+    """`verdicts` without the run and the digest, which need joins."""
+    judges = (
+        f"SELECT run_id FROM _selpred.judged_runs JOIN _selpred.runs USING (run_id) WHERE {_OF}"
+    )
+    runs = [run_id for (run_id,) in connection.rows(judges, answers._asdict())]
+    sql = "SELECT item, repeat, prediction FROM _selpred.outcomes WHERE run_id IN ?::INTEGER[]"
+    return connection.frame(sql, [runs])
+
+
 def add(connection: Connection, answers: Answers, new: pl.DataFrame) -> None:
     """Store labels that are distinct and not yet there. Call `resolve` afterwards."""
     with connection.registered("_new_labels", new.to_arrow()):
@@ -77,16 +87,25 @@ def drawable_items(connection: Connection, runs: Sequence[Run]) -> pl.DataFrame:
     return connection.frame(resources.query("drawable_items"), {"runs": [r.run_id for r in runs]})
 
 
+def _lots(connection: Connection, answers: Answers) -> Iterator[dict[str, object]]:
+    """Parameters for queries that take the answers a lot at a time, to bound their memory."""
+    ranges = connection.rows(resources.query("label_lots"), answers._asdict())
+    return ({**answers._asdict(), "low": low, "high": high} for low, high in ranges)
+
+
 def resolve(connection: Connection, answers: Answers) -> None:
     """Give the outcomes of each judge of the answers their truth, and so their score."""
-    connection.execute(resources.query("resolve_labels"), answers._asdict())
+    for lot in _lots(connection, answers):
+        connection.execute(resources.query("resolve_labels"), lot)
 
 
 def resolutions(connection: Connection, answers: Answers) -> dict[str, int]:
     """How many of the labelled answers are resolved, tied and without votes."""
-    sql = f"SELECT resolution, count(*) FROM _selpred.label_resolutions WHERE {_OF} GROUP BY 1"
-    found = dict(connection.rows(sql, answers._asdict()))
-    return {name: found.get(name, 0) for name in ("resolved", "tied", "no votes")}
+    found = dict.fromkeys(("resolved", "tied", "no votes"), 0)
+    for lot in _lots(connection, answers):
+        for name, n in connection.rows(resources.query("count_resolutions"), lot):
+            found[name] += n
+    return found
 
 
 def held_only_by(connection: Connection, runs: Sequence[Run]) -> pl.DataFrame:

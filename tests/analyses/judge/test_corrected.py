@@ -295,3 +295,14 @@ def test_the_corrected_figure_heads_the_report(store, table, flags):
     page = store.report("judge", output="report.html", resamples=50, **flags)._page
     assert page.parts[0].headline == store.judge("judge", **flags).conclusions[0]
     assert page.parts[0].headline.startswith("People would")
+
+
+@pytest.mark.simulation
+def test_labels_beyond_one_lot_are_each_resolved_once(store):
+    n = 90_000
+    votes = np.random.default_rng(0).random((3, n)) < 0.6
+    columns = {f"annotator{k}": WORDS[vote * 1] for k, vote in enumerate(votes)}
+    store.ingest(pl.DataFrame({"id": range(n), "judge": WORDS[votes[0] * 1], **columns}), run="big")
+    result = store.judge("big", metric="corrected_rate")
+    assert result.counts["pairs"] == n
+    assert row(result)["estimate"] == pytest.approx((votes.sum(axis=0) >= 2).mean())
