@@ -45,7 +45,7 @@ def find(reader: SampleReader, selection: Selection, family: Family) -> list[Coh
         frame = reader.read(Arm(run), wanted, with_signals=False).frame.filter(IS_ANSWERED)
         return frame.select("item", "repeat", "loss", *map(tag_column, by))
 
-    own, loss, tallies = losses(leader, keys), pl.col("loss"), []
+    own, loss, tallies = losses(leader, keys), pl.col("loss"), list[pl.DataFrame]()
     for run in others:
         both = own.join(losses(run, ()), on=["item", "repeat"])
         both = both.with_columns(is_same=loss == pl.col("loss_right"))

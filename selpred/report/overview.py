@@ -150,7 +150,7 @@ def _profile(
 ) -> Profile:
     kind = VERDICTS if sample.answers is not None else FORECASTS if sample.is_forecast else ANSWERS
     counts = sample.counts() | {"groups": sample.frame["group_id"].n_unique()}
-    sizes = sample.frame["group_id"].rle().struct.field("len").cast(pl.Float64)
+    sizes = sample.frame["group_id"].rle().struct.field("len").to_numpy().astype(float)
     counts["effective_groups"] = round(sizes.sum() ** 2 / (sizes * sizes).sum())
     counts["errors"] = int((sample.frame["loss"] > 0).sum())
     profile = Profile(sample.run.name, sample.run.dataset, kind, sample.loss, counts)

@@ -144,7 +144,7 @@ def _allowing_for_the_pick(family: Family, leader: Arm, board: Findings) -> Find
     if choices == 1 or not metrics or shared["ci"] == PERCENTILE:
         return board
     level = round(1 - (1 - shared["level"]) / choices, 6)
-    flags = {"metric": metrics, "nulls": family.ranking.nulls, "level": level}
+    flags: dict[str, Any] = {"metric": metrics, "nulls": family.ranking.nulls, "level": level}
     wider = family.calls("The leader's intervals", "evaluate", leader, **flags)
     if wider is None:
         return board
@@ -163,7 +163,7 @@ def other_cut(family: Family) -> None:
     is_level = len({run.coverage for run in ranking.profiles.values()}) == 1
     if ranking.metric != AREA or is_level or len(ranking.by_run) < 3 or not stop:
         return
-    flags = {"metric": f"{AREA}@{stop:g}", "nulls": ranking.nulls, "resamples": 0}
+    flags: dict[str, Any] = {"metric": f"{AREA}@{stop:g}", "nulls": ranking.nulls, "resamples": 0}
     areas = family.calls("One cut for all", "evaluate", *ranking.by_run, ci="bootstrap", **flags)
     if areas is not None:
         family.part.say("Why", *summary.other_cut(areas.frame, ranking.leader, stop))

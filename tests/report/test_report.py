@@ -129,7 +129,7 @@ def test_useless_signals_and_tags_are_left_out_with_their_reasons(store):
         1,
         token_prob=pl.when(pl.col("topic") != "law").then(confidence),
         parsed=pl.when(row > 2).then(confidence / 2),
-        weight=0.7,
+        offset=0.7,
         points=pl.col("correct") * 10.0,
         key=pl.format("k{}", row),
         suite=pl.lit("v1"),
@@ -139,7 +139,7 @@ def test_useless_signals_and_tags_are_left_out_with_their_reasons(store):
     result = store.report("a", output="report.html", **QUICK)
     for reason in (
         "Signal token_prob: null on 33% of the answers",
-        "Signal weight: constant",
+        "Signal offset: constant",
         "Signal points: the grade in another form",
         "Tag key: under 10 rows to a value",
         "Tag suite: only one value",
