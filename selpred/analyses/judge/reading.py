@@ -69,6 +69,7 @@ def prepared(stored: Stored, scale: pool.Scale, representatives: bool, seed: int
     part = sample.frame["split"] if stored.has_halves else _halves(sample.frame, seed)
     frame = (
         sample.frame.hstack(labels.answers(sample).drop("inclusion_prob"))
+        .with_columns(row_index=pl.Series(sample.stored_at).cast(labels.votes["row_index"].dtype))
         .with_columns(
             verdict=pl.col("prediction").cast(category),
             label=pl.col("truth").cast(category),
