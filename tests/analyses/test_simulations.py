@@ -48,7 +48,8 @@ class Simulated:
             loss=1.0 * wrong,
         )
         run = self.columns(arm.run).run
-        return Sample(run, frame, "zero_one", None, tuple(signals), True, 0, (), "")
+        places = np.arange(frame.height)
+        return Sample(run, frame, "zero_one", None, tuple(signals), True, 0, (), "", places)
 
     def look_up(self, arms):
         return [self.columns(arm.run).run for arm in arms]
