@@ -217,7 +217,9 @@ class Difference:
             before, after = self.baseline.envelope, self.candidate.envelope
             envelope = None if before is None or after is None else after - before[::-1]
             spread = Spread.of(self.value, replicates, self.effective_groups, envelope, scale)
-            found = intervals.of_resamples(spread and spread.interval(level), replicates, level)
+            found = intervals.of_resamples(
+                spread.interval(level) if spread else None, replicates, level
+            )
             if spread is not None:
                 p_value, differing = spread.p_value(), self.differing_groups
                 if differing and 2 * differing <= self.n_groups:

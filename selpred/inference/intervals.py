@@ -102,7 +102,9 @@ def _of_estimate(estimate: Estimate, resampling: Resampling) -> Uncertainty:
         found = of_percentiles(replicates, estimate.n_groups, level)
         return replace(found, notes=[*biased(estimate.metric), *found.notes])
     spread = Spread.of(estimate.value, replicates, estimate.effective_groups, estimate.envelope)
-    return of_resamples(spread and spread.interval(level, estimate.limits), replicates, level)
+    return of_resamples(
+        spread.interval(level, estimate.limits) if spread else None, replicates, level
+    )
 
 
 def of_solution(solution: Solution, level: float) -> Uncertainty:

@@ -52,7 +52,7 @@ def risks_at(
         weight = size * draws.weights
         replicates = (losses[point] + weight * pseudo_loss) / (counts[point] + weight)
         spread = Spread.of(float(risk), replicates, worth)
-        found.append(spread and spread.interval(resampling.level, scores.limits))
+        found.append(spread.interval(resampling.level, scores.limits) if spread else None)
     return found
 
 

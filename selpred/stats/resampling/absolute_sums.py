@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selpred.stats.cells import Cells, Floats
+from selpred.stats.cells import Cells, Floats, Integers
 from selpred.stats.intervals import Interval, normal_quantile
 from selpred.stats.resampling.corrected import CLEAR
 from selpred.stats.resampling.influence import normal_p_value, standard_error
@@ -36,20 +36,20 @@ class AbsoluteSum:
         total, n_bins = float(counts.sum()), len(cells.ends)
         values, shares = cells.values[:, 0] / total, counts / total
         bins = np.arange(n_bins).repeat(np.diff(cells.ends, prepend=0))
-        parts = np.bincount(bins, values, n_bins)
+        parts = _sums(bins, values, n_bins)
         # A group's influence on a part is its own value, less its share of that part.
-        variances = np.bincount(bins, values * values, n_bins)
-        variances -= 2 * parts * np.bincount(bins, values * shares[cells.groups], n_bins)
+        variances = _sums(bins, values * values, n_bins)
+        variances -= 2 * parts * _sums(bins, values * shares[cells.groups], n_bins)
         errors = np.sqrt(np.maximum(variances + parts * parts * np.square(shares).sum(), 0.0))
         is_clear = np.abs(parts) > CLEAR * errors
 
         signs = np.sign(parts) * is_clear
-        influence = np.bincount(cells.groups, signs[bins] * values, len(counts))
+        influence = _sums(cells.groups, signs[bins] * values, len(counts))
         influence -= shares * float((signs * parts).sum())
-        sizes = np.bincount(cells.groups, np.abs(values) * ~is_clear[bins], len(counts))
+        sizes = _sums(cells.groups, np.abs(values) * ~is_clear[bins], len(counts))
         sizes += shares * float(np.abs(parts[~is_clear]).sum())
         raised = math.sqrt(2 / math.pi) * float(errors[~is_clear].sum())
-        return cls(np.asarray(influence, np.float64), math.sqrt(np.square(sizes).sum()), raised)
+        return cls(influence, math.sqrt(np.square(sizes).sum()), raised)
 
     def less(self, baseline: AbsoluteSum) -> AbsoluteSum:
         spread = self.spread + baseline.spread
@@ -67,3 +67,7 @@ class AbsoluteSum:
     def p_value(self, value: float, n_groups: int) -> float:
         excess = max(value - self.raised, -value - self.lowered)
         return normal_p_value(excess, self.error(n_groups)) if excess > 0 else 1.0
+
+
+def _sums(places: Integers, values: Floats, count: int) -> Floats:
+    return np.asarray(np.bincount(places, values, count), np.float64)
