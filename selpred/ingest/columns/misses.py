@@ -184,18 +184,18 @@ class Misses:
         # Where both a and A are truths, they are two classes.
         foreign = misses.filter(~pl.col("prediction").is_in(pairs["truth"].implode()))
         least, fixes = max(0.2 * int(foreign["n"].sum()), 0.01 * total), []
-        if names.prediction:
-            truths = pairs["truth"].unique()
-            is_open = len(truths) * 3 > total or truths.str.contains(r"^-?\d+/\d+$").any()
-            unmatched = misses if is_open else foreign
+        truths = pairs["truth"].unique()
+        is_open = len(truths) * 3 > total or truths.str.contains(r"^-?\d+/\d+$").any()
+        unmatched = misses if is_open else foreign
+        if names.prediction and unmatched.height:
             fixes.append(recoding.spelling(unmatched))
             extraction = None if names.has_lists else recoding.best_extraction(foreign)
             found = [extraction, *(() if names.has_lists else recoding.acceptances(unmatched))]
             fixes += [fix for fix in found if fix and fix.gain >= least]
-        codes = None if names.has_lists else recoding.best_codes(pairs)
         # Between the same classes, a poor model gains from a relabelling by luck.
-        luck = 3 * total**0.5 if foreign["n"].sum() <= total / 2 else 0
-        if codes and codes.gain >= max(total / 4, luck):
+        needed = max(total / 4, 3 * total**0.5 if foreign["n"].sum() <= total / 2 else 0)
+        may_gain = not names.has_lists and misses["n"].sum() >= needed
+        if may_gain and (codes := recoding.best_codes(pairs)) and codes.gain >= needed:
             fixes.append(codes)
         best = max(fixes, key=lambda fix: fix.gain, default=None)
         return best if best and best.gain else None

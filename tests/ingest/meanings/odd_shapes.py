@@ -28,6 +28,14 @@ def shapes(seed=1):
             {**pairs, "probs": (-np.sort(-many.probs)).tolist()}, many.right, "jsonl"),
         "format_correct": shape(
             {**sure, "format_correct": ~failed, "reward": qa.correct * 1}, qa.right),
+        "p_true_of_the_answer": shape(
+            {"gold": two.y, "pred": two.pred, "p_true": two.top, "p_false": 1 - two.top},
+            two.right),
+        "ludwig": shape(
+            {"class": many.truth, "class_predictions": many.said, "class_probability": many.top},
+            many.right),
+        "label_beside_prob_correct": shape(
+            {"label": qa.correct * 1, "prob_correct": qa.confidence}, qa.right),
         "event_of_class_0": shape({"label": two.y, "prob_0": 1 - two.p}, two.right),
         "probability_is_top": shape(
             {"label": two.y, "probability": two.top, "class": two.pred}, two.right),

@@ -38,11 +38,13 @@ SURE_GRADE = re.compile(
 )
 _GRADES = (
     SURE_GRADE,
-    re.compile(r"(is_|task_)?success(ful)?|reward|score|results?|outcome|verdict|won|status"),
+    re.compile(
+        r"(is_|task_)?success(ful)?|reward|score|results?|outcome|verdict|won|(\w+_)?status"
+    ),
 )
 # tidymodels, PyCaret and H2O put these beside the outcome, which keeps the name that it had.
 _OF_A_TOOL = re.compile(r"\.pred(_class)?|prediction_label|predict")
-_STEM = re.compile(r"pred(?:icted)?_(.+)|(.+)_pred(?:icted|iction)?")
+_STEM = re.compile(r"pred(?:icted)?_(.+)|(.+)_pred(?:icted|iction)?s?")
 _PASSING = ["1", *(word for word, credit in fields.GRADE_WORDS.items() if credit == 1)]
 _GRADE_CELLS = {*fields.GRADE_WORDS, "0", "1"}
 
@@ -111,6 +113,8 @@ def _are_one(probe: Probe, first: str, second: str) -> bool:
 
 def guess_pair(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
     """Fill in the truth and the prediction, where the plan lacks them."""
+    if plan.fields.keys() >= {"prediction", "truth"}:
+        return
     free = plan.free(columns)
     truths = [c for c in named(TRUTH, free) if not _is_number_about(probe, c, plan)]
     _swap_label(plan, probe, truths)
@@ -136,7 +140,7 @@ def guess_pair(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
         plan.infer(truth=found)
     elif len(predictions) == 1 and "truth" not in plan.fields:
         plan.infer(prediction=predictions)
-    if "truth" not in plan.fields:
+    if "prediction" not in plan.fields and not is_scored:
         _guess_by_stem(plan, probe, columns)
     if "truth" not in plan.fields and named(_OF_A_TOOL, plan.fields.get("prediction", ())):
         _guess_outcome(plan, probe, columns)
@@ -144,7 +148,8 @@ def guess_pair(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
 
 def _guess_by_stem(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
     """A pair such as predicted_age and true_age, or price_pred and price."""
-    pairs = stem_pairs(plan.free(columns)) if "prediction" not in plan.fields else []
+    truths = plan.fields.get("truth", [])
+    pairs = [p for p in stem_pairs([*plan.free(columns), *truths]) if truths in ([], [p[1]])]
     if len(pairs) == 1 and could_answer(probe, *pairs[0]):
         plan.infer(prediction=[pairs[0][0]], truth=[pairs[0][1]])
 

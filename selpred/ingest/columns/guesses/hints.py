@@ -31,7 +31,7 @@ def hints(plan: Plan, probe: Probe, columns: Sequence[str]) -> list[str]:
     found = found or [*_with_truth(plan, probe, free), *_grades(plan, probe, free)]
     found = found or [*_pairs(plan, probe, free)]
     # Beside a confidence, 0 and 1 are likelier to be grades than classes.
-    if any("conf" in column.lower() for column in free):
+    if any(re.search("conf|correct", column.lower()) for column in free):
         found.sort(key=lambda hint: "--map probability" in hint)
     return list(dict.fromkeys(found))[:_MOST]
 

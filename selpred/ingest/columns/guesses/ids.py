@@ -31,7 +31,9 @@ _REPEAT = re.compile(
     r"(trial|epoch|attempt|rollout|repetition|rep|sample|completion|seed)(_(id|idx|index))?"
 )
 _QUESTION = re.compile(r"question|prompt|problem|query|text|sentence")
-_PERSON = re.compile(r"(patient|subject|participant|speaker|user|person|conversation)_?id")
+_UNIT = re.compile(
+    r"(patient|subject|participant|speaker|user|person|conversation|task|question|problem)_?id"
+)
 _WEIGHT = re.compile(r"(sample_)?weights?")
 _ASKED = re.compile(r"(task|question|problem|instance)_?id")
 _FOLD = r"^(?:(?:Fold|Repeat|Bootstrap|Resample|Slice)\d+|train/test split|validation)$"
@@ -141,7 +143,9 @@ def doubts(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Itera
 def remarks(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[str]:
     """Columns that may say more of the rows than is made of them. Often they don't."""
     free = [column for column in plan.free(columns) if column in probe]
-    for column in named(_PERSON, free)[:1] if "group" not in plan.fields else ():
+    # With no id, a task that recurs has a warning of its own.
+    units = [c for c in named(_UNIT, free) if "item" in plan.fields or not named(_ITEM, [c])]
+    for column in units[:1] if "group" not in plan.fields else ():
         if len(probe.classes(column)) > 1 and not is_key(probe, [column, *plan.run_by]):
             yield (
                 f"{name}: several rows share a {quoted(column)}. Unless they are independent, or "

@@ -144,10 +144,19 @@ def _decides(plan: Plan, probe: Probe, scores: Floats, columns: Sequence[str]) -
         is_alike = len(columns) == 1 or namings[0] != list(columns)
         return is_alike and "truth" in plan.fields and _are_named(probe, plan, "truth", namings)
     if _are_named(probe, plan, "prediction", namings):
-        return True
+        return scores.shape[1] > 2 or _moves_with(
+            scores[:, 1] - scores[:, 0], probe.labels(stated[0])
+        )
     pairs = pl.DataFrame({"top": top, "said": probe.labels(stated[0]).filter(known)}).drop_nulls()
     sizes = {pairs.n_unique(), pairs["top"].n_unique(), pairs["said"].n_unique()}
     return len(sizes) == 1 and 1 < min(sizes) <= pairs.height // 3
+
+
+def _moves_with(margin: Floats, said: pl.Series) -> bool:
+    """False for a pair such as p_true and p_false that is about the answer, and not the classes."""
+    rows = pl.DataFrame({"margin": margin, "said": said}, nan_to_null=True).drop_nulls()
+    means = rows.group_by("said").mean()["margin"].to_numpy()
+    return len(means) != 2 or bool(np.ptp(means) > 0.5 * np.nanstd(margin))
 
 
 def _are_named(probe: Probe, plan: Plan, field: str, namings: Sequence[Sequence[str]]) -> bool:
@@ -166,6 +175,9 @@ def _guess_event(plan: Plan, probe: Probe, free: Sequence[str]) -> None:
             plan.infer(probability=[column], prediction=[])
         return
     chances = [c for c in named(EVENT, free) if is_chance(probe.numbers(c))]
+    # Beside prob_correct, a label of 0 and 1 is likelier to be the grade.
+    if any("correct" in column.lower() for column in chances):
+        return
     lone = probe.numbers(chances[0]) if len(chances) == 1 else None
     if lone is not None and np.nanmin(lone) < 0.5:
         plan.infer(probability=chances)
