@@ -217,6 +217,8 @@ def _guess_fields(columns: Sequence[str], plan: Plan, known: list[Field]) -> Non
 def class_columns(columns: Iterable[str]) -> list[str]:
     """Those that are named as a probability per class, such as p_cat and p_dog."""
     matches = {c: m[1] for c in columns if (m := _CLASS_COLUMN.fullmatch(folded(c)))}
+    if any(f"{column}_outcome" in matches for column in matches):
+        return []
     return list(matches) if len(matches) > 1 and len(set(matches.values())) == 1 else []
 
 

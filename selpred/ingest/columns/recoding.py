@@ -95,7 +95,7 @@ def spelling(misses: pl.DataFrame) -> Fix:
         gain, cause = more, "only by letter case, punctuation, spaces or an article"
         form = f"lower(trim(%s, {literal(_TRIMMED)}))"
         form = f"regexp_replace({form}, {literal(_IGNORED.replace('%', '%%'))}, '', 'g')"
-    return Fix(gain, cause, *(form % f"CAST({{{n}}} AS VARCHAR)" for n in (0, 1)))
+    return Fix(gain, cause, form % "CAST({0} AS VARCHAR)", form % "CAST({1} AS VARCHAR)")
 
 
 def acceptances(misses: pl.DataFrame) -> Iterator[Fix]:
@@ -160,7 +160,8 @@ def best_extraction(misses: pl.DataFrame) -> Fix | None:
             gain = _matches(worded, pl.col(side).str.extract(pattern), pl.col(other))
             text = f"CAST({{{place}}} AS VARCHAR)"
             sql = f"coalesce(nullif(regexp_extract({text}, {literal(pattern)}, 1), ''), {text})"
-            fixes.append(Fix(gain, f"only by the text around {what} in the {side}", **{side: sql}))
+            sides = ("{0}", sql) if place else (sql, "{1}")
+            fixes.append(Fix(gain, f"only by the text around {what} in the {side}", *sides))
     best = max(fixes, key=lambda fix: fix.gain, default=None)
     return best if best and best.gain else None
 

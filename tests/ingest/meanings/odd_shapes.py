@@ -47,6 +47,9 @@ def shapes(seed=1):
         "several_outcomes": shape(
             {"toxic": two.y, "toxic_pred": two.p, "rude": 1 - two.y, "rude_pred": 1 - two.p},
             two.right),
+        "both_teams": shape(
+            {"prob1": two.p, "prob1_outcome": two.y, "prob2": 1 - two.p,
+             "prob2_outcome": 1 - two.y}, two.right),
         "grade_of_minus_1": shape({"id": ids, "correct": np.where(failed, -1, qa.correct)}, rest),
         "none_as_text": shape(
             {"gold": key, "pred": np.where(failed, "None", said)}, rest_of_classes, "jsonl"),

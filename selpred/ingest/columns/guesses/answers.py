@@ -163,6 +163,8 @@ def stem_pairs(columns: Sequence[str]) -> list[tuple[str, str]]:
             words = ("true", "actual", "gold", "observed", "gt", "real", "expected")
             names = [*(f"{w}_{stem}" for w in words), *(f"{stem}_{w}" for w in words), stem]
             pairs += [(column, free[name]) for name in names if name in free][:1]
+        elif f"{name}_outcome" in free:
+            pairs.append((column, free[f"{name}_outcome"]))
     return pairs
 
 

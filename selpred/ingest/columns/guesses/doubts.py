@@ -53,7 +53,9 @@ def of_answers(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> I
     elif "loss" not in plan.fields:
         found = answers.truth_like(plan, probe, columns) if "prediction" in plan.fields else []
         ways = [flag("--map", f"truth={column}") for column in found[:3]]
-        if choices := " or ".join([*ways, *hints.mistakes(probe, plan.free(columns))]):
+        free = [column for column in plan.free(columns) if column in probe]
+        ways += [*hints.mistakes(probe, free), *hints.by_stem(plan, probe, free)][:3]
+        if choices := " or ".join(ways):
             text = f"{name}: no column is named like the truth. Going by its cells, pass {choices}."
             yield Note("no_truth", text)
 

@@ -16,6 +16,7 @@ from selpred.ingest.columns.mapping import Plan, class_names
 from selpred.ingest.columns.probabilities import is_ranked
 
 _MOST = 3
+_SIDES = ("truth", "prediction", "probability", "probabilities", "logits")
 _MISTAKE = re.compile(
     r"(is_|has_)?(incorrect|not_correct|wrong|error|mistake|misclassified|hallucinat\w+|failed)"
 )
@@ -27,7 +28,7 @@ _THEN_NUMBER = r"(?is)^(.+?)\s*[,;|\n]\s*(?:confidence:?\s*)?([0-9.]+)\s*%?$"
 def hints(plan: Plan, probe: Probe, columns: Sequence[str]) -> list[str]:
     """Each is one way to read the table."""
     free = [column for column in plan.free(columns) if column in probe]
-    found = [*_ranked(plan, probe, free), *_one_hot(plan, probe, free), *_stems(plan, probe, free)]
+    found = [*_ranked(plan, probe, free), *_one_hot(plan, probe, free), *by_stem(plan, probe, free)]
     found = found or [*_with_truth(plan, probe, free), *_grades(plan, probe, free)]
     found = found or [*_pairs(plan, probe, free)]
     # Beside a confidence, 0 and 1 are likelier to be grades than classes.
@@ -118,9 +119,9 @@ def _with_truth(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
             yield from _events(probe, free, truth)
 
 
-def _stems(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+def by_stem(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
     """One of several outcomes, each with its own prediction."""
-    for column, truth in answers.stem_pairs(free) if "truth" not in plan.fields else ():
+    for column, truth in answers.stem_pairs(free) if plan.fields.keys().isdisjoint(_SIDES) else ():
         is_event = is_chance(probe.numbers(column)) and len(probe.classes(truth)) == 2
         said = as_event(probe, column, truth) if is_event else _map("prediction", column)
         yield f"{_map('truth', truth)} {said}"

@@ -131,7 +131,7 @@ def _summing_to_one(probe: Probe, free: Sequence[str]) -> Iterator[tuple[str, li
 def _decides(plan: Plan, probe: Probe, scores: Floats, columns: Sequence[str]) -> bool:
     """Whether these can be scores of the classes that the table's answers are among."""
     stated = [c for c in plan.fields.get("prediction", []) if c not in columns]
-    known = pl.Series(~np.isnan(scores).any(axis=1))
+    known = pl.Series(np.isnan(scores).sum(axis=1) == 0)
     if not known.any():
         return False
     top = pl.Series(np.nan_to_num(scores).argmax(axis=1)).filter(known)
