@@ -51,7 +51,7 @@ def _below(values: Floats, amounts: Floats) -> Floats:
     """For each row, the sum of `amounts` over smaller values, and half that over equal ones."""
     _, codes = np.unique(values, return_inverse=True)
     totals = np.bincount(codes, amounts)
-    return (totals.cumsum() - totals / 2)[codes]
+    return np.asarray((totals.cumsum() - totals / 2)[codes])
 
 
 def with_interval(coefficient: Coefficient, design: Design, level: float) -> Rate:

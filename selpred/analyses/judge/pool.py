@@ -94,8 +94,9 @@ def answers_of(reader: SampleReader, run: Run) -> str:
 class Labels:
     """What people said of a run's answers."""
 
-    # row_index and inclusion_prob of those with any label; and those that the judge called UNKNOWN.
+    # row_index, resolved label and inclusion_prob of those with any label.
     labelled: pl.DataFrame
+    # The row_index of those that the judge called UNKNOWN.
     unknown: pl.Series
     # row_index, annotator and label: each annotator's standing vote, in the whole run.
     votes: pl.DataFrame
@@ -106,12 +107,14 @@ class Labels:
         key = {"dataset_id": run.dataset_id, "name": answers_of(reader, run)}
         lots = reader.query("label_lots", **key).to_dicts() or [{"low": "", "high": ""}]
 
-        def rows(query: str, **types: type[pl.DataType]) -> pl.DataFrame:
+        def rows(query: str, *words: str) -> pl.DataFrame:
             parts = (reader.query(query, run=run.run_id, **key, **lot) for lot in lots)
-            return pl.concat(part.cast(types) for part in parts)
+            return pl.concat(
+                part.with_columns(pl.col(words).cast(pl.Categorical)) for part in parts
+            )
 
-        labelled = rows("judged_labels")
-        votes = rows("judged_votes", annotator=pl.Categorical, label=pl.Categorical)
+        labelled = rows("judged_labels", "label")
+        votes = rows("judged_votes", "annotator", "label")
         # Unlike a Categorical's, an Enum's codes do not depend on what the process has seen.
         for column in (votes["annotator"], votes["label"]):
             votes = votes.with_columns(column.cast(pl.Enum(sorted(column.unique()))))
@@ -119,16 +122,17 @@ class Labels:
         return cls(labelled, unknown, votes.sort("row_index", "annotator"))
 
     def answers(self, sample: Sample) -> pl.DataFrame:
-        """is_unknown, is_labelled and inclusion_prob, for the rows of a sample as it was read."""
-        size = sample.frame.height + sample.filtered_out
-        places, chances = self.labelled["row_index"], self.labelled["inclusion_prob"]
-        stored = {
-            "is_unknown": pl.repeat(False, size, eager=True).scatter(self.unknown, True),
-            "is_labelled": pl.repeat(False, size, eager=True).scatter(places, True),
-            "inclusion_prob": chances.clear(size).scatter(places, chances),
-        }
+        """is_unknown, is_labelled, label and inclusion_prob, for a sample's rows as it was read."""
         assert sample.stored_at is not None
-        return pl.DataFrame(stored)[sample.stored_at]
+        size = sample.frame.height + sample.filtered_out
+        places = np.full(size, -1)
+        places[self.labelled["row_index"].to_numpy()] = np.arange(self.labelled.height)
+        own = pl.Series(places[sample.stored_at]).replace(-1, None)
+        return self.labelled.select(
+            pl.col("label", "inclusion_prob").gather(own),
+            is_labelled=own.is_not_null(),
+            is_unknown=pl.Series(np.isin(sample.stored_at, self.unknown.to_numpy())),
+        )
 
 
 def with_labels(

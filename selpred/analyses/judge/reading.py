@@ -57,8 +57,7 @@ def read(reader: SampleReader, arm: Arm, selection: Selection) -> Stored:
     # First, so that their queries do not need their room beside the sample.
     labels = pool.Labels.of(reader, arm.run)
     splits = reader.query("run_splits", run=reader.columns(arm.run).run.run_id)["split"]
-    # A judged outcome's truth is its resolved label.
-    sample = reader.read(arm, selection, [*pool.FIELDS, "truth"], with_signals=False)
+    sample = reader.read(arm, selection, pool.FIELDS, with_signals=False)
     return Stored(sample, labels, not {DEV, TEST}.isdisjoint(splits))
 
 
@@ -72,12 +71,12 @@ def prepared(stored: Stored, scale: pool.Scale, representatives: bool, seed: int
         .with_columns(row_index=pl.Series(sample.stored_at).cast(labels.votes["row_index"].dtype))
         .with_columns(
             verdict=pl.col("prediction").cast(category),
-            label=pl.col("truth").cast(category),
+            label=pl.col("label").cast(pl.String).cast(category),
             has_votes=pl.col("row_index").is_in(labels.votes["row_index"].implode()),
             part=part.cast(pl.Enum(SPLITS)),
             is_halved=not stored.has_halves,
         )
-        .drop("prediction", "truth", "correct", "loss")
+        .drop("prediction", "correct", "loss")
     )
     if representatives:
         frame = _representatives(frame, notes)

@@ -94,7 +94,9 @@ def _read(reader: SampleReader, arm: Arm, scale: pool.Scale) -> Sample:
     read = reader.read(arm, Selection(), [*pairing.FIELDS, *pool.FIELDS], with_signals=False)
     labels = pool.Labels.of(reader, arm.run)
     read = pool.with_labels(read, labels, scale)
-    return replace(read, frame=read.frame.hstack(labels.answers(read).drop("is_unknown")))
+    return replace(
+        read, frame=read.frame.hstack(labels.answers(read)["is_labelled", "inclusion_prob"])
+    )
 
 
 def _on_left_out(samples: Sequence[Sample], n_shared: int, n_kept: int) -> list[str]:
@@ -113,8 +115,8 @@ def _next_items(frame: pl.DataFrame, sides: Sequence[str], n: int, seed: int) ->
     """item and turn, for the first `n` items in the seeded order that some run lacks a label of."""
     is_done = pl.all_horizontal(f"{side}is_labelled" for side in sides).all()
     items = frame.group_by("item").agg(pl.col("group_id").first(), is_done=is_done).sort("item")
-    ids = (items[name].cast(pl.Binary).to_numpy() for name in ("item", "group_id"))
-    waiting = items[even_order(*ids, str(seed))].filter(~pl.col("is_done"))
+    ids, groups = (items[name].cast(pl.Binary).to_numpy() for name in ("item", "group_id"))
+    waiting = items[even_order(ids, groups, str(seed))].filter(~pl.col("is_done"))
     if waiting.is_empty():
         raise SelpredError(
             "no answer outside train is left to label.", "`selpred judge` reports on the labels."

@@ -72,7 +72,7 @@ class Plan:
         variances = [_variance(pool, n_items, spread * min(len(sides), 2), level) for pool in pools]
         if not all(one.pool > 0 for one in variances):
             return cls([], "There is no plan yet: the ratings do not vary.")
-        usual = _WIDTHS_OF_RATES
+        usual: Sequence[float] = _WIDTHS_OF_RATES
         if scale.ratings:
             known = np.concatenate([ratings, first.column(scores.people)])
             span = float(np.nanmax(known) - np.nanmin(known))

@@ -110,9 +110,9 @@ class Scores:
             scores = scores - baseline.column(self.judge)
             # Both answers have a label as often as the one that is labelled less often.
             weights = np.maximum(weights, baseline.column(WEIGHT))
-        arrays = labels, scores, weights, rows.groups
-        labels, scores, weights, groups = arrays if kept.all() else (a[kept] for a in arrays)
-        return Pool(labels, scores, weights, groups, self.judge == PASSED, -float(bool(baseline)))
+        rest = slice(None) if kept.all() else kept
+        is_rate, least = self.judge == PASSED, 0.0 if baseline is None else -1.0
+        return Pool(labels[rest], scores[rest], weights[rest], rows.groups[rest], is_rate, least)
 
     def mean(self, rows: Rows) -> Solution:
         if not rows.has(self.judge):
