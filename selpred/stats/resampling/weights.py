@@ -82,7 +82,7 @@ def draw_exponential(key: int, n_groups: int, start: int, stop: int) -> Floats:
 def draw_pseudo_row(key: int, start: int, stop: int) -> tuple[Floats, NDArray[np.uint64]]:
     """The pseudo-row's weight in each resample, in 32nds, and the bits that give its rank."""
     words = _mix64(_keys(key, start, stop) + _GOLDEN)
-    return _exponential(words.astype(np.uint32)), words >> 32
+    return _exponential(words.astype(np.uint32)), words >> np.uint64(32)
 
 
 def pseudo_rank(bits: NDArray[np.uint64], n_rows: int) -> Integers:
