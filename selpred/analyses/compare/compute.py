@@ -33,6 +33,9 @@ Row = dict[str, Any]
 # The signals of the baseline and the candidate, and the metrics to compare under them.
 _Plan = tuple[tuple[Ranker | None, Ranker | None], list[Metric]]
 
+# For a row that is shown beside the one that decides: no verdict, no warning and no plan.
+_ADVISORY: Row = {"is_advisory": True, doubts.KEY: {}, "groups_needed": None}
+
 
 @dataclass(frozen=True)
 class Options:
@@ -166,7 +169,7 @@ class _Comparison:
             n_pairs = self._add_pairs(baseline, candidate, step.choice, step.is_labelled)
             for row in self.rows[start:]:
                 row["note"] += filter(None, [step.note])
-                row |= {"is_advisory": True, doubts.KEY: {}} if step.is_advisory else {}
+                row |= _ADVISORY if step.is_advisory else {}
             if step.is_advisory and step.is_labelled:
                 # They would be read as notes on the rows that have a verdict.
                 del self.builder.notes[n_notes:]

@@ -58,7 +58,12 @@ class Plan:
         return self.scale.passes if self._wants(_RATE.raw) or self._wants(_RATE.corrected) else []
 
     def _wants(self, metric: str) -> bool:
-        return not self.named or ALL in self.named or metric in self.named
+        return self._is_open or metric in self.named
+
+    @property
+    def _is_open(self) -> bool:
+        """Whether the choice of metrics is left to the runs."""
+        return not self.named or ALL in self.named
 
     def completed(self, reader: SampleReader, sample: Sample) -> Sample:
         """A sample, just read, with what the steps need."""
@@ -80,7 +85,7 @@ class Plan:
             notes.append(f"No verdict is PASS, so judge_rate is left out. {remedy}")
         if self.labelled is not None:
             # Equal labels throughout suggest two judges of one set of answers, without --answers.
-            is_aside = is_corrected and not self.named and _labels_differ(baseline, candidate)
+            is_aside = is_corrected and self._is_open and _labels_differ(baseline, candidate)
             note = "it measures the judge, not the answers" if is_aside else None
             yield Step(self.labelled, note, is_aside, is_labelled=True)
 
@@ -118,7 +123,7 @@ class Plan:
         """The note for two runs with no labelled pair, or an error if the call needs some."""
         cause = f"{_both(baseline, candidate)} share no row with both verdicts and a resolved label"
         is_all = not (self.passes or self.scale.ratings)
-        if is_all or (self.named and ALL not in self.named):
+        if is_all or not self._is_open:
             remedy = _how_to_label(baseline, candidate)
             if is_all and self._wants(_RATE.raw):
                 remedy += f" {passing.remedy(self.scale.known)}"

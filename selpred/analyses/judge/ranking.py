@@ -57,6 +57,9 @@ def notes(samples: Sequence[Sample], metric: Metric) -> list[str]:
         )
         return [Note("judge_opinion", text)]
     if metric.name in _CORRECTIONS.values():
+        labels = LABEL_PASSED if metric is judges.CORRECTED_RATE else LABEL_RATING
+        if not all(sample.frame[labels].count() for sample in samples):
+            return [f"{metric.name} needs human labels. `selpred sample` picks answers to label."]
         return [
             "Two runs are ordered by their labels on the same items, so near ties may not follow "
             "the order of the estimates."

@@ -64,7 +64,10 @@ def conclusions(
     }
     if said := [words[key].format(overall[key]["estimate"]) for key in words if key in overall]:
         rates.append(f"{judge if rate or is_only else name} {' and '.join(said)}.")
-    words = {"judge_mean": "rates them {:.2f}", "spearman": "has a rank correlation of {:.2f}"}
+    words = {
+        "judge_mean": "rates them {:.2f}" if mean else "rates the answers {:.2f}",
+        "spearman": "has a rank correlation of {:.2f}",
+    }
     if said := [words[key].format(overall[key]["estimate"]) for key in words if key in overall]:
         subject = judge if mean or is_only else f"The judge of {name}"
         ratings.append(f"{subject} {' and '.join(said)}{' with people' * (len(said) > 1)}.")
