@@ -39,7 +39,7 @@ docs: install
 	$(BIN)/python docs/generate.py
 
 site: $(VENV)/installed-site
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 	@echo 'To read it: $(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site'
 
 benchmark: $(VENV)/installed-benchmark
