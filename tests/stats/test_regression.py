@@ -14,6 +14,7 @@ from selpred.stats.clustered import Design
 from selpred.stats.combining import inverted
 from selpred.stats.concordance import spearman, weighted_kappa, with_interval
 from selpred.stats.correction import Evidence, ppi, ppi_tuned, tuned_trust
+from selpred.stats.decisions.splitting import even_order
 from selpred.stats.regression import corrected_mean, error_span, features_of
 
 
@@ -168,13 +169,20 @@ def test_the_corrected_rate_covers_93_percent(design, rate, n):
 @pytest.mark.simulation
 @pytest.mark.parametrize("n", [30, 100, 300])
 @pytest.mark.parametrize("name", ["pandalm", "hanna"])
-def test_labels_drawn_again_and_again_from_real_files_cover_93_percent(request, name, n):
+@pytest.mark.parametrize("as_sample_does", [False, True])
+def test_labels_drawn_again_and_again_from_real_files_cover_93_percent(
+    request, name, n, as_sample_does
+):
     human, judge, groups = request.getfixturevalue(name)
-    random, ratings = np.random.default_rng(n), name == "hanna"
-    fits = [
-        fit(human, judge, drawn(random, len(human), n), groups, None, ratings) for _ in range(1000)
-    ]
-    assert np.mean([covers(one.interval(0.95), human.mean()) for one in fits]) >= 0.93
+    random, ids, hits = np.random.default_rng(n), np.arange(len(human)).astype("S"), []
+    names = groups.astype(int).astype("S")
+    for seed in range(1000):
+        order = (
+            even_order(ids, names, str(seed)) if as_sample_does else random.permutation(len(ids))
+        )
+        found = fit(human, judge, np.argsort(order) < n, groups, None, name == "hanna")
+        hits.append(covers(found.interval(0.95), human.mean()))
+    assert np.mean(hits) >= 0.93
 
 
 @pytest.mark.simulation
