@@ -121,7 +121,7 @@ def test_coefficients_match_their_peers_and_influence_is_their_derivative():
     shares, many = copies / copies.sum(), (first.repeat(copies), second.repeat(copies))
     peers = spearmanr(*many).statistic, cohen_kappa_score(*many, weights="quadratic")
     for coefficient, peer in zip((spearman, weighted_kappa), peers, strict=True):
-        value, influence = coefficient(first, second, shares)
+        value, influence, _ = coefficient(first, second, shares)
         assert value == pytest.approx(peer)
         for row in range(5):
             moved = shares * (1 + 1e-6 * (np.arange(60) == row))
@@ -205,7 +205,7 @@ def test_a_judge_lenient_to_one_of_two_equal_systems_gives_at_most_6_percent_fal
 def test_the_coefficients_cover_93_percent_on_hanna(hanna, coefficient, n):
     human, judge, _ = hanna
     random, design = np.random.default_rng(n), Design.plain(n)
-    truth, _ = coefficient(judge, human, Design.plain(len(human)).shares)
+    truth = coefficient(judge, human, Design.plain(len(human)).shares).value
     rates = [
         with_interval(coefficient(judge[rows], human[rows], design.shares), design, 0.95)
         for rows in random.integers(0, len(human), (2000, n))

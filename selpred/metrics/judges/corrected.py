@@ -156,7 +156,7 @@ def coefficient(of: Agreement, rows: Rows) -> Solution:
 
 
 def agreement(of: Agreement, judge: Floats, people: Floats, design: Design) -> Solution:
-    value, influence = found = of(judge, people, design.shares)
+    value, influence, _ = found = of(judge, people, design.shares)
     if math.isnan(value):
         return Solution(n=design.n, n_groups=design.n_groups, notes=("the ratings do not vary",))
     rate_at = partial(concordance.with_interval, found, design)
