@@ -30,6 +30,9 @@ Each [command](cli.md) but `demo` is a method of the store, and each flag a keyw
 `pass_`). A flag that can be repeated takes one value or a list. A run may also be a polars, pandas
 or Arrow table. The store holds no connection, so nothing needs closing, and threads can share it.
 
+An error that is yours to fix is a `SelpredError`, with a `cause` and a `remedy`. The package is
+typed, and importing it loads nothing heavy. In a notebook, a result shows as tables.
+
 Names and keys stay between releases; the wording of sentences may change. Modules that this page
 does not name are private.
 """

@@ -38,7 +38,7 @@ class WarningKind(NamedTuple):
 READING_WARNINGS = {
     "signal_reversed": WarningKind(
         "The signal is higher on wrong answers than on right ones.",
-        "Turn it round with `--signal neg:NAME`, or name another signal.",
+        "Reverse it with `--signal neg:NAME`, or name another signal.",
     ),
     "suspect_truth": WarningKind(
         "The column read as the truth or the prediction may be the wrong one.",
@@ -117,7 +117,7 @@ OTHER_WARNINGS = {
         "Rerun them, or leave them out with `--runs-where`.",
     ),
     "not_a_rating": WarningKind(
-        "Under `--ratings`, some verdicts or labels are no numbers, and count as unknown.",
+        "Under `--ratings`, some verdicts or labels are not numbers, and count as unknown.",
         "Give a word a value with `--verdict WORD=NUMBER` at import.",
     ),
     "partial_pass": WarningKind(

@@ -10,25 +10,26 @@ Class = TypeVar("Class", bound=type)
 
 SHARED = {
     "signal": "Signal to rank answers by, higher being more confident, or `all`.",
-    "loss": "zero_one, abs, squared, abs_norm, crps or wis. Default: the run's.",
+    "loss": "How to score an answer: zero_one, abs, squared, abs_norm, crps or wis. Default: the "
+    "run's own.",
     "by": "Add a cohort per value of a tag, or of truth, prediction or split. A,B crosses two.",
     "macro": "Make overall figures the unweighted mean over this tag's cohorts.",
     "where": "SQL filter on fields, tags and signals, such as \"topic = 'law'\".",
-    "runs_where": 'Keep the runs whose columns or metadata meet a test, such as "model = '
-    "'small'\".",
+    "runs_where": "SQL filter on the runs' columns and metadata, such as \"model = 'small'\".",
     "split": "Read only this split.",
     "nulls": "Stop at answers whose signal is null, or rank them last.",
-    "answered_only": "Accept figures that leave out failed rows, and let a gate ignore them.",
+    "answered_only": "Accept figures that leave out failed rows. A gate then ignores failures and "
+    "lost coverage.",
     "metric": "A metric, such as augrc, risk@0.5 or mean:cost, or `all`.",
     "bins": "Number of bins for ece.",
     "bin_closed": "The edge that belongs to a bin.",
-    "interval": "Central interval of forecasts, for interval_coverage and sharpness.",
+    "interval": "Level of the forecast interval, for interval_coverage and sharpness.",
     "pass_": "A judge's verdict, or a label, that counts as a pass. Default: PASS.",
     "ratings": "A judge's verdicts and labels are numbers on a scale.",
     "level": "Confidence level.",
     "resamples": "Bootstrap resamples; 0 for no intervals.",
-    "ci": "The bootstrap, corrected for small samples; its plain percentiles; or influence "
-    "functions, which need no resamples but many groups and errors.",
+    "ci": "How to make intervals. bootstrap is corrected for small samples, and percentile is not. "
+    "analytic needs no resamples, but about 100 groups and 100 errors.",
     "seed": "Random seed.",
     "threads": "Threads to use. Default: one per core.",
     "scheduler": "Resample on the Dask cluster at this address. Python also takes a Dask client.",
@@ -61,10 +62,10 @@ READING = {
     "drop": "Ignore this column.",
     "grade": "Meaning of a grade: a credit from 0 to 1, abstained, unscored or error.",
     "verdict": "Meaning of a judge's or annotator's word: PASS, FAIL, UNKNOWN or any other value.",
-    "answers": "Judges that are given the same name here share human labels.",
+    "answers": "To share human labels between judges, give them the same name here.",
     "truth": "Take the truth from a second file, by id or row by row.",
     "keep_text": "Store prompts, outputs and other free text.",
-    "compute": "Add or replace a column before columns get their roles, such as "
+    "compute": "Add or replace a column by SQL over the file's columns, such as "
     "'confidence=confidence/100'.",
     "missing": "Value to treat as missing. Replaces the default list.",
     "separator": "Separator between cells, or tab or space. Default: detected.",
@@ -74,7 +75,7 @@ READING = {
     "records": "Path to the records in a JSON document, such as data.rows.",
     "date_format": "Format of times, as for strptime, such as %d/%m/%Y.",
     "scorer": "Scorer or metric to read from a log that has several.",
-    "confidence_pattern": "Pattern that finds the confidence in a log's output.",
+    "confidence_pattern": "Regular expression that finds the confidence in a log's output.",
 }
 
 _AFTER_ARGS = re.compile(r"(?=\n\n(?:Returns|Example):)")

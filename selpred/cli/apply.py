@@ -21,7 +21,9 @@ from selpred.cli import verbs
     type=click.Choice(["error", "last"]),
     help="Stop at an answer whose signal is null, or refuse it. Default: as certified.",
 )
-@click.option("--missing", multiple=True, metavar="WORD", help="A word for no value. Repeatable.")
+@click.option(
+    "--missing", multiple=True, metavar="WORD", help="Value to treat as missing. Repeatable."
+)
 @click.option("--separator", metavar="CHAR", help="The separator between cells.")
 @click.option("--decimal", metavar="MARK", help="The decimal mark, where a file leaves doubt.")
 @click.option("--encoding", metavar="NAME", help="The text encoding. Default: detected.")

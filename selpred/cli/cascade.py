@@ -39,7 +39,7 @@ from selpred.cli import options, verbs
 )
 @click.option("--check", is_flag=True, help="Exit 3 unless a cascade is certified and saves cost.")
 def command(cheap: str, big: str, **keywords: Any) -> None:
-    """Certify when a cheap model's answer can spare a big one.
+    """Certify when a cheap model can answer in place of a big one.
 
     The cheap model's answer stands if its signal reaches a threshold, and otherwise the big model
     is asked too. CHEAP is a run, a file or RUN@SIGNAL, and BIG a run or a file.

@@ -34,7 +34,7 @@ from selpred.cli import options, verbs
 def command(runs: tuple[str, ...], **keywords: Any) -> None:
     """Each candidate minus the baseline, on paired rows, with a verdict.
 
-    An arm is a run, a glob, a file, or RUN@SIGNAL. Forecasts are compared by their scores, and
+    Give runs, globs, files, or RUN@SIGNAL. Forecasts are compared by their scores, and
     judged runs by what people would say of them, or by the judges' agreement with people.
 
     \b

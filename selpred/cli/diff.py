@@ -11,7 +11,7 @@ from selpred.cli import options, verbs
 @click.argument(
     "runs", metavar="BASE CANDIDATE", nargs=-1, required=True, shell_complete=options.run_names
 )
-@click.option("--signal", metavar="NAME", help="The signal to put equal changes in order of.")
+@click.option("--signal", metavar="NAME", help="The signal to sort equal changes by.")
 def command(runs: tuple[str, ...], **keywords: Any) -> None:
     """List the items that a candidate broke, fixed, refused or failed on.
 

@@ -60,10 +60,10 @@ from selpred.cli import options, verbs
 @click.option("--timeline", is_flag=True, help="Give a row per window, and not per class.")
 @click.option("--check", is_flag=True, help="Exit 3 unless calibration holds for every class.")
 def command(arm: str, **keywords: Any) -> None:
-    """Whether stated confidence still holds, for each claim class.
+    """Whether stated confidence still matches accuracy, in each cohort.
 
-    Each class gets a verdict: proceed, adjust the confidence, or withdraw it. Times without a
-    zone are UTC.
+    A claim is a scored answer, and a class a cohort of --by. Each class gets a verdict: proceed,
+    adjust the confidence, or withdraw it. Times without a zone are UTC.
 
     \b
     Example:

@@ -44,11 +44,12 @@ from selpred.cli import options, verbs
     show_default=True,
     help="The drop under stress that flags a cohort.",
 )
-@click.option("--check", is_flag=True, help="Exit 3 if a cohort needs detector work.")
+@click.option("--check", is_flag=True, help="Exit 3 if a cohort needs a better model.")
 def command(arm: str, **keywords: Any) -> None:
     """The cohorts that need more cases or a better model, worst first.
 
-    The tables of formex are read as they are.
+    It tests each cohort against a target, a baseline or a stress run. The benchmark tables of
+    the R package formex need no flags.
 
     \b
     Example:

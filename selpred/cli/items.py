@@ -11,7 +11,7 @@ from selpred.cli import options, verbs
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, shell_complete=options.run_names)
 @click.option("--wrong", is_flag=True, help="Only the errors, the most confident first.")
 @click.option("--top", type=int, metavar="N", help="Only the N most confident rows of each run.")
-@click.option("--signal", metavar="NAME", help="The signal to put the rows in order of.")
+@click.option("--signal", metavar="NAME", help="The signal to sort the rows by.")
 def command(runs: tuple[str, ...], **keywords: Any) -> None:
     """List outcomes with their signals, tags and kept text.
 

@@ -24,7 +24,7 @@ def command(runs: tuple[str, ...], **keywords: Any) -> None:
     """An LLM judge's pass rate or mean rating, corrected by human labels.
 
     corrected_rate, and with --ratings corrected_mean, estimate what people would say of all the
-    answers. They use every label but train's. `selpred sample` picks the answers to label.
+    answers. They use every label outside train. `selpred sample` picks the answers to label.
 
     \b
     Example:

@@ -16,10 +16,12 @@ from selpred.cli import options, verbs
     help="The one metric to rank by. Default: accuracy, or the run's loss; with --signal, augrc.",
 )
 @click.option(
-    "--cost", metavar="MEASURE", help="The number to show as the cost. Default: one so named."
+    "--cost",
+    metavar="MEASURE",
+    help="The number to show as the cost. Default: a measure named like one.",
 )
 def command(runs: tuple[str, ...], **keywords: Any) -> None:
-    """A leaderboard on one metric, with the ranks that each run may hold.
+    """A leaderboard on one metric, with an interval for each rank.
 
     Runs are compared on the rows that all of them scored. The rank intervals hold for all runs
     at once. A cost or a latency is shown beside the metric, where the runs have one.

@@ -26,7 +26,7 @@ from selpred.cli import options, verbs
     "--by",
     multiple=True,
     metavar="TAG",
-    help="Look only at this tag's cohorts. Repeatable. Default: every tag that is no id.",
+    help="Look only at this tag's cohorts. Repeatable. Default: every tag but ids.",
 )
 @click.option(
     "--max-risk",

@@ -15,7 +15,7 @@ def command(run: str, meta: tuple[str, ...], **keywords: Any) -> None:
     """Change the metadata of a run, or of a glob of runs.
 
     model, mode, task, git_commit, git_dirty and created_at are columns of the view `runs`. Any
-    other key goes in its manifest. --runs-where can test both.
+    other key goes in its manifest. --runs-where can filter on both.
 
     \b
     Example:

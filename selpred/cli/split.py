@@ -20,7 +20,7 @@ from selpred.cli import options, verbs
 )
 @click.option("--to", type=click.Choice(model.SPLITS), help="Put the groups in this split instead.")
 def command(run: str, **keywords: Any) -> None:
-    """Divide a run's groups among train, dev and test, for good.
+    """Permanently divide a run's groups among train, dev and test.
 
     A seeded hash of each group's id decides, so new rows never move old ones. The splits hold for
     every run of the dataset, and those already set are kept.

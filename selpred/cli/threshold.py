@@ -34,7 +34,7 @@ def _run_for(flag: str, text: str) -> Callable[[options.Command], options.Comman
 @click.option("--approximate", is_flag=True, help="Use a t test: more power, no exact guarantee.")
 @click.option("--max-loss", type=float, metavar="X", help="The largest loss possible.")
 @click.option("--per-cohort", is_flag=True, help="Certify a threshold for each cohort of --by.")
-@_run_for("--fit-on", "lays out the thresholds to try, in place of the train split")
+@_run_for("--fit-on", "chooses the thresholds to try, in place of the train split")
 @_run_for("--certify-on", "certifies one, in place of the dev split")
 @_run_for("--test-on", "checks it, in place of the test split")
 @click.option(
@@ -47,7 +47,7 @@ def _run_for(flag: str, text: str) -> Callable[[options.Command], options.Comman
     "--check", is_flag=True, help="Exit 3 without a recommendation, or if a cohort fails."
 )
 def command(arms: tuple[str, ...], **keywords: Any) -> None:
-    """Certify a refusal threshold, and say which arm to ship.
+    """Certify a refusal threshold, and say which run and signal to ship.
 
     It chooses on train, certifies on dev and checks on test. Data without splits is split by a
     seeded hash. An arm is a run, a glob, a file, or RUN@SIGNAL.

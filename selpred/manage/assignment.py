@@ -95,7 +95,7 @@ def split(
         notes,
         provenance("split", parameters, seed=seed),
         [
-            f"{counted(changed, 'item')} got a split, for good, in every run of the dataset "
+            f"{counted(changed, 'item')} got a permanent split, in every run of the dataset "
             f"{quoted(runs[0].dataset)}."
         ],
     )

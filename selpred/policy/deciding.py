@@ -103,6 +103,7 @@ class Policy:
         return Decision(signal is not None and signal >= threshold, signal, threshold)
 
     def accepts(self, record: Mapping[str, Any]) -> bool:
+        """Whether to give this answer. The record has a value for each of `features`."""
         return self.decide(record).accepted
 
     def route(self, record: Mapping[str, Any]) -> str:

@@ -225,7 +225,7 @@ class _Signal:
             return None
         is_turned = self.name.startswith(f"{NEG}:")
         turned = self.base if is_turned else f"{NEG}:{self.base}"
-        remedy = f"Turn it round with {roles.flag('--signal', turned)}"
+        remedy = f"Reverse it with {roles.flag('--signal', turned)}"
         if Transform.named(self.name) and not is_turned:
             remedy = "Check that the truth is coded as the prediction is"
         return self._warning("signal_reversed", f"is higher on worse answers. {remedy}")

@@ -33,7 +33,7 @@ _TRUE = ["1", "1.0", "true", "True", "TRUE"]
 def matching_rows(
     connection: Connection, columns: RunColumns, where: str, loss_sql: str, n_rows: int
 ) -> NDArray[np.bool_]:
-    """Which of the run's rows, in stored order, meet the test."""
+    """Which of the run's rows, in stored order, pass the filter."""
     test = expressions.parse(connection, where, "--where")
     fields = {name: identifier(name) for name in FIELDS}
     fields |= {"status": "status::VARCHAR", "loss": loss_sql}

@@ -1,4 +1,4 @@
-"""Drawing lots among groups, in a way that the order of the rows can't change."""
+"""Seeded random numbers for groups, which the order of the rows can't change."""
 
 from __future__ import annotations
 

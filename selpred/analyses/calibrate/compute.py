@@ -203,7 +203,7 @@ def _about_features(notes: Sequence[str], recipe: Recipe) -> Iterator[str]:
 def _training_rows(
     sample: Sample, share: float, seed: int, notes: list[str]
 ) -> tuple[Population, pl.DataFrame]:
-    """The rows under the ids that lots are drawn by, and the ids that the store has for them."""
+    """The rows under the ids that they are split by, and the ids that the store has for them."""
     rows = sample.frame.filter(IS_ANSWERED).sort(lots.GROUP, lots.ITEM, "repeat")
     if share < 1:
         rows = rows.filter(arrays.hashed(rows[lots.GROUP], str(seed)) < share)

@@ -1,4 +1,4 @@
-"""Ids to draw lots by. A row number is an accident of the file, so it must never be one."""
+"""Ids for seeded splits. A row number is an accident of the file, so it must never be one."""
 
 from __future__ import annotations
 

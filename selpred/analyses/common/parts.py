@@ -56,7 +56,7 @@ def divide(
 ) -> pl.DataFrame:
     """The answered and abstained rows, with their `role` and `dataset`.
 
-    The samples have their lots. The arm's `own` run fills the roles for which no run is `named`.
+    The samples have split ids. The arm's `own` run fills the roles for which no run is `named`.
     """
     scored = {
         run: sample.frame.filter(IS_SCORED).with_columns(dataset=pl.lit(sample.run.dataset))

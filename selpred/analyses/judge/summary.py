@@ -135,7 +135,7 @@ def run_notes(judged: Judged, seed: int, *, with_halves: bool) -> list[str]:
         notes.append(
             f"{quoted(name)} has no dev or test split. For rogan_gladen, ppi and ppi_tuned alone, "
             f"this call halved its groups by a hash of their ids{by_row} with seed {seed}. "
-            "`selpred split` sets a split for good."
+            "`selpred split` sets a permanent split."
         )
     if with_halves and (unsplit := frame["part"].null_count()):
         notes.append(

@@ -1,4 +1,4 @@
-"""The verbs of the ship decision: calibrate, threshold and apply."""
+"""The verbs of the ship decision: calibrate, threshold, cascade and apply."""
 
 from __future__ import annotations
 
@@ -117,13 +117,13 @@ class Decisions(StoreBase):
             guarantee: Bound the risk among accepted answers, or the expected generalized risk.
             approximate: Use a test with more power and no exact guarantee.
             per_cohort: Certify a threshold for each cohort of `by`.
-            fit_on: The run that lays out the thresholds to try, in place of the train split.
+            fit_on: The run that chooses the thresholds to try, in place of the train split.
             certify_on: The run that certifies one, in place of the dev split.
             test_on: The run that checks it, in place of the test split.
             max_loss: The largest loss possible.
             policy: Write the recommended policy to this JSON file. `CheckError` is raised if there
                 is none.
-            check: Raise `CheckError` if nothing is certified, or a cohort fails.
+            check: Raise `CheckError` if nothing is recommended, or a cohort fails.
 
         Returns:
             A row per arm and cohort, with `threshold`, `method`, `p_value`, `labels_needed`,

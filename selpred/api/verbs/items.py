@@ -35,7 +35,7 @@ class Listing(StoreBase):
             wrong: Only the answers with a loss above 0, the most confident first. Forecasts, and
                 runs without a signal, have the largest losses first.
             top: Keep this many rows of each run, the most confident first.
-            signal: The signal to put the rows in order of. By default, the run's own.
+            signal: The signal to sort the rows by. By default, the run's own.
 
         Example:
             store.items("candidate", wrong=True, top=20).frame

@@ -44,6 +44,12 @@ class Judging(StoreBase):
             representatives: Use one row per group: its first item by id, at repeat 0.
             seed: Halves a run that has no splits, for `rogan_gladen`, `ppi` and `ppi_tuned`.
 
+        Returns:
+            `evaluate`'s columns. `counts["denominators"]` has a row per run, cohort and split. It
+            counts each answer once among `verdicts`, `judge_unknown` and `judge_missing`, and once
+            among `labels_resolved`, `labels_tied`, `labels_unresolved` (labels, but no vote) and
+            `labels_missing`. `pairs` have both a verdict and a resolved label.
+
         Example:
             result = store.judge("graded", by="topic")
             result.frame.filter(metric="corrected_rate")

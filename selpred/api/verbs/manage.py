@@ -127,7 +127,7 @@ class Managing(StoreBase):
         Args:
             run: A name or a glob. The items of these runs are tagged.
             tags: {key: value} or "KEY=VALUE".
-            where: A SQL test that picks the rows whose items are tagged.
+            where: A SQL filter that picks the rows whose items are tagged.
             remove: Keys to remove.
 
         Example:
@@ -158,9 +158,9 @@ class Managing(StoreBase):
         Args:
             run: A name or a glob. The groups of these runs are divided.
             shares: The relative sizes of train, dev and test.
-            seed: Of the hash that divides the groups.
+            seed: The seed of the hash that divides the groups.
             to: Put all of the groups in this split.
-            where: A SQL test that picks the rows whose groups get a split.
+            where: A SQL filter that picks the rows whose groups get a split.
 
         Example:
             store.split("baseline", shares=[2, 1, 1])

@@ -66,6 +66,13 @@ class Monitoring(StoreBase):
             check: Raise `CheckError` if a cohort needs a better model, or none can be tested.
             no_absent: The same as `absent=False`.
 
+        Returns:
+            A row per cohort, with `bucket`, `reason` (the tests that fired), `remedy`, `match_kind`
+            and `target`. `support` counts rows of any status, and `n` and `n_groups` the answers.
+            Those give `acc_type` (the accuracy, within `wilson_lower` and `wilson_upper`),
+            `acc_headline` and `top_wrong`. `baseline_delta` is `acc_type` minus `baseline_acc`. It
+            and `stress_drop` have the p-values `baseline_p` and `stress_p`, each also `_adjusted`.
+
         Example:
             store.gaps("candidate", by="topic", target=0.75).frame
         """
@@ -105,6 +112,10 @@ class Monitoring(StoreBase):
             signal: The stated confidence, for overconfidence.
             min_support: The answers that a slice needs in the half that is searched.
             check: Raise `CheckError` if a slice is confirmed, or nothing could be searched.
+
+        Returns:
+            A row per confirmed slice, with `evaluate`'s columns on the held-out half, and
+            `rest_estimate`, `search_estimate`, `test`, `p_value`, `p_adjusted` and `where`.
 
         Example:
             store.slices("candidate").frame

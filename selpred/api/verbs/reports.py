@@ -51,7 +51,7 @@ class Reports(StoreBase):
         Args:
             runs: Stored names, globs, NAME@SIGNAL, files or tables.
             signal: Try only these signals. Default: all.
-            by: Look only at these tags' cohorts. Default: every tag that is no id.
+            by: Look only at these tags' cohorts. Default: every tag but ids.
             max_risk: The risk to certify a threshold for. Default: 0.05, for answers that are right
                 or wrong.
             title: The page's heading.

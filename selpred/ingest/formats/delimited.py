@@ -1,4 +1,4 @@
-"""CSV and its kin. A block that is provably regular goes to polars, any other to `csv`."""
+"""Delimited text. A block that is provably regular goes to polars, any other to `csv`."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ _TYPES = {
 
 
 def chosen(connection: Connection, patterns: Sequence[str], where: str | None) -> list[Run]:
-    """The stored runs that names or globs match, and that meet the test if there is one."""
+    """The stored runs that names or globs match, and that pass the filter if there is one."""
     runs = catalog.named(catalog.all_runs(connection), patterns)
     if where is None:
         return runs
@@ -31,7 +31,7 @@ def chosen(connection: Connection, patterns: Sequence[str], where: str | None) -
 
 
 def kept(connection: Connection, names: Sequence[str], where: str) -> set[str]:
-    """Those of the named runs that meet the test. It is an error if none does."""
+    """Those of the named runs that pass the filter. It is an error if none does."""
     import pyarrow as pa
 
     test = expressions.parse(connection, where, _FLAG)

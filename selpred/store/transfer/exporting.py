@@ -24,7 +24,7 @@ from selpred.store.connection import Connection, QueryError, identifier, literal
 MANIFEST = "manifest.json"
 FORMAT, FORMAT_VERSION = "selpred export", 1
 
-# Spark and its kin skip a name that starts with an underscore.
+# Spark and similar readers skip a name that starts with an underscore.
 _PRIVATE = "_store"
 # For each table that is written once: its folder, and its columns that go by another name there.
 _SHARED = {
