@@ -158,7 +158,7 @@ def _grades(value: Any) -> dict[str, Grade]:
                 grade = math.nan
             if not 0 <= grade <= 1:
                 raise UsageError(
-                    f"--grade: {quoted(meaning)} is no meaning for {quoted(word)}.",
+                    f"--grade: {quoted(meaning)} is not a meaning for {quoted(word)}.",
                     "Give a credit from 0 (wrong) to 1 (right), abstained, unscored or error.",
                 )
         if grades.setdefault(word.strip().lower(), grade) != grade:
@@ -228,7 +228,7 @@ def _separator(value: str) -> str:
 
 def _decimal(value: str) -> str:
     if value not in (".", ","):
-        raise UsageError(f"--decimal {quoted(value)} is no decimal mark.", "Give . or ,")
+        raise UsageError(f"--decimal {quoted(value)} is not a decimal mark.", "Give . or ,")
     return value
 
 
@@ -246,7 +246,7 @@ def _pattern(value: str) -> str:
     try:
         re.compile(value)
     except re.error as error:
-        raise UsageError(f"--confidence-pattern is no regular expression: {error}.") from None
+        raise UsageError(f"--confidence-pattern is not a regular expression: {error}.") from None
     return value
 
 

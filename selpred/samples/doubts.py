@@ -152,7 +152,7 @@ def of_signal(
     elif is_recorded and not (is_sure or is_meant or signal.transform):
         yield (
             f"In {quoted(columns.run.name)}, {quoted(name)} serves as the signal because it is the "
-            "only number. If it is no confidence, the figures that rest on it say nothing of the "
+            "only number. If it is not a confidence, the figures that use it say nothing of the "
             "model's own."
         )
 

@@ -75,7 +75,7 @@ def _seconds(wait: float | str | timedelta) -> float:
 
     text = str(wait.total_seconds() if isinstance(wait, timedelta) else wait).strip()
     if not (match := DURATION.fullmatch(text) or DURATION.fullmatch(f"{text}s")):
-        raise UsageError(f"--wait {quoted(wait)} is no duration.", "Try 0, 30s, 10m or 2h.")
+        raise UsageError(f"--wait {quoted(wait)} is not a duration.", "Try 0, 30s, 10m or 2h.")
     return seconds_of(match[0], "--wait") if float(match[1]) else 0.0
 
 

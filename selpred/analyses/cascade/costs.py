@@ -60,7 +60,9 @@ def _cost(value: object) -> Cost:
             return text
         number = math.nan
     if not 0 <= number < math.inf:
-        raise UsageError(f"the cost {quoted(value)} is no number from 0 up.", "For example: 0.002.")
+        raise UsageError(
+            f"the cost {quoted(value)} is not a number from 0 up.", "For example: 0.002."
+        )
     return number
 
 
@@ -72,7 +74,7 @@ def of_rows(reader: SampleReader, sample: Sample, cost: Cost) -> pl.Series:
     if columns.signal(columns.spelling(cost)) is None:
         measures = [name for name in columns.signals if is_measure(columns, name)]
         raise SelpredError(
-            f"--cost {quoted(cost)} is no number, and no measure of {described(sample.run)}.",
+            f"--cost {quoted(cost)} is not a number or a measure of {described(sample.run)}.",
             suggestion(cost, measures, "Its measures")
             if measures
             else f"Give a number, as in {roles.flag('--cost', f'{sample.run.name}=1')}.",

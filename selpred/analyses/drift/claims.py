@@ -112,7 +112,7 @@ def _sample(
     if ranker and not ranker.is_probability:
         values = sample.frame.filter(IS_ANSWERED)[signal_column(ranker.name)].to_numpy()
         raise SelpredError(
-            f"{run}: signal {quoted(ranker.name)} is no probability: it runs from "
+            f"{run}: signal {quoted(ranker.name)} is not a probability: it runs from "
             f"{values.min():g} to {values.max():g}.",
             "Choose one within [0, 1] with --signal, or make one with `selpred calibrate`.",
         )

@@ -36,7 +36,7 @@ class Bound:
         """
         if not (match := _BOUND.fullmatch(text)):
             raise UsageError(
-                f"--require {quoted(text)} is no bound.",
+                f"--require {quoted(text)} is not a bound.",
                 'Write it like "augrc<=0.05" or "accuracy.ci_low>=0.9", in quotes.',
             )
         column = match["column"] or "estimate"

@@ -50,7 +50,9 @@ def read_ontology(source: object) -> pl.DataFrame:
     target = texts["target"].cast(pl.Float64, strict=False)
     if "target" in cells:
         bad = texts["target"].is_not_null() & ~target.is_between(0, 1).fill_null(False)
-        cells["target"].refuse(bad, "is no accuracy", "Write it from 0 to 1, or leave it empty.")
+        cells["target"].refuse(
+            bad, "is not an accuracy", "Write it from 0 to 1, or leave it empty."
+        )
     entries = pl.DataFrame(
         {
             "cohort": texts["cohort"],

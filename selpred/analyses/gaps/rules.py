@@ -66,7 +66,7 @@ def _accuracy(value: Any) -> float | None:
     with suppress(TypeError, ValueError):
         if 0 <= float(value) <= 1:
             return float(value)
-    raise UsageError(f"--target {quoted(value)} is no accuracy.", "Give a number from 0 to 1.")
+    raise UsageError(f"--target {quoted(value)} is not an accuracy.", "Give a number from 0 to 1.")
 
 
 @dataclass(frozen=True)

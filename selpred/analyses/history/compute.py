@@ -115,7 +115,7 @@ def _settled(
         if sample.run.dataset != samples[0].run.dataset:
             raise SelpredError(
                 f"{quoted(samples[0].run.name)} and {quoted(sample.run.name)} are in different "
-                "datasets, so they are no series.",
+                "datasets, so they are not a series.",
                 "Pass --series dataset.",
             )
         pairing.check_comparable(samples[0], sample)

@@ -218,7 +218,7 @@ def _on_pairs(
     if 2 * shared >= fewest:
         yield (
             f"The difference in {figure.corrected} is fitted on the items labelled for both runs, "
-            "so it may not equal one run's own estimate less the other's."
+            "so it may not equal one run's own estimate minus the other's."
         )
     else:
         yield (

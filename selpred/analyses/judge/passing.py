@@ -36,7 +36,9 @@ def passing(known: Sequence[str], named: Sequence[str]) -> list[str]:
     for name in named:
         matches = [name] if name in known else [k for k in known if k.lower() == name.lower()]
         if not matches:
-            raise UsageError(f"--pass {quoted(name)} is no verdict or label here.", remedy(known))
+            raise UsageError(
+                f"--pass {quoted(name)} is not a verdict or label here.", remedy(known)
+            )
         chosen += matches
     return list(dict.fromkeys(chosen))
 

@@ -168,7 +168,7 @@ def with_labels(
 
 
 def _numbers(texts: pl.Series) -> pl.Series:
-    """Null for what is no finite number."""
+    """Null for what is not a finite number."""
     numbers = texts.cast(pl.String).cast(pl.Float64, strict=False)
     return numbers.set(~numbers.is_finite().fill_null(True), None)
 
@@ -187,7 +187,7 @@ def _not_numbers(run: str, noun: str, texts: pl.Series, numbers: pl.Series) -> I
     if len(words):
         yield Note(
             "not_a_rating",
-            f"In {quoted(run)}, what is no number counts as unknown: {counted(len(words), noun)}, "
+            f"In {quoted(run)}, non-numbers count as unknown: {counted(len(words), noun)}, "
             f"such as {listing(map(quoted, words.unique().sort().head(3)))}. To give a word a "
             "value, import it with --verdict WORD=NUMBER.",
         )

@@ -217,7 +217,7 @@ class _Computed:
                 inputs = half if self._fails(connection, half) else inputs.slice(half.height)
             return InputError(
                 f"{table.where(inputs[0, -1])}: {self._flag} fails here ({said}).",
-                "Fix the cell, or write TRY(...) round the expression for no value where it fails.",
+                "Fix the cell, or write TRY(...) around the expression for a null where it fails.",
             )
         for name in self._expression.columns:
             if name not in self._operands and f'"{name}" not found' in said:
@@ -231,7 +231,7 @@ class _Computed:
         remedy = "Write it in DuckDB's SQL."
         if words and "VARCHAR" in said:
             remedy = (
-                f"{words[0][1]} is not a number, so that column is text. If it is no value, name "
+                f"{words[0][1]} is not a number, so that column is text. If it means missing, name "
                 f"it with --missing, or write TRY_CAST({identifier(words[0][0])} AS DOUBLE)."
             )
         return InputError(f"{table.name}: {self._flag} can't be used: {said}.", remedy)

@@ -78,7 +78,7 @@ class Rescoring:
         if self._loss in ("abs", "abs_norm"):
             self._refuse(
                 rows.filter(pl.col("new_truth_value").is_null()),
-                "is scored by its distance from the truth, and this truth is no number",
+                "is scored by its distance from the truth, and this truth is not a number",
                 "Fix the cell, or leave it empty.",
             )
         graded = (pl.col("status") == "answered") & ~pl.col("stated")

@@ -105,7 +105,7 @@ def identifier(value: Any, place: str, key: str) -> str:
     if type(value) is float and value.is_integer() and abs(value) < 2**53:
         value = int(value)
     if type(value) not in (int, str) or not str(value).strip():
-        found = "missing" if value is None else f"{quoted(as_text(value))}, which is no id"
+        found = "missing" if value is None else f"{quoted(as_text(value))}, which is not an id"
         raise InputError(f"{place}: {key} is {found}.", "Give it as text or a whole number.")
     return storable(str(value))
 

@@ -35,7 +35,7 @@ def checked(given: Mapping[str, object]) -> dict[str, Any]:
         if not name or name.lower() in FIXED:
             raise UsageError(
                 f"{quoted(name)} can't be a key of metadata.",
-                _REMEDIES.get(name.lower(), "Use one that is no column of the view `runs`."),
+                _REMEDIES.get(name.lower(), "Use one that is not a column of the view `runs`."),
             )
         key = SHOWN.get(name.lower(), name)
         values[key] = None if value is None else _stored(key, value)

@@ -265,5 +265,5 @@ def _null_note(connection: Connection, run: Run, name: str) -> list[str]:
         return []
     return [
         f"In run {quoted(run.name)}, {name} is null on {counted(nulls, 'answered row')}: "
-        "an input is null there, or the result is no finite number."
+        "an input is null there, or the result is not a finite number."
     ]

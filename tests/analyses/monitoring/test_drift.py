@@ -236,7 +236,7 @@ def test_times_without_a_zone_are_utc(store):
 @pytest.mark.parametrize(
     ("change", "flags", "message"),
     [
-        ({"confidence": pl.col("confidence") * 5}, {}, "is no probability"),
+        ({"confidence": pl.col("confidence") * 5}, {}, "is not a probability"),
         ({"time": pl.when(pl.col("id") != "math7").then("time")}, {}, "no time on 1 claim"),
         ({"loss": "confidence"}, {"drop": "correct"}, "which answers are correct"),
         ({}, {"reference_until": None}, "needs one reference"),

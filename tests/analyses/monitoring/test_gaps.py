@@ -238,11 +238,11 @@ def test_the_command_fails_its_check_and_names_the_remedy(cli, formex):
     ("flags", "message"),
     [
         ({"by": None}, "needs the tag"),
-        ({"target": 95}, "no accuracy"),
+        ({"target": 95}, "not an accuracy"),
         ({"target": "mask=0.5"}, "--ontology"),
         ({"baseline_margin": -1}, "not from 0 to 1"),
         ({"ontology": pl.DataFrame({"name": ["a"]})}, "names no cohorts"),
-        ({"ontology": pl.DataFrame({"cohort": ["a"], "target": ["high"]})}, "no accuracy"),
+        ({"ontology": pl.DataFrame({"cohort": ["a"], "target": ["high"]})}, "not an accuracy"),
         ({"ontology": pl.DataFrame({"cohort": "a", "kind": ["x", "y"]})}, "two different"),
         ({"baseline": pl.DataFrame({"id": ["other"], "correct": [1]})}, "has no tag"),
     ],

@@ -163,7 +163,7 @@ class _Run:
             "config": settings(self.adapter),
         }
         if not self._has_probabilities:
-            info.notes.append("The run has no log-probabilities, so max_prob is no confidence.")
+            info.notes.append("The run has no log-probabilities, so max_prob is not a confidence.")
 
     def _reconcile(self) -> Any:
         """Returns the figure of the test split, or else of the only one."""

@@ -88,7 +88,7 @@ def _opened(source: Source) -> Iterator[tuple[Any, Samples]]:
         headers = [n for n in ("header.json", "_journal/start.json") if n in archive.members]
         if not headers:
             raise InputError(
-                f"{source.name}: the archive has no header.json, so it is no Inspect log.",
+                f"{source.name}: the archive has no header.json, so it is not an Inspect log.",
                 "Use the log as Inspect wrote it.",
             )
         yield archive.read(headers[0]), archive.samples

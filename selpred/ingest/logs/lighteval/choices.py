@@ -19,7 +19,7 @@ Row = dict[str, Any]
 _PLAIN = "log-likelihoods"
 _PER_CHARACTER = "log-likelihoods per character"
 _PER_TOKEN = "log-likelihoods per token"
-_PMI = "log-likelihoods less the unconditional ones"
+_PMI = "log-likelihoods minus the unconditional ones"
 # Ties, and float32, may move a few.
 _LEAST_AGREEMENT = 0.99
 
