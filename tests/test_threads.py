@@ -42,7 +42,7 @@ def test_behind_works_in_order_and_on_another_thread_only_from_the_third():
     assert [number for number, thread in done if thread == threading.get_ident()] == [0, 1]
 
 
-def test_side_by_side_keeps_the_order_of_work_that_ends_out_of_order():
+def test_bounded_map_keeps_the_order_of_work_that_ends_out_of_order():
     second_is_done = threading.Event()
 
     def work(number):

@@ -152,17 +152,17 @@ class SampleReader:
             return
         while arms:
             self._expect(arms[: batched.MOST_RUNS])
-            lot, rows = deque[Sample](), 0
+            batch, rows = deque[Sample](), 0
             for arm in arms[: batched.MOST_RUNS]:
-                lot.append(read(arm))
-                weight = 1 + len(lot[-1].signals) // batched.MOST_SIGNALS
-                rows += (lot[-1].frame.height + lot[-1].filtered_out) * weight
-                if rows + rows // len(lot) > batched.MOST_ROWS:
+                batch.append(read(arm))
+                weight = 1 + len(batch[-1].signals) // batched.MOST_SIGNALS
+                rows += (batch[-1].frame.height + batch[-1].filtered_out) * weight
+                if rows + rows // len(batch) > batched.MOST_ROWS:
                     break
             self.release()
-            arms = arms[len(lot) :]
-            while lot:
-                yield lot.popleft()
+            arms = arms[len(batch) :]
+            while batch:
+                yield batch.popleft()
 
     def _expect(self, arms: Sequence[Arm]) -> None:
         self._ahead = batched.ReadAhead(

@@ -1,4 +1,4 @@
--- What tells a run's rows apart where they have no ids, in stored order. Only lots are drawn from it.
+-- What tells a run's rows apart where they have no ids, in stored order. Only splits use it.
 SELECT
     coalesce(split = 'test', false) AS is_test,
     enum_code(status) AS status,

@@ -43,7 +43,8 @@ def test_the_limit_is_more_than_five_percent(store):
 
 
 def test_every_verb_that_can_warn_of_failures_takes_the_flag_that_it_names():
-    for verb in catalog.CATALOG:
+    # These two list failed rows, and so leave none out.
+    for verb in catalog.CATALOG.keys() - {"diff", "items"}:
         keywords = inspect.signature(getattr(selpred.Store, verb.replace("-", "_"))).parameters
         assert "answered_only" in keywords or "where" not in keywords, verb
 

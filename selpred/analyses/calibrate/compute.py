@@ -11,7 +11,7 @@ import polars as pl
 
 from selpred.analyses.calibrate import training
 from selpred.analyses.calibrate.quality import attach_reliability, quality_rows
-from selpred.analyses.common import lots, parts
+from selpred.analyses.common import parts, split_ids
 from selpred.analyses.common.losses import loss_bound
 from selpred.arguments import check_choice, check_count
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted
@@ -81,7 +81,7 @@ def calibrate(
         where = "split IS NULL" if where is None else f"({where}\n) AND split IS NULL"
     numbers = tuple(feature for feature in recipe.features if feature not in tags)
     wanted = replace(selection, signal=numbers, by=tags, where=where, split=splits, nulls="last")
-    sample = lots.added(reader, reader.read(Arm(arm.run), wanted, ["abs_error"]))
+    sample = split_ids.added(reader, reader.read(Arm(arm.run), wanted, ["abs_error"]))
     reader.release()
     builder = ResultBuilder()
     builder.read(replace(sample, notes=tuple(_about_features(sample.notes, recipe))))
@@ -204,14 +204,14 @@ def _training_rows(
     sample: Sample, share: float, seed: int, notes: list[str]
 ) -> tuple[Population, pl.DataFrame]:
     """The rows under the ids that they are split by, and the ids that the store has for them."""
-    rows = sample.frame.filter(IS_ANSWERED).sort(lots.GROUP, lots.ITEM, "repeat")
+    rows = sample.frame.filter(IS_ANSWERED).sort(split_ids.GROUP, split_ids.ITEM, "repeat")
     if share < 1:
-        rows = rows.filter(arrays.hashed(rows[lots.GROUP], str(seed)) < share)
+        rows = rows.filter(arrays.hashed(rows[split_ids.GROUP], str(seed)) < share)
         notes.append(
             f"It is fitted on {share:.0%} of the groups, picked by a hash with seed {seed}, so "
             "that the others can certify and test a threshold. --share 1 fits on all."
         )
-    population = lots.ordered(rows)
+    population = split_ids.ordered(rows)
     if population.n_groups < 2:
         raise SelpredError(
             f"{signals.described(sample.run)} leaves {counted(population.n_groups, 'group')} with "

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from selpred.analyses.cascade import costs
-from selpred.analyses.common import lots, parts
+from selpred.analyses.common import parts, split_ids
 from selpred.analyses.common.losses import loss_bound
 from selpred.analyses.common.standing import Standing
 from selpred.analyses.threshold import candidates, lineage
@@ -56,7 +56,7 @@ def read(
     pairs = pairing.pair(big, passing_on, intersection=intersection)
     builder.notes += pairs.notes
     rows = pairs.population.frame.rename(
-        {CHEAP + name: name for name in ("split", "status", lots.GROUP, lots.ITEM)}
+        {CHEAP + name: name for name in ("split", "status", split_ids.GROUP, split_ids.ITEM)}
     )
     for side, sample in ((CHEAP, cheap), (BIG, big)):
         costs.check(rows, f"{side}cost", sample, prices[sample.run.name])
@@ -69,7 +69,7 @@ def read(
                 "it has the last word, that counts as the largest loss."
             )
     rows = rows.select(
-        *(lots.GROUP, lots.ITEM, "repeat", "role"),
+        *(split_ids.GROUP, split_ids.ITEM, "repeat", "role"),
         *(
             pl.when(answered).then(CHEAP + name).otherwise(-np.inf).alias(name)
             for name in map(signal_column, cheap.signals)
@@ -80,7 +80,7 @@ def read(
         cheap_cost=f"{CHEAP}cost",
         big_cost=f"{BIG}cost",
     )
-    builder.used(population := lots.ordered(rows))
+    builder.used(population := split_ids.ordered(rows))
     standings = {n: Standing.of(reader, arms[0], selection, n) for n in cheap.signals}
     return Questions(population, cheap, bound, standings, pairs.counts)
 
@@ -108,8 +108,10 @@ def _samples(
     # Without ids, the big model's results tell apart rows that are alike to the cheap one.
     key = ["item", "repeat"]
     beside = cheap.frame.select(key).join(big.frame, key, "left", maintain_order="left")
-    cheap = lots.added(reader, cheap, beside.select(pl.col("status").to_physical(), "loss", "cost"))
-    big = replace(big, frame=big.frame.with_columns(pl.col("item").alias(lots.ITEM)))
+    cheap = split_ids.added(
+        reader, cheap, beside.select(pl.col("status").to_physical(), "loss", "cost")
+    )
+    big = replace(big, frame=big.frame.with_columns(pl.col("item").alias(split_ids.ITEM)))
     return candidates.fair(cheap, seed, builder), candidates.fair(big, seed, builder)
 
 

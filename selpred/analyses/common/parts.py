@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from selpred.analyses.common import lots
+from selpred.analyses.common import split_ids
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted
 from selpred.policy import arrays
 from selpred.samples.reader import IS_SCORED, Sample
@@ -85,10 +85,10 @@ def _by_split(rows: pl.DataFrame, free: Sequence[str], seed: int, notes: list[st
         {_SPLITS[role]: role for role in free}, default=None, return_dtype=pl.String
     )
     if rows["split"].has_nulls():
-        hashed = by_hash(rows[lots.GROUP], free, seed)
+        hashed = by_hash(rows[split_ids.GROUP], free, seed)
         role = pl.when(pl.col("split").is_null()).then(hashed).otherwise(role)
         if len(free) > 1:
-            basis = "id" if rows[lots.GROUP].equals(rows["group_id"]) else "content"
+            basis = "id" if rows[split_ids.GROUP].equals(rows["group_id"]) else "content"
             notes.append(
                 f"Groups without a split were split for this call, by a hash of their {basis} with "
                 f"seed {seed}: {_shares(free)}. Trying other seeds voids the guarantee."
@@ -125,7 +125,7 @@ def _completed(
         f"There are no {lacking} rows, so the other groups that are not test were split for this "
         f"call, by a hash of their id with seed {seed}: {_shares([FIT, CERTIFY])}."
     )
-    hashed = by_hash(frame[lots.GROUP], [FIT, CERTIFY], seed)
+    hashed = by_hash(frame[split_ids.GROUP], [FIT, CERTIFY], seed)
     return frame.with_columns(role=pl.when(role=TEST).then("role").otherwise(hashed))
 
 

@@ -105,10 +105,10 @@ class Labels:
     def of(cls, reader: SampleReader, name: str) -> Labels:
         run = reader.columns(name).run
         key = {"dataset_id": run.dataset_id, "name": answers_of(reader, run)}
-        lots = reader.query("label_lots", **key).to_dicts() or [{"low": "", "high": ""}]
+        batches = reader.query("label_ranges", **key).to_dicts() or [{"low": "", "high": ""}]
 
         def rows(query: str, *words: str) -> pl.DataFrame:
-            parts = (reader.query(query, run=run.run_id, **key, **lot) for lot in lots)
+            parts = (reader.query(query, run=run.run_id, **key, **batch) for batch in batches)
             return pl.concat(
                 part.with_columns(pl.col(words).cast(pl.Categorical)) for part in parts
             )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from selpred.analyses.common import lots, parts
+from selpred.analyses.common import parts, split_ids
 from selpred.analyses.common.parts import CERTIFY, FIT
 from selpred.analyses.common.standing import Standing
 from selpred.analyses.threshold import lineage
@@ -68,7 +68,7 @@ def _of_arm(
     builder: ResultBuilder,
 ) -> Iterator[Candidate]:
     runs = dict.fromkeys([arm.run, *sources.values()])
-    drawn = (lots.added(reader, reader.read(Arm(run, arm.signal), selection)) for run in runs)
+    drawn = (split_ids.added(reader, reader.read(Arm(run, arm.signal), selection)) for run in runs)
     samples = {sample.run.name: fair(sample, seed, builder) for sample in drawn}
     own = samples[arm.run]
     names = [name for name in own.signals if all(name in s.signals for s in samples.values())]
@@ -80,13 +80,13 @@ def _of_arm(
     for name in names:
         fitted = lineage.calibrators(reader, columns, name)
         rows = without_training_groups(reader, divided, fitted, builder).select(
-            *(lots.ITEM, *kept, "role", "moved"),
+            *(split_ids.ITEM, *kept, "role", "moved"),
             # Runs of different datasets may use one id for different groups.
-            pl.concat_str(divided["role"], lots.GROUP, separator="/").alias(lots.GROUP),
+            pl.concat_str(divided["role"], split_ids.GROUP, separator="/").alias(split_ids.GROUP),
             rank_by=pl.when(IS_ANSWERED).then(signal_column(name)).otherwise(-np.inf),
         )
         standing = Standing.of(reader, arm, selection, name)
-        yield Candidate(arm.run, name, list(samples.values()), lots.ordered(rows), standing)
+        yield Candidate(arm.run, name, list(samples.values()), split_ids.ordered(rows), standing)
 
 
 def without_training_groups(
@@ -115,7 +115,7 @@ def fair(sample: Sample, seed: int, builder: ResultBuilder) -> Sample:
         uneven.correction if kind_of(note) == "uneven_scoring" else note for note in sample.notes
     )
     builder.read(replace(sample, notes=tuple(notes)))
-    return replace(sample, frame=uneven.evened(sample.frame, lots.ITEM, seed))
+    return replace(sample, frame=uneven.evened(sample.frame, split_ids.ITEM, seed))
 
 
 def _account_for_moved(

@@ -247,7 +247,7 @@ class Managing(StoreBase):
         Example:
             store.delete("night-*", runs_where="created_at < '2026-01-01'")
         """
-        from selpred.manage.upkeep import delete
+        from selpred.manage.maintenance import delete
 
         if not runs and (runs_where is not None or not as_tuple(signal)):
             raise UsageError(
@@ -268,7 +268,7 @@ class Managing(StoreBase):
         Example:
             selpred.open("team.duckdb").migrate()
         """
-        from selpred.manage.upkeep import migrate
+        from selpred.manage.maintenance import migrate
 
         return self._finish(migrate(self.path))
 

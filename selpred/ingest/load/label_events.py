@@ -31,11 +31,11 @@ def add_labels(
 ) -> tuple[Counter[str], list[str]]:
     """Store the labels that are new, and count them by annotator. Resolve them afterwards."""
     old, found = labels.stored(connection, answers).cast(LABELS), _Found()
-    n_lots = max(-(-max(old.height, read.height) // _LOT), 1)
-    lots = [frame["item"].hash() % n_lots for frame in (old, read)]
-    for lot in range(n_lots):
-        held = old.filter(lots[0] == lot)
-        new = _new(read.select(*LABELS).filter(lots[1] == lot), held)
+    n_batches = max(-(-max(old.height, read.height) // _LOT), 1)
+    batches = [frame["item"].hash() % n_batches for frame in (old, read)]
+    for batch in range(n_batches):
+        held = old.filter(batches[0] == batch)
+        new = _new(read.select(*LABELS).filter(batches[1] == batch), held)
         found.add(pl.concat([held, new]), new)
         if new.height and not dry_run:
             labels.add(connection, answers, new.sort(pl.all()))
@@ -56,7 +56,7 @@ def _new(read: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
 
 @dataclass
 class _Found:
-    """What the user should know of some answers' labels, summed over lots of items."""
+    """What the user should know of some answers' labels, summed over batches of items."""
 
     added: Counter[str] = field(default_factory=Counter)
     new_words: set[str] = field(default_factory=set)

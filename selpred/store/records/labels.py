@@ -89,7 +89,7 @@ def drawable_items(connection: Connection, runs: Sequence[Run]) -> pl.DataFrame:
 
 def _lots(connection: Connection, answers: Answers) -> Iterator[dict[str, object]]:
     """Parameters for queries that take the answers a lot at a time, to bound their memory."""
-    ranges = connection.rows(resources.query("label_lots"), answers._asdict())
+    ranges = connection.rows(resources.query("label_ranges"), answers._asdict())
     return ({**answers._asdict(), "low": low, "high": high} for low, high in ranges)
 
 

@@ -33,7 +33,9 @@ def assert_near(found, low, high):
 @pytest.mark.parametrize("name", FILES)
 def test_the_report_matches_the_oracle(runs, expected, name):
     wanted = expected["files"][f"{name}.csv"]
-    result = runs.evaluate(name, by=sorted({cohort["key"] for cohort in wanted["per_cohort"]}))
+    keys = sorted({cohort["key"] for cohort in wanted["per_cohort"]})
+    # The oracle's intervals are plain percentiles.
+    result = runs.evaluate(name, by=keys, ci="percentile")
     overall, aggregate = estimates(result, cohort_key=None), dict(wanted["aggregate"])
     assert row(result, metric="crps", cohort_key=None)["n"] == aggregate.pop("n")
     aggregate["interval_coverage"] = aggregate.pop("coverage")
@@ -55,7 +57,7 @@ def test_the_report_matches_the_oracle(runs, expected, name):
 def test_comparisons_are_paired_and_match_the_oracle(runs, expected):
     for wanted in expected["comparisons"]:
         names = (wanted[side].removesuffix(".csv") for side in ("baseline", "treatment"))
-        found = row(runs.compare(*names), metric="crps")
+        found = row(runs.compare(*names, ci="percentile"), metric="crps")
         assert found["estimate"] == pytest.approx(wanted["delta"], abs=1e-9)
         assert_near(found, *wanted["ci_monte_carlo"])
         assert found["p_value"] == pytest.approx(wanted["p_sign_flip_monte_carlo"], abs=0.004)

@@ -104,7 +104,7 @@ def by_cohort(result):
 
 
 def test_the_tables_of_formex_are_read_as_they_are(store, formex):
-    result = store.gaps("new/results.csv", **formex)
+    result = store.gaps("new/results.csv", ci="percentile", **formex)
     assert result.frame.columns[:14] == [
         *("cohort_key", "cohort_value", "match_kind", "support", "acc_type", "acc_headline"),
         *("target", "wilson_upper", "baseline_acc", "baseline_delta", "stress_drop", "top_wrong"),
