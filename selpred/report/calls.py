@@ -97,7 +97,9 @@ class Calls:
         if shown:
             flags = keywords | {"threads": None, "db": self.db}
             self.part.commands.append((what, command_line(verb, names, flags)))
-            self.part.assume(what, *self._worth_repeating(result))
+            # A call at another level repeats one whose assumptions are there already.
+            if "level" not in own:
+                self.part.assume(what, *self._worth_repeating(result))
         return result
 
     def _run(self, verb: str, names: Sequence[Arm | str], keywords: Mapping[str, Any]) -> Findings:
@@ -109,7 +111,8 @@ class Calls:
 
     def _worth_repeating(self, result: Findings) -> Iterator[str]:
         """Its assumptions, without what the page says once for all, or gives in a table."""
-        level, resamples, ci = (self.shared[name] for name in ("level", "resamples", "ci"))
+        level, resamples = self.shared["level"], self.shared["resamples"]
+        ci = result.provenance["parameters"].get("ci", self.shared["ci"])
         general = resampling_note(Resampling(level, resamples, ci=ci))
         for note in result.assumptions:
             if kind_of(note) not in ("rows_read", "shared_rows", "resampling", *READING_WARNINGS):

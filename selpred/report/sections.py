@@ -121,6 +121,8 @@ def leaderboard(family: Family) -> Findings | None:
         return result
     both = ", with its best signal," if len(ranking.arms) > len(arms) else ""
     guide = f"Each run{both} on all of its own rows. {guide}"
+    if family.calls.shared["ci"] != PERCENTILE and shown.frame["ci_low"].count():
+        guide += " The leader's intervals are wider, to allow for its having been picked."
     names = shown.frame["metric"].unique(maintain_order=True).to_list()
     drawn = [names[0], *(name for name in _SECOND_METRICS if name in names[1:])][:2]
     panels = forests.of_estimates(narrowed(shown, pl.col("metric").is_in(drawn)))

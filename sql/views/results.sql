@@ -35,7 +35,9 @@ SELECT
         -- These verbs estimate each run on its own.
         WHEN r.verb IN ('evaluate', 'curve') THEN list_contains(s.runs, w.content ->> 'run')
         ELSE true
-    END AS stale
+    END AS stale,
+    TRY_CAST(w.content ->> 'detectable_effect' AS DOUBLE) AS detectable_effect,
+    TRY_CAST(w.content ->> 'groups_needed' AS BIGINT) AS groups_needed
 FROM _selpred.results AS r
 JOIN _selpred.result_rows AS w USING (result_id)
 LEFT JOIN (

@@ -68,7 +68,7 @@ def test_a_curve_is_drawn_at_its_own_points_with_its_band_and_oracle(demo):
 
 
 def test_a_forest_shows_each_interval_and_marks_verdicts_by_shape_too(demo):
-    result = demo.compare("baseline", "candidate", metric="augrc", by="topic", resamples=2000)
+    result = demo.compare("baseline", "candidate", metric="augrc", by="topic")
     (axes,) = result.plot().axes
     labels = [label.get_text() for label in axes.get_yticklabels()]
     spans = {
