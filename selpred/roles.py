@@ -87,7 +87,7 @@ _SURENESS = (
 _MEASURE = (
     "cost|price|usd|dollar|cent|spend|spent|latency|latencie|duration|elapsed|runtime|walltime"
     "|time|second|sec|ms|millisecond|minute|ttft|throughput|token|tok|usage|step|turn|call|action"
-    "|retry|retrie|iteration|memory|flop|byte|(trajectory|traj|episode)_(len|length)"
+    "|retry|retrie|attempts|iteration|memory|flop|byte|(trajectory|traj|episode)_(len|length)"
 )
 _SURE = _words(f"{_SURENESS}|{_UNCERTAINTY}|consistency|retrieval|y|pred|predicted|prediction")
 _SETTING = NamePattern(
@@ -109,7 +109,7 @@ _PROPOSALS = (
     (KEY, NamePattern(r"(^|[_.])(status|code|qid|timestamp|date|trial|temperature|top_[pk])$")),
     (KEY, _SETTING),
     (SCORE, _words("rouge[l]?|bleu|chrf|meteor|bertscore|f1|wer|cer|iou|dice|exact_match")),
-    (SCORE, _words("groundtruth|ground_truth|gt|actual|observed")),
+    (SCORE, _words("groundtruth|ground_truth|gt|actual|observed|passed|pass_rate|tests?_failed")),
     (SCORE, NamePattern(r"^ce$|(abs|absolute|rel|relative|pct|percent|percentage)_err(or)?$")),
     (CONFIDENCE, NamePattern(r"^(p|(y|pred|predicted|prediction)[_.]score|score)$|similarity")),
     (ANSWER, NamePattern(r"(^|[_.])(pred|prediction|predicted|y_?hat|argmax)s?([_.]?\d+)?$")),

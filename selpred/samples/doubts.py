@@ -186,7 +186,7 @@ class _Signal:
             fix = roles.flag("--signal", role.signal)
             return self._warning("suspect_column", f"{role.reason}. Pass {fix}")
         found = self._placeholder(values) or (self._mixed(values) if is_sure else None)
-        return found or self._of_one_class(values)
+        return found or self._zeros(values) or self._of_one_class(values)
 
     @property
     def is_stated(self) -> bool:
@@ -260,6 +260,24 @@ class _Signal:
                     f"other values. If that stands for no value, {fix}",
                 )
         return None
+
+    def _zeros(self, values: Floats) -> Note | None:
+        """A computed probability comes near 0 before it reaches it. A script's fallback jumps."""
+        is_named = self.name == self.base and ("conf" in self.base or "prob" in self.base)
+        if not is_named or values.min() != 0:
+            return None
+        rest = values[values > 0]
+        count = len(values) - len(rest)
+        if count < max(3, len(values) / 100) or len(np.unique(rest[:10_000])) < 100:
+            return None
+        if rest.min() < 0.15 * rest.max():
+            return None
+        failed = roles.compute_flag("status", "CASE WHEN {0} = 0 THEN 'error' END", self._column)
+        return self._warning(
+            "placeholder",
+            f"is 0 on {counted(count, 'answer')}, and else at least {rest.min():.2g}. If those "
+            f"rows failed, read the file with {failed}",
+        )
 
     def _mixed(self, values: Floats) -> Note | None:
         name = self.base

@@ -127,7 +127,7 @@ class Answers:
         columns: dict[str, pl.Series] = {}
         # In order of precedence: the first status that is not null holds.
         statuses = self._stated_statuses(given)
-        stated = given["prediction"][0] if "prediction" in given else None
+        stated = _unwrapped(given["prediction"][0]) if "prediction" in given else None
         accepted = None
         if stated and isinstance(stated.values.dtype, pl.List | pl.Array):
             _refuse_lists(stated, given.get("truth", []))
@@ -141,7 +141,8 @@ class Answers:
         columns.pop("truth_position", None)
         prediction = columns.get("prediction")
         if "correct" in given:
-            columns["correct"], graded = grades.credits(self._reading, given["correct"][0])
+            grade = _unwrapped(given["correct"][0])
+            columns["correct"], graded = grades.credits(self._reading, grade)
             statuses.append(graded)
         elif prediction is not None and "truth" in given:
             same = listed_truths.is_accepted(accepted, columns) if accepted else None
@@ -253,6 +254,13 @@ class Answers:
                 at = int(parts.fill_null(False).arg_max() or 0)
                 pair = columns["prediction_value"][at], columns["truth_value"][at]
                 self._fraction = pair[0] or 0.0, pair[1] or 0.0
+
+
+def _unwrapped(cells: Cells) -> Cells:
+    """Lists of one member each, as a batch of one leaves them, are those members."""
+    if cells.values.dtype == pl.List and (cells.values.list.len() == 1).all():
+        return cells.having(cells.values.list.first())
+    return cells
 
 
 def _refuse_lists(prediction: Cells, truths: list[Cells]) -> None:

@@ -21,8 +21,10 @@ _FAILED = r"(?i)^\W*(err\b|error\b|\w*exception\b|timed? ?out\b|api.?error|rate.
 _DECLINED = (
     r"(?i)^\W*(i (do not|don.t|cannot|can.t|am unable|am not sure)\b|(i.m )?sorry\b"
     r"|(idk|abstain(ed)?|refus(e|ed|al)|unknown|unsure|invalid|unparse[a-z]*|no.?answer"
+    r"|uncertain|inconclusive|undecided|undetermined|(un|not.?)gradable|unable to [a-z]+"
     r"|not.?attempted|none|null|n/a|nan)\W*$)"
 )
+_SENTENCE = r"(?:\S+\s+){5}\S"
 # Fewer near misses than this share of the answers are noted, but are no warning.
 _MATERIAL = 0.005
 
@@ -223,8 +225,10 @@ def _non_answers(names: Names, pairs: pl.DataFrame, total: int) -> Iterator[str]
 
 
 def _are_sentences(pairs: pl.DataFrame, misses: pl.DataFrame) -> bool:
-    wordy = misses.filter(pl.col("prediction").str.contains(r"(?:\S+\s+){5}\S"))
-    return int(wordy["n"].sum()) > 0.7 * int(pairs["n"].sum())
+    wordy = misses.filter(pl.col("prediction").str.contains(_SENTENCE))
+    # Transcripts are sentences on both sides, and a fair share of them match.
+    most = 0.9 if wordy["truth"].str.contains(_SENTENCE).any() else 0.7
+    return int(wordy["n"].sum()) > most * int(pairs["n"].sum())
 
 
 def _keep(column: str) -> str:

@@ -107,12 +107,19 @@ def _places_by_id(value: Any, known: set[str], path: tuple[str, ...] = ()) -> It
     if not isinstance(value, dict) or not value:
         return
     members = list(value.values())
-    named = sum(_has_names(member, known) for member in members)
-    if all(isinstance(member, dict) for member in members) and 2 * named > len(members):
+    names = known | {"predictions"}
+    named = sum(_has_names(member, names) for member in members)
+    if _are_records(members) and 2 * named > len(members):
         yield ".".join(path) or "."
     elif len(path) < 3:
         for key, member in value.items():
             yield from _places_by_id(member, known, (*path, key))
+
+
+def _are_records(members: list[Any]) -> bool:
+    """A word may stand among many records, as OpenCompass puts "type": "GEN" among its details."""
+    others = [member for member in members if not isinstance(member, dict)]
+    return not others or (len(others) == 1 and isinstance(others[0], str) and len(members) > 5)
 
 
 def _keyed_records(
@@ -138,6 +145,9 @@ def _keyed_records(
             _refuse_report(table, rest)
         if len({isinstance(value, list) for value in rest.values()}) > 1:
             return []
+        if _are_records(list(rest.values())):
+            table.manifest |= {k: v for k, v in rest.items() if isinstance(v, str)}
+            rest = {key: value for key, value in rest.items() if isinstance(value, dict)}
         records = [v if isinstance(v, dict) else {"value": v} for v in rest.values()]
         if _are_positions(list(rest)) and _has_ids(records, options):
             return records

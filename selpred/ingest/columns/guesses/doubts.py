@@ -13,9 +13,10 @@ from selpred.errors import listing, quoted
 from selpred.ingest.columns.guesses import answers, hints
 from selpred.ingest.columns.guesses.answers import agreement, named
 from selpred.ingest.columns.guesses.ids import is_key
-from selpred.ingest.columns.guesses.probe import Probe, share
+from selpred.ingest.columns.guesses.probe import Probe, is_chance, share
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.columns.probabilities import is_ranked
+from selpred.ingest.fields import SPLIT_WORDS
 from selpred.notes import Note
 from selpred.roles import flag
 
@@ -28,6 +29,7 @@ _FAILED_REPLY = r"(?i)^\W*(api.?)?(error|exception)\b"
 _FAILED_STATE = r"(?i)^([45]\d\d|\w*error)$"
 _CALL_STATE = re.compile(r"(http_|status_)code|http_status|(finish|stop|exit)_(reason|status)")
 _REFUSED = re.compile(r"(is_)?(refused|refusal|abstain|abstention|declined)")
+_SPLIT = re.compile(r"(data_?|sub)?set|phase|partition|stage|mode|type|\w+_(split|set)|split_\w+")
 _COUNT = re.compile(r"count|n|freq|frequency")
 
 
@@ -67,6 +69,9 @@ def _other_truths(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -
     right = _right(plan, probe)
     rivals = named(answers.TRUTH, free) if answers.EITHER.fullmatch(roles.folded(truth)) else []
     is_perfect = right is not None and right.count() >= 8 and right.all()
+    if is_perfect and (copy := _copied_truth(name, plan, probe, free)):
+        yield copy
+        return
     if is_perfect:
         rivals += [c for c in free if 1 < len(probe.classes(c)) <= len(probe.classes(truth))]
     rivals = [c for c in rivals if probe.classes(c) <= probe.classes(truth) or c in rivals[:1]]
@@ -74,6 +79,67 @@ def _other_truths(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -
     follows = is_perfect and "prediction" not in plan.fields and roles.folded(truth) == "label"
     if rivals or follows:
         yield _suspect_truth(name, truth, rivals)
+
+
+def _copied_truth(name: str, plan: Plan, probe: Probe, free: Sequence[str]) -> Note | None:
+    """Of predictions that are all right: another column has the answers, or the model is unsure."""
+    if "prediction" not in plan.fields or not plan.may_move("prediction"):
+        return None
+    (column,), (truth,) = plan.fields["prediction"], plan.fields["truth"]
+    others = [c for c in answers.reply_like(free) if not named(answers.EITHER, [c])]
+    others = [c for c in others if 0.25 < agreement(probe, c, truth) < 1]
+    sure = [probe.numbers(c) for c in free if roles.folded(c) == "confidence"]
+    doubt = [np.minimum(p, 1 - p) for p in sure if p is not None and is_chance(p)]
+    is_unsure = any(np.nanmean(d) > 0.25 and np.nansum(d) > 25 for d in doubt)
+    if not (others or is_unsure):
+        return None
+    start = f"{name}: {quoted(column)} equals the truth on every row that was checked"
+    keep = f"If it is the prediction, pass {flag('--map', f'prediction={column}')}."
+    cause = ", though the confidence expects many errors. Was it copied from the truth?"
+    if others:
+        way = flag("--map", f"prediction={others[0]}")
+        cause = f". If {quoted(others[0])} holds the answers, pass {way} {flag('--drop', column)}."
+    return Note("suspect_truth", f"{start}{cause} {keep}")
+
+
+def of_unlike_rows(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+    """Rows of the training set or of earlier epochs, where they fare otherwise than the rest."""
+    for column in plan.inferred.get("repeat", ()):
+        if "epoch" in column.lower() and _fare_unlike(plan, probe, column):
+            yield Note(
+                "suspect_column",
+                f"{name}: the answers differ in quality by {quoted(column)}, so they may be of "
+                f"several checkpoints. For a run each, pass {flag('--run-by', column)}. If they "
+                f"are repeats, pass {flag('--map', f'repeat={column}')}.",
+            )
+    for column in named(_SPLIT, plan.free(columns)) if "split" not in plan.fields else ():
+        splits = {SPLIT_WORDS.get(word) for word in probe.classes(column)}
+        if "train" in splits and None not in splits and _fare_unlike(plan, probe, column):
+            held_out = "test" if "test" in splits else "dev"
+            yield Note(
+                "suspect_column",
+                f"{name}: {quoted(column)} marks training rows, which fare otherwise and are "
+                f"scored with the rest. Pass {flag('--map', f'split={column}')} --split "
+                f"{held_out}, or to pool them, {flag('--tag', column)}.",
+            )
+
+
+def _fare_unlike(plan: Plan, probe: Probe, column: str) -> bool:
+    """Whether the mean loss differs by a column's value, far beyond luck."""
+    held = plan.fields
+    sides = [probe.numbers(held[f][0]) if f in held else None for f in ("prediction", "truth")]
+    if "correct" in held:
+        loss = answers.passes(probe, held["correct"][0])
+    elif sides[0] is not None and sides[1] is not None and (sides[0] % 1 > 0).mean() > 0.5:
+        loss = pl.Series(np.abs(sides[0] - sides[1]), nan_to_null=True)
+    elif "truth" not in held or (right := _right(plan, probe)) is None:
+        return False
+    else:
+        loss = right
+    rows = pl.DataFrame({"loss": loss.cast(pl.Float64), "by": probe.labels(column)}).drop_nulls()
+    own, free = pl.col("loss"), rows["by"].n_unique() - 1
+    chi_square = ((own.mean().over("by") - own.mean()) ** 2).sum() / own.var()
+    return bool(rows.select(chi_square.fill_nan(0) > free + 6 * max(free, 1) ** 0.5).item())
 
 
 def kinder_grade(plan: Plan, probe: Probe, columns: Sequence[str]) -> tuple[str, float] | None:

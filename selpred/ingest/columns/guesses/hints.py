@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,7 @@ _SIDES = ("truth", "prediction", "probability", "probabilities", "logits")
 _MISTAKE = re.compile(
     r"(is_|has_)?(incorrect|not_correct|wrong|error|mistake|misclassified|hallucinat\w+|failed)"
 )
+_RISK = re.compile(r"risk|prob(?!le)|^p_|pred")
 _FIRST_PRINTED = r"""trim(regexp_extract({0}, '[^\[,\]]+'), chr(32) || chr(34) || chr(39))"""
 # An answer, and then a confidence.
 _THEN_NUMBER = r"(?is)^(.+?)\s*[,;|\n]\s*(?:confidence:?\s*)?([0-9.]+)\s*%?$"
@@ -29,7 +31,11 @@ def hints(plan: Plan, probe: Probe, columns: Sequence[str]) -> list[str]:
     """Each is one way to read the table."""
     free = [column for column in plan.free(columns) if column in probe]
     found = [*_ranked(plan, probe, free), *_one_hot(plan, probe, free), *by_stem(plan, probe, free)]
-    found = found or [*_with_truth(plan, probe, free), *_grades(plan, probe, free)]
+    found = found or [
+        *_with_truth(plan, probe, free),
+        *_risks(plan, probe, free),
+        *_grades(plan, probe, free),
+    ]
     found = found or [*_pairs(plan, probe, free)]
     # Beside a confidence, 0 and 1 are likelier to be grades than classes.
     if any(re.search("conf|correct", column.lower()) for column in free):
@@ -166,11 +172,24 @@ def _events(probe: Probe, free: Sequence[str], truth: str) -> Iterator[str]:
     yield from (as_event(probe, c, truth) for c in free if is_chance(probe.numbers(c)))
 
 
+def _risks(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+    """A risk or a probability, and an outcome of any name, such as `died`, that it foretells."""
+    if "truth" in plan.fields or answers.grade_like(free):
+        return
+    risks = [c for c in free[:200] if _RISK.search(roles.folded(c))]
+    risks = [column for column in risks if is_chance(probe.numbers(column))]
+    outcomes = [c for c in free[:200] if risks and probe.classes(c) == {"0", "1"}]
+    for risk, outcome in product(risks[:_MOST], outcomes):
+        pair = pl.DataFrame({"p": probe.numbers(risk), "y": probe.numbers(outcome)}).drop_nans()
+        if pair.select(pl.corr("p", "y").fill_nan(0) > 0.2).item():
+            yield f"{_map('truth', outcome)} {_map('probability', risk)}"
+
+
 def _grades(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
     yield from mistakes(probe, free)
     truth = plan.fields.get("truth", [])
     likely = [c for c in answers.grade_like(free) if not answers.is_of_the_call(probe, c, free)]
-    others = [] if likely or truth else free
+    others = [] if likely or (truth and "truth" not in plan.inferred) else free
     for column in dict.fromkeys([*likely, *truth, *others]):
         numbers = probe.numbers(column)
         if answers.is_grade(probe, column) and len(probe.classes(column)) > 1:

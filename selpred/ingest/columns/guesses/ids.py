@@ -30,6 +30,7 @@ _NO_ITEM = re.compile(
 _REPEAT = re.compile(
     r"(trial|epoch|attempt|rollout|repetition|rep|sample|completion|seed)(_(id|idx|index))?"
 )
+_RERUN = re.compile(r"run(_(id|idx|index))?|k?fold|resample")
 _QUESTION = re.compile(r"question|prompt|problem|query|text|sentence")
 _UNIT = re.compile(
     r"(patient|subject|participant|speaker|user|person|conversation|task|question|problem)_?id"
@@ -94,9 +95,41 @@ def guess_repeats(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
     if not is_even or probe.whole[:, [*keys, *truths]].hash_rows().n_unique() > len(sizes):
         return
     tags = [column for column in free if 1 < len(probe.classes(column)) <= sizes[0]]
-    if not any(is_key(probe, [*keys, tag]) or named(_SYSTEM, [tag]) for tag in tags):
+    apart = _telling_apart(plan, probe, free, found[0])
+    if not named(_SYSTEM, tags) and not _settings(apart):
         plan.infer(item=found)
         plan.counts_repeats = True
+
+
+def _telling_apart(plan: Plan, probe: Probe, free: Sequence[str], item: str) -> list[str]:
+    """As few columns as make a key with an id that recurs, or none if no columns do."""
+    keys = [item, *plan.run_by, *plan.fields.get("repeat", ())]
+    if not all(column in probe for column in keys):
+        return []
+    most = probe.whole[:, keys].hash_rows().value_counts(sort=True)["count"][0]
+    found = [c for c in free[:200] if c != item and 1 < len(probe.classes(c)) <= most][:20]
+    if most == 1 or not is_key(probe, [*keys, *found]):
+        return []
+    # Of two that say the same, a name such as `model` stays, or else the text, or else the first.
+    found.sort(key=lambda c: (not named(_SYSTEM, [c]), probe.numbers(c) is not None))
+    for column in found[::-1]:
+        if is_key(probe, [*keys, *(rest := [c for c in found if c != column])]):
+            found = rest
+    return found
+
+
+def _settings(columns: Sequence[str]) -> list[str]:
+    return [c for c in columns if not (named(_REPEAT, [c]) or named(_RERUN, [c]))]
+
+
+def _is_one_item(plan: Plan, probe: Probe, item: str) -> bool:
+    """Whether an id means the same item wherever it recurs, and does not restart in each subset."""
+    distinct = probe.whole[:, [item]].hash_rows().n_unique()
+    if truths := [column for column in plan.fields.get("truth", ()) if column in probe]:
+        is_same = probe.whole[:, [item, *truths]].hash_rows().n_unique() == distinct
+    else:
+        is_same = probe.numbers(item) is None
+    return is_same and distinct * 1.5 <= probe.whole.height
 
 
 def doubts(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[str]:
@@ -117,19 +150,24 @@ def doubts(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Itera
             key = roles.flag("--map", f"item={column}")
             yield f"{name} has no id column. Did you mean {key}?"
             return
-    asked = [column for column in named(_QUESTION, free) if _is_asked_again(probe, column)]
+    asked = [c for c in named(_QUESTION, free) if _is_asked_again(probe, c, plan.run_by)]
     for column in [*(c for c in id_like(probe, free) if named(_ITEM, [c])), *asked][:1]:
         start = f"{name}: the values of {quoted(column)} recur"
         keep = f"If the rows are independent, pass {roles.flag('--tag', column)}."
         tags = [c for c in free if 1 < len(probe.classes(c)) <= 200 and probe.numbers(c) is None]
-        for system in named(_SYSTEM, tags):
+        is_one = _is_one_item(plan, probe, column)
+        systems = _settings(_telling_apart(plan, probe, free, column)) if is_one else []
+        if systems := systems or named(_SYSTEM, tags)[:1]:
+            runs = roles.flag("--run-by", ",".join([*plan.run_by, *systems]))
             yield Note(
                 "suspect_column",
-                f"{start}, and the rows of every {quoted(system)} are pooled in one run. For a run "
-                f"each, pass {roles.flag('--run-by', system)}. {keep}",
+                f"{start}, and the rows of every {' and '.join(map(quoted, systems))} are pooled "
+                f"in one run. For a run each, pass {runs}; to pool them, "
+                f"{roles.flag('--map', f'group={column}')}. {keep}",
             )
             return
-        for tag in (c for c in tags[:10] if is_key(probe, [c, column, *plan.run_by])):
+        subsets = [] if is_one else tags[:10]
+        for tag in (c for c in subsets if is_key(probe, [c, column, *plan.run_by])):
             key = roles.flag("--map", f"item={tag},{column}")
             yield f"{start}, so items are row numbers. To key them, pass {key}."
             return
@@ -170,10 +208,10 @@ def _are_stacked(probe: Probe, column: str, plan: Plan) -> bool:
     return len(sizes) > 1 and sizes.n_unique() == 1 and sizes[0] >= 10
 
 
-def _is_asked_again(probe: Probe, column: str) -> bool:
+def _is_asked_again(probe: Probe, column: str, run_by: Sequence[str]) -> bool:
     if column not in probe or probe.whole.schema[column] != pl.String:
         return False
-    distinct = probe.whole[column].drop_nulls().n_unique()
+    distinct = probe.whole[:, [column, *(c for c in run_by if c in probe)]].hash_rows().n_unique()
     is_long = share(probe.text(column).str.len_chars() > 15) > 0.5
     return is_long and 10 <= distinct <= probe.whole[column].count() / 1.5
 

@@ -57,6 +57,8 @@ def complete(
     if like:
         _repeat(plan, like.extra, columns)
         return
+    if not options.map.keys() & {"probabilities", "probs"} and scores.are_of_models(plan, probe):
+        del plan.fields["probabilities"]
     answers.settle_rivals(plan, probe)
     before = deepcopy(plan)
     answers.guess_pair(plan, probe, columns)
@@ -150,8 +152,8 @@ def notes(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterat
     unread = scores.unread(plan, probe, columns)
     if unread and "confidence" not in (*map(folded, columns), *plan.signals):
         yield (
-            f"{name}: {listing(map(quoted, unread.columns), 3)} are the classes' scores, and no "
-            f"probabilities. To rank answers by the highest, pass {unread.flag}."
+            f"{name}: {listing(map(quoted, unread.columns), 3)} are the classes' scores, and "
+            f"none is the answer's. To rank answers by the highest, pass {unread.flag}."
         )
     if plan.row_id:
         yield (
@@ -159,5 +161,6 @@ def notes(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterat
             f"order. To pair by {quoted(plan.row_id)}, pass {flag('--map', f'item={plan.row_id}')}."
         )
     yield from doubts.of_answers(name, plan, probe, columns)
+    yield from doubts.of_unlike_rows(name, plan, probe, columns)
     yield from ids.doubts(name, plan, probe, columns)
     yield from ids.remarks(name, plan, probe, columns)

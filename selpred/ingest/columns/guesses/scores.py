@@ -23,7 +23,7 @@ _VECTOR = re.compile(
 _LOGIT = re.compile(r"(\w+_)?logits?")
 _LOGIT_COLUMN = re.compile(r"(logit|log_?prob)s?[_.]?.+|.+_(logit|log_?prob)")
 EVENT = re.compile(
-    r"p|p_?hat|p1|(\w+_)?(prob|proba|probability|probabilitie)s?(_?\w+)?"
+    r"p|p_?hat|p1|p_(?!val|true|false)[a-z_]+|(\w+_)?(prob|proba|probability|probabilitie)s?(_?\w+)?"
     r"|(y_|pred_|predicted_|prediction_|model_)?scores?|sigmoid|oof(_preds?)?"
 )
 _BINARY = {"0", "1"}
@@ -63,6 +63,19 @@ def guess_scores(plan: Plan, probe: Probe, columns: Sequence[str], *, is_array: 
     _guess_event(plan, probe, free)
 
 
+def are_of_models(plan: Plan, probe: Probe) -> bool:
+    """Whether columns such as p_forest and p_knn are each one model's, and not each one class's."""
+    found = plan.fields.get("probabilities", [])
+    if len(found) < 2 or not all(c in probe and is_chance(probe.numbers(c)) for c in found):
+        return False
+    matrix = probe.side_by_side(found)
+    matrix = matrix[~np.isnan(matrix).any(axis=1)]
+    if len(matrix) < 20 or not np.ptp(matrix, axis=0).all():
+        return False
+    # Classes share one whole, so theirs can't all rise together.
+    return bool((np.corrcoef(matrix, rowvar=False) > 0).all())
+
+
 class Unread(NamedTuple):
     columns: list[str]
     # The flag that makes a confidence of them.
@@ -71,7 +84,13 @@ class Unread(NamedTuple):
 
 def unread(plan: Plan, probe: Probe, columns: Sequence[str]) -> Unread | None:
     """Columns such as score_cat and score_dog, of which the highest is the prediction's."""
-    if "prediction" not in plan.fields or plan.fields.keys() & {"probabilities", "logits"}:
+    if plan.fields.keys() & {"probabilities", "logits"}:
+        return None
+    if "prediction" not in plan.fields:
+        # Beside a grade alone, as the MMLU script saves its choices' probabilities.
+        free = [c for c in plan.free(columns) if c in probe and "prob" in c.lower()]
+        for _, found in _summing_to_one(probe, free) if "correct" in plan.fields else ():
+            return Unread(found, _highest(found)) if 2 < len(found) <= 50 else None
         return None
     families = defaultdict(list)
     for column in plan.free(columns):
@@ -85,10 +104,13 @@ def unread(plan: Plan, probe: Probe, columns: Sequence[str]) -> Unread | None:
         tops = as_labels(pl.Series(class_namings(family)[0])).gather(matrix.argmax(axis=1))
         if share(tops == said) > 0.95:
             is_percent = (np.abs(matrix.sum(axis=1) - 100) <= 100 * SUM_TOLERANCE).all()
-            places = ", ".join(f"{{{place}}}" for place in range(len(family)))
-            highest = f"greatest({places})" + "/100" * bool(is_percent)
-            return Unread(family, roles.compute_flag("confidence", highest, *family))
+            return Unread(family, _highest(family, "/100" * bool(is_percent)))
     return None
+
+
+def _highest(columns: Sequence[str], scale: str = "") -> str:
+    places = ", ".join(f"{{{place}}}" for place in range(len(columns)))
+    return roles.compute_flag("confidence", f"greatest({places}){scale}", *columns)
 
 
 def _kind(matrix: Floats, name: str = "") -> str | None:
@@ -106,7 +128,9 @@ def _summing_to_one(probe: Probe, free: Sequence[str]) -> Iterator[tuple[str, li
     """Neighbours among the columns of fractions that add up to 1 on every row."""
     schema = probe.frame.schema
     plain = [c for c in free if schema[c] == pl.String or schema[c].is_numeric()]
-    plain = [c for c in plain if roles.proposed(c) not in (roles.UNCERTAINTY, roles.MEASURE)]
+    # A fold or a seed that is 0 throughout would pass for a class that is never likely.
+    others = (roles.UNCERTAINTY, roles.MEASURE, roles.KEY)
+    plain = [c for c in plain if roles.proposed(c) not in others]
     if len(plain) < 2:
         return
     matrix = probe.side_by_side(plain)
@@ -175,6 +199,8 @@ def _guess_event(plan: Plan, probe: Probe, free: Sequence[str]) -> None:
             plan.infer(probability=[column], prediction=[])
         return
     chances = [c for c in named(EVENT, free) if is_chance(probe.numbers(c))]
+    # Beside mean_prob, std_prob is its spread.
+    chances = [c for c in chances if roles.proposed(c) != roles.UNCERTAINTY] or chances
     # Beside prob_correct, a label of 0 and 1 is likelier to be the grade.
     if any("correct" in column.lower() for column in chances):
         return
