@@ -231,7 +231,7 @@ def _classifiers(rng, two, many, qa):
              "pred": np.c_[many.pred, other].ravel()}, {"runs": 2}),
         "epochs_stacked": shape(
             {"epoch": np.repeat([1, 2], N), "index": np.r_[ids, ids],
-             "label": np.r_[many.y, many.y], "pred": np.r_[other, many.pred]}, {"runs": 2}),
+             "label": np.r_[many.y, many.y], "pred": np.r_[other, many.pred]}, {"n_groups": N}),
         "logit_lists": shape(
             {**pairs, "logits": [f"tensor({row})" for row in many.logits.tolist()]}, many.right),
         "log_softmax": shape(

@@ -14,6 +14,8 @@ ids, noise = np.arange(N), rng.random(N)
 tasks, failed, unsure = [f"repo-{i}" for i in ids], ids % 8 == 0, many.top < 0.4
 solved = {"instance_id": tasks, "resolved": qa.correct}
 pairs = {"label": many.y, "pred": many.pred}
+flagged = two.p >= 0.3
+tuned = figures(flagged == two.y, np.where(flagged, two.p, 1 - two.p))
 said = [f"he tells us that number {i} is here" for i in ids]
 
 
@@ -30,14 +32,14 @@ RIGHT = {
     "fold_of_0": shape({"label": many.y, "fold": 0, **many.columns("class_{}")}, many.right),
     "mean_and_spread": shape(
         {"y_true": two.y, "mean_prob": two.p, "std_prob": noise / 10}, two.right),
-    "p_of_a_class": shape({"p_fake": two.p, "label": two.y}, two.right),
+    "cutoff_of_half": shape({"label": two.y, "prob": two.p, "threshold": 0.5}, two.right),
+    "p_per_method": shape({"accuracy": qa.correct * 1, "p_ik": noise, "p_false": two.p}, qa.bare),
     "attempts": shape({**solved, "attempts": 1 + ids % 3}, qa.bare),
     "tests_passed": shape({**solved, "tests_passed": ids % 9 + 6 * qa.correct}, qa.bare),
     "transcripts": shape(
         {"gold": said, "pred": np.where(ids % 4, np.char.replace(said, "us", "as"), said)},
         {"accuracy": 0.25}),
     "reruns": shape(stacked(solved, run=["r1", "r2"]), qa.bare | {"n_groups": N, "runs": 1}),
-    "like_epochs": shape(stacked({"index": ids, **pairs}, epoch=[1, 2]), {"n_groups": N}),
     "ids_restart": shape(
         {"subject": np.where(ids < N / 2, "law", "art"), "idx": ids % (N // 2), **pairs},
         {"n_groups": N}),
@@ -54,6 +56,12 @@ IN_DOUBT = {
     "grid": shape(stacked({"idx": ids, **pairs}, mtry=[2, 4], depth=["a", "b"]), {"runs": 4}),
     "prompts_per_method": shape(
         stacked({"prompt": qa.question, **pairs}, method=["a", "b"]), {"runs": 2}),
+    "checkpoints": shape(
+        stacked({"idx": ids, **pairs}, epoch=[1, 2]).assign(pred=np.r_[ids % 4, many.pred]),
+        {"runs": 2}),
+    "corruptions": shape(stacked({"filename": tasks, **pairs}, noise=["fog", "blur"]), {"runs": 2}),
+    "own_cutoff": shape({"label": two.y, "prob": two.p, "threshold": 0.3}, tuned),
+    "own_decisions": shape({"label": two.y, "probability": two.p, "flagged": flagged * 1}, tuned),
     "training_rows": shape(
         {"set": np.where(ids % 2, "train", "test"), "label": many.y,
          "pred": np.where(ids % 2, many.y, many.pred)}, figures(many.correct[::2])),

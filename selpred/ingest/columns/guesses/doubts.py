@@ -30,6 +30,7 @@ _FAILED_STATE = r"(?i)^([45]\d\d|\w*error)$"
 _CALL_STATE = re.compile(r"(http_|status_)code|http_status|(finish|stop|exit)_(reason|status)")
 _REFUSED = re.compile(r"(is_)?(refused|refusal|abstain|abstention|declined)")
 _SPLIT = re.compile(r"(data_?|sub)?set|phase|partition|stage|mode|type|\w+_(split|set)|split_\w+")
+_CUTOFF = re.compile(r"(\w+_)?(threshold|thresh|thr|cutoff)")
 _COUNT = re.compile(r"count|n|freq|frequency")
 
 
@@ -42,6 +43,7 @@ def of_answers(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> I
         yield from _soft_answers(name, plan, probe)
         yield from _ranked_scores(name, plan, probe)
         yield from _always_likely(name, plan, probe, columns)
+        yield from _own_cutoff(name, plan, probe, columns)
         yield from _other_scale(name, plan, probe)
         yield from _counted_rows(name, plan, probe, columns)
         if grade := kinder_grade(plan, probe, columns):
@@ -139,7 +141,7 @@ def _fare_unlike(plan: Plan, probe: Probe, column: str) -> bool:
     rows = pl.DataFrame({"loss": loss.cast(pl.Float64), "by": probe.labels(column)}).drop_nulls()
     own, free = pl.col("loss"), rows["by"].n_unique() - 1
     chi_square = ((own.mean().over("by") - own.mean()) ** 2).sum() / own.var()
-    return bool(rows.select(chi_square.fill_nan(0) > free + 6 * max(free, 1) ** 0.5).item())
+    return bool(rows.select(chi_square.fill_nan(0) > free + 8 * max(free, 1) ** 0.5).item())
 
 
 def kinder_grade(plan: Plan, probe: Probe, columns: Sequence[str]) -> tuple[str, float] | None:
@@ -205,6 +207,34 @@ def _always_likely(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) 
         f"If so, pass {flag('--map', way)}. If it is the probability of a 1, pass "
         f"{flag('--map', f'probability={column}')}.",
     )
+
+
+def _own_cutoff(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+    """An event's probability is cut at 0.5, but the file has a cutoff or decisions of its own."""
+    if "probability" not in plan.fields or not plan.may_move("probability"):
+        return
+    (column,) = plan.fields["probability"]
+    if (chances := probe.numbers(column)) is None:
+        return
+    for other in plan.free(columns)[:200]:
+        if named(_CUTOFF, [other]) and (cutoffs := probe.numbers(other)) is not None:
+            said = (chances >= cutoffs) & (cutoffs > 0) & (cutoffs < 1)
+            way = roles.compute_flag("prediction", "CAST({0} >= {1} AS INTEGER)", column, other)
+        elif probe.classes(other) == {"0", "1"}:
+            said = (probe.labels(other) == "1").fill_null(False).to_numpy()
+            way = flag("--map", f"prediction={other}")
+            if np.fmin.reduce(chances[said]) < np.fmax.reduce(chances[~said]):
+                continue
+        else:
+            continue
+        if min(said.sum(), (~said).sum()) >= 5 and (said != (chances >= 0.5)).any():
+            yield Note(
+                "suspect_column",
+                f"{name}: {quoted(column)} is cut at 0.5, but {quoted(other)} shows another "
+                f"cutoff. To score those decisions, pass {way}; to keep 0.5, "
+                f"{flag('--map', f'probability={column}')}.",
+            )
+            return
 
 
 def _other_scale(name: str, plan: Plan, probe: Probe) -> Iterator[Note]:

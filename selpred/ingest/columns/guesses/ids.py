@@ -122,6 +122,13 @@ def _settings(columns: Sequence[str]) -> list[str]:
     return [c for c in columns if not (named(_REPEAT, [c]) or named(_RERUN, [c]))]
 
 
+def _is_rerun(plan: Plan, probe: Probe, free: Sequence[str], column: str) -> bool:
+    """Whether a file's name or the like comes again, with its truth, under each setting."""
+    if named(_UNIT, [column]) or "truth" not in plan.fields or len(probe.classes(column)) < 20:
+        return False
+    return _is_one_item(plan, probe, column) and bool(_telling_apart(plan, probe, free, column))
+
+
 def _is_one_item(plan: Plan, probe: Probe, item: str) -> bool:
     """Whether an id means the same item wherever it recurs, and does not restart in each subset."""
     distinct = probe.whole[:, [item]].hash_rows().n_unique()
@@ -151,7 +158,9 @@ def doubts(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Itera
             yield f"{name} has no id column. Did you mean {key}?"
             return
     asked = [c for c in named(_QUESTION, free) if _is_asked_again(probe, c, plan.run_by)]
-    for column in [*(c for c in id_like(probe, free) if named(_ITEM, [c])), *asked][:1]:
+    likely = id_like(probe, free)
+    likely = [c for c in likely if named(_ITEM, [c]) or _is_rerun(plan, probe, free, c)]
+    for column in [*likely, *asked][:1]:
         start = f"{name}: the values of {quoted(column)} recur"
         keep = f"If the rows are independent, pass {roles.flag('--tag', column)}."
         tags = [c for c in free if 1 < len(probe.classes(c)) <= 200 and probe.numbers(c) is None]

@@ -57,7 +57,8 @@ def complete(
     if like:
         _repeat(plan, like.extra, columns)
         return
-    if not options.map.keys() & {"probabilities", "probs"} and scores.are_of_models(plan, probe):
+    is_stated = options.map.keys() & {"probabilities", "probs"}
+    if not is_stated and scores.are_of_models(plan, probe, columns):
         del plan.fields["probabilities"]
     answers.settle_rivals(plan, probe)
     before = deepcopy(plan)

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from selpred import roles
-from selpred.ingest.columns.guesses.answers import named
+from selpred.ingest.columns.guesses.answers import SURE_GRADE, named
 from selpred.ingest.columns.guesses.probe import Probe, as_labels, is_chance, share
 from selpred.ingest.columns.mapping import Plan, class_namings
 from selpred.ingest.columns.probabilities import SUM_TOLERANCE, is_ranked
@@ -23,7 +23,7 @@ _VECTOR = re.compile(
 _LOGIT = re.compile(r"(\w+_)?logits?")
 _LOGIT_COLUMN = re.compile(r"(logit|log_?prob)s?[_.]?.+|.+_(logit|log_?prob)")
 EVENT = re.compile(
-    r"p|p_?hat|p1|p_(?!val|true|false)[a-z_]+|(\w+_)?(prob|proba|probability|probabilitie)s?(_?\w+)?"
+    r"p|p_?hat|p1|(\w+_)?(prob|proba|probability|probabilitie)s?(_?\w+)?"
     r"|(y_|pred_|predicted_|prediction_|model_)?scores?|sigmoid|oof(_preds?)?"
 )
 _BINARY = {"0", "1"}
@@ -63,8 +63,8 @@ def guess_scores(plan: Plan, probe: Probe, columns: Sequence[str], *, is_array: 
     _guess_event(plan, probe, free)
 
 
-def are_of_models(plan: Plan, probe: Probe) -> bool:
-    """Whether columns such as p_forest and p_knn are each one model's, and not each one class's."""
+def are_of_models(plan: Plan, probe: Probe, columns: Sequence[str]) -> bool:
+    """Whether columns such as p_forest and p_knn are of models or methods, and not of classes."""
     found = plan.fields.get("probabilities", [])
     if len(found) < 2 or not all(c in probe and is_chance(probe.numbers(c)) for c in found):
         return False
@@ -72,6 +72,8 @@ def are_of_models(plan: Plan, probe: Probe) -> bool:
     matrix = matrix[~np.isnan(matrix).any(axis=1)]
     if len(matrix) < 20 or not np.ptp(matrix, axis=0).all():
         return False
+    if "truth" not in plan.fields and named(SURE_GRADE, columns):
+        return bool(np.median(np.abs(matrix.sum(axis=1) - 1)) > SUM_TOLERANCE)
     # Classes share one whole, so theirs can't all rise together.
     return bool((np.corrcoef(matrix, rowvar=False) > 0).all())
 
