@@ -90,7 +90,7 @@ OTHER_WARNINGS = {
         "Pass the `--resamples` that the warning prints.",
     ),
     "not_held_out": WarningKind(
-        "Forecasts are scored on rows that the model may have been fitted on.",
+        "A model is scored on rows that it may have been fitted on.",
         "Pass `--split test`.",
     ),
     "no_truth": WarningKind(

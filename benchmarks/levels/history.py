@@ -16,7 +16,7 @@ from selpred.metrics.registry import MetricChoice
 from selpred.model import Run
 from selpred.samples.reader import Sample, signal_column
 from selpred.stats import changes
-from selpred.stats.changes import Change, Scores
+from selpred.stats.changes import Change, RunScores
 
 RUNS, ACCURACY, ALPHA = 30, 0.87, 0.05
 _TRIALS = 1000
@@ -36,7 +36,7 @@ class Nights:
     groups: int = 500
     size: int = 1
 
-    def draw(self, random: np.random.Generator, runs: int = RUNS) -> Scores:
+    def draw(self, random: np.random.Generator, runs: int = RUNS) -> RunScores:
         """Four fifths of the variance behind an answer is its item's."""
         count = self.groups * self.size
         luck = random.normal(size=(runs, count))
@@ -53,7 +53,7 @@ class Nights:
         right = np.where(
             np.arange(runs)[:, None] >= joins, latent < ndtri(accuracy)[:, None], np.nan
         )
-        return Scores(right.astype(np.float32), np.arange(0, count, self.size))
+        return RunScores(right.astype(np.float32), np.arange(0, count, self.size))
 
 
 STEADY = (
@@ -72,17 +72,17 @@ BROKEN = Nights(
 NEWEST = Nights("5 points down in the newest run", drops=((RUNS - 1, 0.05),))
 
 
-def _search(scores: Scores) -> tuple[list[Change], list[Change]]:
+def _search(scores: RunScores) -> tuple[list[Change], list[Change]]:
     found = changes.find(scores, ALPHA, seed=0)
     return found, list(changes.recent(scores, found, ALPHA / LOOKS))
 
 
-def _gate_fails(scores: Scores) -> bool:
+def _gate_fails(scores: RunScores) -> bool:
     return any(change.size < 0 for change in _search(scores)[1])
 
 
 def _rate(
-    nights: Nights, trials: int, event: Callable[[Scores], object], runs: int = RUNS
+    nights: Nights, trials: int, event: Callable[[RunScores], object], runs: int = RUNS
 ) -> float:
     random = generator("history", nights.name)
     return sum(bool(event(nights.draw(random, runs))) for _ in range(trials)) / trials
@@ -94,7 +94,7 @@ def alarms(nights: Nights, trials: int) -> Level:
 
 
 def finds(nights: Nights, trials: int, within: int = 5, at_least: float | None = None) -> Level:
-    def finds_all(scores: Scores) -> bool:
+    def finds_all(scores: RunScores) -> bool:
         found = changes.find(scores, ALPHA, seed=0)
         return all(
             any(abs(one.at - run) <= within and one.size * drop < 0 for one in found)
@@ -141,9 +141,9 @@ def alarms_on(metric: str, trials: int) -> Level:
 def gate_alarms(nights: Nights, trials: int) -> Level:
     """The gate is asked after every run but the first."""
 
-    def ever_fails(scores: Scores) -> bool:
+    def ever_fails(scores: RunScores) -> bool:
         looks = range(2, len(scores.values) + 1)
-        return any(_gate_fails(Scores(scores.values[:stop], scores.starts)) for stop in looks)
+        return any(_gate_fails(RunScores(scores.values[:stop], scores.starts)) for stop in looks)
 
     rate = _rate(nights, trials, ever_fails, LOOKS + 1)
     event = f"fails in any of {LOOKS} looks"

@@ -10,7 +10,7 @@ import polars as pl
 
 from selpred.errors import InputError, UsageError, listing, quoted, suggestion
 from selpred.ingest import fields
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.text import as_text
 from selpred.ingest.cells.values import Values
 from selpred.ingest.columns import extras, probabilities
@@ -21,7 +21,7 @@ from selpred.ingest.columns.mapping import find_columns, plan_for
 from selpred.ingest.formats import inputs
 from selpred.ingest.formats.json_columns import as_chunk
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Cells, Chunk, Table, nulls
+from selpred.ingest.formats.table import Chunk, ColumnCells, SourceTable, nulls
 from selpred.ingest.logs import phq8
 from selpred.ingest.logs.detection import reader_for
 from selpred.ingest.options import IngestOptions
@@ -45,7 +45,7 @@ _UNANSWERED = {
 
 
 @dataclass(frozen=True)
-class Answers:
+class NewAnswers:
     # A column per feature. NaN marks a signal that a record lacks.
     features: pl.DataFrame
     prediction_column: str | None
@@ -53,7 +53,9 @@ class Answers:
     answered: pl.Series
 
 
-def table_of(given: object, options: IngestOptions, stack: ExitStack) -> tuple[inputs.Input, Table]:
+def table_of(
+    given: object, options: IngestOptions, stack: ExitStack
+) -> tuple[inputs.Input, SourceTable]:
     opened, *more = inputs.opened([given], options, stack)
     if more:
         raise UsageError(f"apply takes one file, and {given} is several.", "Name one.")
@@ -65,14 +67,14 @@ def table_of(given: object, options: IngestOptions, stack: ExitStack) -> tuple[i
             "Give a table with a row per answer, or decide each answer with selpred.policy.load.",
         )
 
-    def chunks(table: Table) -> Iterator[Chunk]:
+    def chunks(table: SourceTable) -> Iterator[Chunk]:
         records = list(phq8.records_without_truth(opened))
         yield as_chunk(table, records, range(1, len(records) + 1))
 
-    return opened, Table(opened.name, opened.stem, PHQ8_FORMAT, chunks, place_unit="answer")
+    return opened, SourceTable(opened.name, opened.stem, PHQ8_FORMAT, chunks, place_unit="answer")
 
 
-def uniform_chunks(table: Table) -> Callable[[], Iterator[Chunk]]:
+def uniform_chunks(table: SourceTable) -> Callable[[], Iterator[Chunk]]:
     """A reader of the table's chunks, all with the same columns and types. JSON's may differ."""
     first = table.first()
     if table.format not in ("json", "jsonl") and not table.shards:
@@ -92,9 +94,11 @@ def uniform_chunks(table: Table) -> Callable[[], Iterator[Chunk]]:
 class FeatureReader:
     """Reads chunks in the passes that `reading` asks for. End each pass with `settle`."""
 
-    def __init__(self, table: Table, rows: Chunk, policy: Policy, options: IngestOptions) -> None:
+    def __init__(
+        self, table: SourceTable, rows: Chunk, policy: Policy, options: IngestOptions
+    ) -> None:
         wanted = policy.features
-        self.reading = Reading(table, options)
+        self.reading = ReadContext(table, options)
         self._table, self._rows, self._wanted = table, rows, wanted
         self._values = Values(self.reading)
         self._found: set[str] = set()
@@ -111,7 +115,7 @@ class FeatureReader:
         columns = rows.frame.columns
         self._fields = plan_for(table.name, columns, replace(options, map=mapped), usable).fields
 
-    def read(self, rows: Chunk) -> Answers:
+    def read(self, rows: Chunk) -> NewAnswers:
         self._rows = rows
         given = {name: list(map(self._cells, columns)) for name, columns in self._fields.items()}
         computed: dict[str, pl.Series] = {}
@@ -140,7 +144,7 @@ class FeatureReader:
             answered &= ~words.is_in(_UNANSWERED[name]).fill_null(False)
         holders = (self._fields.get(name, []) for name in (PREDICTION, "judge", "draws", "mean"))
         column = next((columns[0] for columns in holders if len(columns) == 1), None)
-        return Answers(pl.DataFrame(features), column, answered)
+        return NewAnswers(pl.DataFrame(features), column, answered)
 
     def settle(self) -> None:
         for name in (name for name in self._wanted if name not in self._found):
@@ -150,8 +154,8 @@ class FeatureReader:
             extra.settle()
             extra.begin_pass()
 
-    def _cells(self, column: str) -> Cells:
-        return Cells.of(self._table, self._rows, column)
+    def _cells(self, column: str) -> ColumnCells:
+        return ColumnCells.of(self._table, self._rows, column)
 
     def _column_of(self, name: str) -> str | None:
         columns, mapped = self._rows.frame.columns, self.reading.options.map.get(name)

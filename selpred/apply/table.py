@@ -16,7 +16,7 @@ from selpred.arguments import FilePath
 from selpred.errors import InputError, counted, quoted
 from selpred.ingest.cells.text import where
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Chunk, Table
+from selpred.ingest.formats.table import Chunk, SourceTable
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.spool import Spool
 from selpred.policy import LOW_CONFIDENCE, Policy, arrays, load
@@ -82,7 +82,7 @@ def apply(
 
 
 def _decided(
-    table: Table,
+    table: SourceTable,
     chunks: Callable[[], Iterator[Chunk]],
     policy: Policy,
     options: IngestOptions,
@@ -104,14 +104,14 @@ def _decided(
 class _Pass:
     """One reading of a table. Its decided rows wait in the spool, under itself as their key."""
 
-    def __init__(self, table: Table, policy: Policy, spool: Spool) -> None:
+    def __init__(self, table: SourceTable, policy: Policy, spool: Spool) -> None:
         self._table, self._policy, self._spool = table, policy, spool
         self.counts: dict[str, int] = {}
         self.digest = hashlib.sha256()
         self.first_null: str | None = None
         self.prediction: str | None = None
 
-    def add(self, rows: Chunk, answers: features.Answers) -> None:
+    def add(self, rows: Chunk, answers: features.NewAnswers) -> None:
         _check_recorded(self._table, rows, answers)
         decided = arrays.decided(self._policy, answers.features.fill_nan(None))
         self.digest.update(decided.fill_null(float("nan")).to_numpy().tobytes())
@@ -147,18 +147,18 @@ class _Pass:
             self._spool.add((self, "marks"), marks)
 
 
-def _as_given(rows: Chunk, answers: features.Answers) -> pl.DataFrame:
+def _as_given(rows: Chunk, answers: features.NewAnswers) -> pl.DataFrame:
     """Typed rows with their own nesting and types, which the reader flattens."""
     if rows.original is not None and answers.prediction_column in (None, *rows.original.columns):
         return rows.original
     return rows.frame
 
 
-def _first(table: Table, rows: Chunk, mask: pl.Series) -> str:
+def _first(table: SourceTable, rows: Chunk, mask: pl.Series) -> str:
     return table.where(rows.places[int(mask.arg_max() or 0)])
 
 
-def _check_recorded(table: Table, rows: Chunk, answers: features.Answers) -> None:
+def _check_recorded(table: SourceTable, rows: Chunk, answers: features.NewAnswers) -> None:
     absences = {name: mask for name, mask in rows.absent.items() if name in answers.features}
     absences |= {
         c.name: c.is_nan().fill_null(False) for c in answers.features if c.dtype.is_float()

@@ -19,7 +19,7 @@ from selpred.ingest.columns.index import key_plan, with_item
 from selpred.ingest.formats import shards
 from selpred.ingest.formats.inputs import Input
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import SHARD_PLACES, Cells, Table
+from selpred.ingest.formats.table import SHARD_PLACES, ColumnCells, SourceTable
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch, RunInfo
 
@@ -117,7 +117,7 @@ def with_tags(group: Group, options: IngestOptions) -> IngestOptions:
     return replace(options, tag=(*options.tag, *tags))
 
 
-def restarting_ids(table: Table, group: Group, options: IngestOptions) -> list[str] | None:
+def restarting_ids(table: SourceTable, group: Group, options: IngestOptions) -> list[str] | None:
     """If the ids start again in each file, the columns of a key that tells the rows apart."""
     if len(group.members) == 1:
         return None
@@ -126,7 +126,7 @@ def restarting_ids(table: Table, group: Group, options: IngestOptions) -> list[s
         return None
     key = [*ids, *plan.fields.get("repeat", ()), *plan.run_by]
     seen = pl.concat(
-        pl.DataFrame({c: as_text(Cells.of(table, chunk, c)) for c in key})
+        pl.DataFrame({c: as_text(ColumnCells.of(table, chunk, c)) for c in key})
         .hash_rows()
         .to_frame("key")
         .with_columns(shard=(chunk.places // SHARD_PLACES).cast(pl.Int32))
@@ -149,7 +149,7 @@ def _most_shared(seen: pl.DataFrame, key: list[str]) -> float:
     return float(shared.group_by("shard").mean().max()["shared"].item())
 
 
-def keyed_by(table: Table, key: Sequence[str], options: IngestOptions) -> IngestOptions:
+def keyed_by(table: SourceTable, key: Sequence[str], options: IngestOptions) -> IngestOptions:
     flag = roles.flag("--map", f"item={','.join(key)}")
     table.notes["restart"] = (
         f"{table.name}: the files have the same ids, which were taken for different items, as by "

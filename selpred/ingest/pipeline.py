@@ -13,7 +13,7 @@ from selpred.ingest import grouping
 from selpred.ingest.columns.outcomes import OutcomeTable
 from selpred.ingest.formats import inputs
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Table
+from selpred.ingest.formats.table import SourceTable
 from selpred.ingest.grouping import Group
 from selpred.ingest.load import loading, summary
 from selpred.ingest.load.continuity import StoredReadings
@@ -60,7 +60,7 @@ def prepare(
                 [s for s in given if isinstance(s, Source)], options
             )
             kept = set(files)
-            given = [entry for entry in given if isinstance(entry, Table) or entry in kept]
+            given = [entry for entry in given if isinstance(entry, SourceTable) or entry in kept]
             shaper = Shaper(options, stack)
             advance = stack.enter_context(progress_bar("Reading", sum(f.size for f in files)))
             for file in files:

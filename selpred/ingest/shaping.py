@@ -13,7 +13,7 @@ from selpred.ingest.columns import index
 from selpred.ingest.columns.forecasts.observations import Observations
 from selpred.ingest.columns.truth import Truth
 from selpred.ingest.formats import inputs, shards
-from selpred.ingest.formats.table import Table
+from selpred.ingest.formats.table import SourceTable
 from selpred.ingest.options import IngestOptions
 from selpred.store.expressions import Expression
 from selpred.threads import prefetch
@@ -37,7 +37,9 @@ class Shaper:
         table = index.without_index(self._truths)
         return Observations.of(table, self._options) or Truth(table, self._options)
 
-    def shaped(self, group: grouping.Group, options: IngestOptions) -> tuple[Table, IngestOptions]:
+    def shaped(
+        self, group: grouping.Group, options: IngestOptions
+    ) -> tuple[SourceTable, IngestOptions]:
         """The group's table, and the options by which to read it."""
         table = _whole(group, options)
         read = table.read
@@ -55,7 +57,7 @@ class Shaper:
             table = computed.add_columns(truth.joined(table), options, later)
         return table, options
 
-    def _compute_truths(self, truths: Table) -> set[str]:
+    def _compute_truths(self, truths: SourceTable) -> set[str]:
         """Give the file of truths the expressions that make its ids or truths of its columns."""
         mapped = (cs for name, cs in self._options.map.items() if fields.folded(name) in _OF_TRUTHS)
         targets = {*_OF_TRUTHS, *(fields.folded(column) for cs in mapped for column in cs)}
@@ -68,7 +70,7 @@ class Shaper:
                 done.add(name)
         return done
 
-    def _compute(self, table: Table) -> dict[str, Expression]:
+    def _compute(self, table: SourceTable) -> dict[str, Expression]:
         """Add the computed columns, but for those that must wait for the truths."""
         later: dict[str, Expression] = {}
         for name, expression in self._expressions.items():
@@ -79,19 +81,19 @@ class Shaper:
         return later
 
 
-def _can_compute(table: Table, expression: Expression) -> bool:
+def _can_compute(table: SourceTable, expression: Expression) -> bool:
     columns = table.first().frame.columns
     return all(computed.column_for(name, columns) for name in expression.columns)
 
 
-def _whole(group: grouping.Group, options: IngestOptions) -> Table:
+def _whole(group: grouping.Group, options: IngestOptions) -> SourceTable:
     tables = [inputs.as_table(member, options) for member in group.members]
     if group.keys == [{}]:
         return tables[0]
     return shards.concatenated(group.name, group.stem, tables, group.keys, options)
 
 
-def _truth_table(options: IngestOptions, stack: ExitStack) -> Table:
+def _truth_table(options: IngestOptions, stack: ExitStack) -> SourceTable:
     plain = replace(options, sheet=None, records=None, separator=None, name_pattern=None)
     given = inputs.opened([options.truth], plain, stack)
     if len(given) > 1:
@@ -102,7 +104,9 @@ def _truth_table(options: IngestOptions, stack: ExitStack) -> Table:
     return table
 
 
-def _without_drops_of(truths: Table, table: Table, options: IngestOptions) -> IngestOptions:
+def _without_drops_of(
+    truths: SourceTable, table: SourceTable, options: IngestOptions
+) -> IngestOptions:
     """--drop may name a column that only the file of truths has."""
     only = set(truths.first().frame.columns) - set(table.first().frame.columns)
     return replace(options, drop=tuple(name for name in options.drop if name not in only))

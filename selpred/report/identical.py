@@ -21,7 +21,7 @@ _BEYOND_LUCK = 20
 
 
 @dataclass(frozen=True)
-class Cohort:
+class IdenticalCohort:
     key: str
     value: str
     n_runs: int
@@ -33,7 +33,7 @@ class Cohort:
         return f"{name} IS DISTINCT FROM {literal(self.value)}"
 
 
-def find(reader: SampleReader, selection: Selection, family: Family) -> list[Cohort]:
+def find(reader: SampleReader, selection: Selection, family: Family) -> list[IdenticalCohort]:
     """Among the leader's cohorts. A run that equals it on every row is the same model."""
     leader, *others = (arm.run for arm in family.ranking.by_run)
     keys = tuple(key for key in family.first.tags if key in reader.columns(leader).tags)
@@ -71,5 +71,6 @@ def find(reader: SampleReader, selection: Selection, family: Family) -> list[Coh
         )
     )
     return [
-        Cohort(*row) for row in found.sort("key", "value").select("key", "value", "n_runs").rows()
+        IdenticalCohort(*row)
+        for row in found.sort("key", "value").select("key", "value", "n_runs").rows()
     ]

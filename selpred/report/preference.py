@@ -37,7 +37,7 @@ _MOST_LEAD_CHANGES = 3
 
 
 @dataclass(frozen=True)
-class Ranking:
+class Preference:
     metric: str
     # Every choice that was tried: the leader, then the nearest.
     arms: list[Arm]
@@ -115,7 +115,7 @@ class Ranking:
         standings = {a.run: CONTENDER if a.run in open_runs else BEHIND for a in self.by_run}
         return standings | {self.leader.run: CONTENDER if open_runs or self.doubts else BEST}
 
-    def led_by(self, leader: Arm) -> Ranking:
+    def led_by(self, leader: Arm) -> Preference:
         arms = [leader, *(arm for arm in self.arms if arm != leader)]
         return replace(self, arms=arms, comparison=None)
 
@@ -127,7 +127,7 @@ def deciding(rows: pl.DataFrame, metric: str) -> pl.DataFrame:
     return rows.filter(pl.col("metric") == pl.col("metric").max().over(pair))
 
 
-def rank(calls: Calls, family: Sequence[Profile]) -> Ranking | None:
+def rank(calls: Calls, family: Sequence[Profile]) -> Preference | None:
     runs = [run for run in family if run.counts["answered"]]
     if silent := [run.run for run in family if run not in runs]:
         calls.part.left_out[f"Ranking of {listing(silent)}"] = "no answer is scored."
@@ -139,7 +139,7 @@ def rank(calls: Calls, family: Sequence[Profile]) -> Ranking | None:
     # Pairing a run with itself leaves nothing out that needs saying.
     intersection = len(runs) > 1 and not all(run.has_same_rows for run in family)
     profiles = {run.run: run for run in runs}
-    ranking = Ranking(metric, arms, profiles, "last" if has_nulls else "error", intersection)
+    ranking = Preference(metric, arms, profiles, "last" if has_nulls else "error", intersection)
     if len(arms) == 1:
         return ranking
     flags: dict[str, Any] = {"metric": metric, "nulls": ranking.nulls, "resamples": 0}
@@ -158,18 +158,18 @@ def rank(calls: Calls, family: Sequence[Profile]) -> Ranking | None:
     return _tested(calls, first)
 
 
-def _tested(calls: Calls, ranking: Ranking, *, shown: bool = True) -> Ranking:
+def _tested(calls: Calls, ranking: Preference, *, shown: bool = True) -> Preference:
     weighs_risk = any(map(ranking.has_few_errors, ranking.arms[1:]))
     metrics = [ranking.metric, *([RISK] if weighs_risk else [])]
     return replace(ranking, comparison=_compared(calls, ranking, metric=metrics, shown=shown))
 
 
-def _compared(calls: Calls, ranking: Ranking, **flags: Any) -> Findings | None:
+def _compared(calls: Calls, ranking: Preference, **flags: Any) -> Findings | None:
     flags |= {"nulls": ranking.nulls, "intersection": ranking.intersection}
     return calls("Paired tests", "compare", *ranking.arms, **flags)
 
 
-def _by_own_figures(ranking: Ranking, rows: pl.DataFrame) -> Ranking:
+def _by_own_figures(ranking: Preference, rows: pl.DataFrame) -> Preference:
     """A first order, in which answering less is no advantage."""
     coverages = [ranking.profiles[arm.run].coverage for arm in ranking.arms]
     scale = pl.Series(coverages) ** (2 if ranking.metric == AREA else 0)
@@ -178,7 +178,7 @@ def _by_own_figures(ranking: Ranking, rows: pl.DataFrame) -> Ranking:
     return replace(ranking, arms=_best_first(ranking.arms, places))
 
 
-def _by_pairs(calls: Calls, ranking: Ranking) -> Ranking:
+def _by_pairs(calls: Calls, ranking: Preference) -> Preference:
     """A run may lead only because it lacks the hard items, so the pairs have the last word."""
     for changes_left in reversed(range(_MOST_LEAD_CHANGES + 1)):
         flags: dict[str, Any] = {"metric": ranking.metric, "resamples": 0, "ci": "bootstrap"}

@@ -51,7 +51,7 @@ def _tags_within(family: Family, most: int) -> list[str]:
     return chosen
 
 
-def cohorts(family: Family, same: Sequence[identical.Cohort]) -> None:
+def cohorts(family: Family, same: Sequence[identical.IdenticalCohort]) -> None:
     if same:
         family = _without(family, same)
     part, leader, all_tags = family.part, family.leader, list(family.first.tags)
@@ -90,7 +90,7 @@ def cohorts(family: Family, same: Sequence[identical.Cohort]) -> None:
         )
 
 
-def _without(family: Family, same: Sequence[identical.Cohort]) -> Family:
+def _without(family: Family, same: Sequence[identical.IdenticalCohort]) -> Family:
     """Say that these cohorts are no model's errors, and keep them out of the search for blame."""
     given = family.calls.shared["where"]
     where = " AND ".join([*([f"({given})"] if given else []), *(c.leaving_out for c in same)])

@@ -21,7 +21,7 @@ from selpred.render.tables import MISSING
 from selpred.report import summary
 from selpred.report.calls import Calls
 from selpred.report.overview import ANSWERS, FORECASTS, VERDICTS, Profile
-from selpred.report.preference import AREA, RISK, Ranking, deciding
+from selpred.report.preference import AREA, RISK, Preference, deciding
 from selpred.result import Findings
 from selpred.samples.selection import Arm
 from selpred.samples.signals import CONSTANT
@@ -41,7 +41,7 @@ class Family:
 
     calls: Calls
     profiles: dict[str, Profile]
-    ranking: Ranking
+    ranking: Preference
 
     @property
     def part(self) -> Part:
@@ -191,7 +191,7 @@ def costs(family: Family) -> Findings | None:
     return result
 
 
-def _in_order(board: Findings, ranking: Ranking) -> Findings:
+def _in_order(board: Findings, ranking: Preference) -> Findings:
     """The deciding metric first; the leader first, and the other runs by their own figures."""
     own = board.frame.filter(metric=ranking.metric)
     is_other = pl.col("metric") != ranking.metric

@@ -11,7 +11,7 @@ from selpred.errors import counted
 from selpred.inference.differences import BETTER
 from selpred.notes import kind_of
 from selpred.render.tables import Row, cohort_label, grouped, slice_label
-from selpred.report.preference import RISK, Ranking
+from selpred.report.preference import RISK, Preference
 from selpred.result import Findings
 from selpred.samples.selection import Arm
 from selpred.samples.signals import CONSTANT
@@ -67,7 +67,7 @@ def _named(arm: Arm) -> str:
     return arm.run if arm.signal == CONSTANT else str(arm)
 
 
-def headline(ranking: Ranking) -> str:
+def headline(ranking: Preference) -> str:
     leader, contenders = ranking.leader, ranking.contenders
     rivals = [arm for arm in ranking.by_run[1:] if arm.run in {other.run for other in contenders}]
     if len(ranking.arms) == 1:
@@ -98,13 +98,13 @@ def headline(ranking: Ranking) -> str:
     return f"Prefer {leader.run}, with {signals[0]} as its signal{reach}."
 
 
-def _reach(ranking: Ranking) -> str:
+def _reach(ranking: Preference) -> str:
     """A leader that answers much less than another run wins only as far as it goes."""
     own, most = ranking.profiles[ranking.leader.run].coverage, _most_coverage(ranking)
     return f", if answering {own:.0%} of the questions is enough" if own < 0.9 * most else ""
 
 
-def _most_coverage(ranking: Ranking) -> float:
+def _most_coverage(ranking: Preference) -> float:
     return max(run.coverage for run in ranking.profiles.values())
 
 
@@ -121,7 +121,7 @@ def alone(board: Findings, arm: Arm, loss: str) -> str:
     return f"{start}, and {arm.signal} {knows} which (auroc {own['auroc']['estimate']:.2f})."
 
 
-def evidence(ranking: Ranking, level: float) -> list[str]:
+def evidence(ranking: Preference, level: float) -> list[str]:
     """Why the headline says what it says."""
     tested = {arm: row for arm, row in ranking.differences.items() if row["estimate"] is not None}
     if not tested:
@@ -177,7 +177,7 @@ def _accuracies(risks: Row, first: str, second: str) -> str:
     return f"{first} is right on {own} of its answers, against {other} for {second}"
 
 
-def _of_shy_runs(ranking: Ranking) -> list[str]:
+def _of_shy_runs(ranking: Preference) -> list[str]:
     shy = {arm.run: arm for arm in reversed(ranking.unbeaten) if ranking.is_shy(arm)}
     return [
         f"{run} answers only {ranking.profiles[run].coverage:.0%} of the questions. Up to there it "

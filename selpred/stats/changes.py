@@ -58,7 +58,7 @@ class Change(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scores:
+class RunScores:
     """For each run and row, a value whose mean over the rows is the metric. NaN for none."""
 
     values: Singles
@@ -100,7 +100,7 @@ class Scores:
         return residuals, residuals.sum(1, np.float64) / sizes
 
 
-def find(scores: Scores, alpha: float, seed: int) -> list[Change]:
+def find(scores: RunScores, alpha: float, seed: int) -> list[Change]:
     """Every change, in order. If there is none, the chance of finding any is at most `alpha`."""
     count, random = len(scores.values), np.random.default_rng(seed)
     steps = _steps(scores, alpha * (_STEP if count >= FEW_RUNS else 1.0))
@@ -124,7 +124,7 @@ def find(scores: Scores, alpha: float, seed: int) -> list[Change]:
     return changes
 
 
-def recent(scores: Scores, changes: Sequence[Change], alpha: float) -> Iterator[Change]:
+def recent(scores: RunScores, changes: Sequence[Change], alpha: float) -> Iterator[Change]:
     """The recent changes that last until the newest run, the newest first.
 
     Each is against the runs since the change before it. If nothing changed, the chance of finding
@@ -147,7 +147,7 @@ def recent(scores: Scores, changes: Sequence[Change], alpha: float) -> Iterator[
 
 
 def latest(
-    scores: Scores, changes: Sequence[Change], recents: Sequence[Change], alpha: float
+    scores: RunScores, changes: Sequence[Change], recents: Sequence[Change], alpha: float
 ) -> list[Change]:
     """The change, if any, that `recent` saw after the last that `find` did."""
     start = changes[-1].at if changes else 0
@@ -169,7 +169,7 @@ def _over_runs(contrast: Contrast, variance: float, degrees: float) -> float:
     return 2 * float(stdtr(degrees, -abs(contrast.size) / math.sqrt(variance))) if variance else 0.0
 
 
-def _steps(scores: Scores, alpha: float) -> list[int]:
+def _steps(scores: RunScores, alpha: float) -> list[int]:
     """The runs that differ from the one before by far more than the others do.
 
     They are cut first, since one broken night would hide any other change from the permutations.
@@ -192,7 +192,7 @@ def _steps(scores: Scores, alpha: float) -> list[int]:
     return found
 
 
-def _split(scores: Scores, runs: range, alpha: float, random: np.random.Generator) -> list[int]:
+def _split(scores: RunScores, runs: range, alpha: float, random: np.random.Generator) -> list[int]:
     """The cut of a lasting change among these runs, or else the two of a passing one."""
     count = len(runs)
     if count < FEW_RUNS:
@@ -272,7 +272,7 @@ def _groups_agree(
     return _stands_out(parts.sum(axis=0), flipped, (first, end, scale), alpha)
 
 
-def _place(scores: Scores, runs: range, alpha: float) -> tuple[int, int, int]:
+def _place(scores: RunScores, runs: range, alpha: float) -> tuple[int, int, int]:
     """The least-squares cut of these runs, and the range that fits nearly as well."""
     levels, count = scores.centred(runs)[1], len(runs)
     levels -= levels.mean()

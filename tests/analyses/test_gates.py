@@ -172,3 +172,12 @@ def test_the_pandalm_judges_need_their_known_number_of_prompts(store, shared):
     found = row(store.compare("*", metric="agreement", target_effect=0.043))
     assert found["detectable_effect"] == pytest.approx(0.072, abs=0.003)
     assert found["groups_needed"] == pytest.approx(474, rel=0.08)
+
+
+def test_training_rows_that_flatter_a_model_get_a_warning(store):
+    position = np.arange(400)
+    split = np.where(position < 300, "train", "test")
+    fitted = graded((position % 4 > 0) | (position < 300), split=split)
+    assert kinds(store.evaluate(fitted, resamples=0)) == ["not_held_out"]
+    assert not store.evaluate(fitted, split="test", resamples=0).warnings
+    assert not store.evaluate(graded(position % 4 > 0, split=split), resamples=0).warnings

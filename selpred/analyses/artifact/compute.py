@@ -52,7 +52,7 @@ def evaluate_artifact(
         _add_calibrated(scratch, selection.signal, calibration)
         reader = SampleReader(lambda: nullcontext(scratch))
         samples = [reader.read(Arm(name), selection, pairing.FIELDS) for name, _ in chosen]
-    settings = layout.Settings(coverage_grid, area_coverage, resampling, intersection_only)
+    settings = layout.ArtifactSettings(coverage_grid, area_coverage, resampling, intersection_only)
     document = {
         "schema_version": "1",
         "created_at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),

@@ -27,7 +27,7 @@ _POINT_ONLY = ("aurc_optimal", "augrc_optimal", "eaurc", "eaugrc", "aurc_achieva
 
 
 @dataclass(frozen=True)
-class Settings:
+class ArtifactSettings:
     coverage_grid: Sequence[float]
     area_coverage: float
     resampling: Resampling
@@ -45,7 +45,7 @@ class Settings:
         return _HEADLINE | cut | risks
 
 
-def report(samples: Sequence[Sample], settings: Settings) -> dict[str, Any]:
+def report(samples: Sequence[Sample], settings: ArtifactSettings) -> dict[str, Any]:
     """The parts of the output that come from the outcomes of one run, or of two."""
     population, comparison = _participants(samples, settings.intersection_only)
     if len(samples) == 1:
@@ -134,7 +134,7 @@ def _estimates(
     return [dict(zip(metrics, estimates, strict=True)) for estimates in results]
 
 
-def _variant(rows: Rows, found: dict[str, Estimate], settings: Settings) -> dict[str, Any]:
+def _variant(rows: Rows, found: dict[str, Estimate], settings: ArtifactSettings) -> dict[str, Any]:
     value = {key: _or_zero(one) for key, one in found.items()}
     curve = risk_coverage(rows.signal[rows.answered], rows.loss[rows.answered], len(rows.groups))
     cut = {"requested": settings.area_coverage, "used": min(settings.area_coverage, value["cmax"])}
@@ -174,7 +174,7 @@ def _working_point(curve: Curve, coverage: float, risk: float) -> dict[str, floa
     return {"requested": coverage, "achieved": achieved, "value": risk}
 
 
-def _bootstrap(found: dict[str, Estimate], settings: Settings) -> dict[str, Any]:
+def _bootstrap(found: dict[str, Estimate], settings: ArtifactSettings) -> dict[str, Any]:
     def interval(key: str) -> list[float] | None:
         ends = intervals.of_estimate(found[key], settings.resampling).interval
         return list(ends) if ends else None

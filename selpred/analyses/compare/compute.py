@@ -125,7 +125,7 @@ class _Comparison:
         resampling: Resampling,
         options: Options,
         selective: bool,
-        judges: comparing.Plan | None,
+        judges: comparing.JudgeComparison | None,
     ) -> None:
         self._selection, self._choice, self._resampling = selection, choice, resampling
         self._options, self._selective, self._judges = options, selective, judges
@@ -163,7 +163,9 @@ class _Comparison:
         else:
             self._add_judges(baseline, candidate, self._judges)
 
-    def _add_judges(self, baseline: Sample, candidate: Sample, plan: comparing.Plan) -> None:
+    def _add_judges(
+        self, baseline: Sample, candidate: Sample, plan: comparing.JudgeComparison
+    ) -> None:
         for step in plan.steps(baseline, candidate, self.builder.notes):
             start, n_notes = len(self.rows), len(self.builder.notes)
             n_pairs = self._add_pairs(baseline, candidate, step.choice, step.is_labelled)

@@ -10,7 +10,7 @@ from selpred.errors import InputError, UsageError, listing, quoted
 from selpred.ingest.cells.text import as_text, where
 from selpred.ingest.fields import folded
 from selpred.ingest.formats import inputs
-from selpred.ingest.formats.table import Cells, nulls
+from selpred.ingest.formats.table import ColumnCells, nulls
 from selpred.ingest.options import IngestOptions
 
 _ONTOLOGY = {
@@ -32,7 +32,7 @@ def read_ontology(source: object) -> pl.DataFrame:
         chunk = table.whole()
     named = {folded(name): name for name in chunk.frame.columns}
     cells = {
-        role: Cells.of(table, chunk, found)
+        role: ColumnCells.of(table, chunk, found)
         for role, names in _ONTOLOGY.items()
         if (found := next((named[name] for name in names if name in named), None))
     }

@@ -11,7 +11,7 @@ import polars as pl
 from selpred.analyses.analysis import Analysis, Request
 from selpred.analyses.common import forecasts, one_metric
 from selpred.analyses.history import series, summary
-from selpred.analyses.history.detection import LOOKS, CohortKey, Line, Series
+from selpred.analyses.history.detection import LOOKS, CohortKey, RunSeries, Series
 from selpred.analyses.history.series import Facts
 from selpred.analyses.history.view import VIEW
 from selpred.errors import SelpredError, UsageError, counted, listing, quoted
@@ -193,7 +193,7 @@ class _Tests:
         alpha = 1 - self.request.resampling.level
         by_place = {(r["cohort_key"], r["cohort_value"], r["position"] - 1): r for r in rows}
         changes: list[Row] = []
-        lines: list[Line] = []
+        lines: list[RunSeries] = []
         for cohort, tested in tests:
             share = 1 if cohort == _OVERALL else len(data.cohorts) - 1
             alphas = alpha / share, alpha / len(tests) / self.n_series

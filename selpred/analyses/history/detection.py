@@ -20,7 +20,7 @@ from selpred.samples.reader import IS_SCORED, MACRO, Sample
 from selpred.samples.rows import Mask, Population, Ranker, Rows
 from selpred.stats import changes
 from selpred.stats.cells import Integers, group_starts
-from selpred.stats.changes import Change, Scores
+from selpred.stats.changes import Change, RunScores
 from selpred.stats.intervals import widening
 
 # A gate keeps its level over this many looks.
@@ -38,7 +38,7 @@ CohortKey = tuple[str | None, str | None]
 
 
 @dataclass
-class Line:
+class RunSeries:
     """What was found in one cohort. Runs are counted from 0, among all those of the series."""
 
     changes: list[Change] = field(default_factory=list)
@@ -112,9 +112,9 @@ class Series:
 
     def line(
         self, cohort: CohortKey, metric: Metric, alphas: tuple[float, float], how: Resampling
-    ) -> Line:
+    ) -> RunSeries:
         """`alphas` are the error rates of the search, and of the gate over all its looks."""
-        frames, line = self.cohorts[cohort], Line()
+        frames, line = self.cohorts[cohort], RunSeries()
         is_linear = all(_is_linear(metric, self._rows(run, frames[run])) for run in frames)
         stretches = [(list(frames), self._comparable)]
         if self.grows and not is_linear:
@@ -177,7 +177,7 @@ class Series:
         metric: Metric,
         is_linear: bool,
         how: Resampling,
-    ) -> tuple[list[int], Scores]:
+    ) -> tuple[list[int], RunScores]:
         """The runs that have a value on the rows `kept`, and their scores."""
         if not kept.all():
             frames = {run: f.filter(kept[f[_PLACE].to_numpy()]) for run, f in frames.items()}
@@ -207,11 +207,11 @@ class Series:
             # A row number is an accident of the file, so it must not steer the random signs.
             weights = np.sqrt(np.arange(2.0, len(runs) + 2))[:, None]
             values = values[:, np.argsort(np.nansum(values * weights, axis=0), kind="stable")]
-        return runs, Scores(values, starts)
+        return runs, RunScores(values, starts)
 
     def _resampled(
         self, frames: dict[int, pl.DataFrame], metric: Metric, how: Resampling
-    ) -> tuple[list[int], Scores]:
+    ) -> tuple[list[int], RunScores]:
         """Without influences, replicates stand in for groups: scaled, they vary as those would."""
         jobs = [
             Job(self._rows(run, frame, self._groups), [metric]) for run, frame in frames.items()
@@ -225,7 +225,7 @@ class Series:
                 scale = math.sqrt(_REPLICATES) * widening(3.0, found.effective_groups)
                 values[run] = found.value + scale * errors
         table = np.array(list(values.values()), dtype=np.float32).reshape(-1, _REPLICATES)
-        return list(values), Scores(table, np.arange(_REPLICATES))
+        return list(values), RunScores(table, np.arange(_REPLICATES))
 
 
 def _is_linear(metric: Metric, rows: Rows) -> bool:

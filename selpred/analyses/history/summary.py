@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from statistics import median_low
 
-from selpred.analyses.history.detection import Line
+from selpred.analyses.history.detection import RunSeries
 from selpred.analyses.history.series import Facts
 from selpred.errors import counted, listing, quoted
 from selpred.inference.builder import cohort_name
@@ -72,7 +72,7 @@ def cut_short(newest: str, sizes: Sequence[int]) -> list[str]:
     return [sentence] if 2 * sizes[-1] < usual else []
 
 
-def scope(runs: Sequence[Facts], grows: bool, line: Line, metric: Metric) -> list[str]:
+def scope(runs: Sequence[Facts], grows: bool, line: RunSeries, metric: Metric) -> list[str]:
     """What the tests of a series rest on."""
     if not line.tested:
         return []

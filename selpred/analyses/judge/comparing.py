@@ -27,14 +27,14 @@ class _Figure(NamedTuple):
 
     raw: str
     corrected: str
-    scores: corrected.Scores
+    scores: corrected.JudgeScores
 
 
 _RATE = _Figure(JUDGE_RATE.name, judges.CORRECTED_RATE.name, corrected.PASSES)
 _MEAN = _Figure(JUDGE_MEAN.name, judges.CORRECTED_MEAN.name, corrected.RATINGS)
 
 
-class Step(NamedTuple):
+class ComparisonStep(NamedTuple):
     """Metrics to compare for one pair of runs."""
 
     choice: MetricChoice
@@ -46,7 +46,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class JudgeComparison:
     scale: pool.Scale
     # The user's `--metric` flags, and those of them that are compared as for any run, if any.
     named: tuple[str, ...]
@@ -70,7 +70,9 @@ class Plan:
         labels = pool.Labels.of(reader, sample.run.name)
         return pool.with_labels(sample, labels, self.scale, keeps_notes=self.labelled is not None)
 
-    def steps(self, baseline: Sample, candidate: Sample, notes: list[str]) -> Iterator[Step]:
+    def steps(
+        self, baseline: Sample, candidate: Sample, notes: list[str]
+    ) -> Iterator[ComparisonStep]:
         is_corrected = False
         for figure in (_RATE,) * bool(self.passes) + (_MEAN,) * self.scale.ratings:
             for step in self._of_figure(figure, baseline, candidate, notes):
@@ -79,7 +81,7 @@ class Plan:
         are_same = baseline.answers == candidate.answers
         wanted = [n for n in _COEFFICIENTS if n in self.named or (are_same and self._wants(n))]
         if wanted and self.scale.ratings:
-            yield Step(MetricChoice(tuple(wanted)))
+            yield ComparisonStep(MetricChoice(tuple(wanted)))
         if not (self.scale.passes or self.scale.ratings) and self._wants(_RATE.raw):
             remedy = passing.remedy(self.scale.known)
             notes.append(f"No verdict is PASS, so judge_rate is left out. {remedy}")
@@ -87,11 +89,11 @@ class Plan:
             # Equal labels throughout suggest two judges of one set of answers, without --answers.
             is_aside = is_corrected and self._is_open and _labels_differ(baseline, candidate)
             note = "it measures the judge, not the answers" if is_aside else None
-            yield Step(self.labelled, note, is_aside, is_labelled=True)
+            yield ComparisonStep(self.labelled, note, is_aside, is_labelled=True)
 
     def _of_figure(
         self, figure: _Figure, baseline: Sample, candidate: Sample, notes: list[str]
-    ) -> Iterator[Step]:
+    ) -> Iterator[ComparisonStep]:
         are_same = baseline.answers == candidate.answers
         if are_same and figure.corrected in self.named:
             raise UsageError(
@@ -110,13 +112,13 @@ class Plan:
         if self._wants(figure.raw):
             note = f"go by {figure.corrected}" if fewest else None
             note = note if are_same else f"the judge's opinion{f': {note}' if note else ' alone'}"
-            yield Step(MetricChoice((figure.raw,)), note, is_advisory=bool(fewest))
+            yield ComparisonStep(MetricChoice((figure.raw,)), note, is_advisory=bool(fewest))
             if are_same:
                 notes.append(_on_same_answers(figure))
             elif not fewest:
                 notes.append(_on_opinion(figure, baseline, candidate, is_wanted))
         if fewest:
-            yield Step(MetricChoice((figure.corrected,)))
+            yield ComparisonStep(MetricChoice((figure.corrected,)))
             notes += _on_pairs(figure, baseline, candidate, shared, fewest)
 
     def without_labels(self, baseline: Sample, candidate: Sample) -> str:
@@ -139,7 +141,7 @@ def plan(
     ratings: bool,
     *,
     selective: bool,
-) -> Plan | None:
+) -> JudgeComparison | None:
     """None unless every run is a judge's."""
     runs, named = [reader.columns(arm.run).run for arm in arms], choice.metric
     if others := [run for run in runs if reader.answers(run) is None]:
@@ -161,7 +163,7 @@ def plan(
     rest = tuple(name for name in named if name not in pool.POOLED)
     if not named and not selective:
         rest = () if scale.ratings and not scale.passes else (AGREEMENT.name,)
-    return Plan(
+    return JudgeComparison(
         scale,
         named,
         replace(choice, metric=rest) if rest or (selective and not named) else None,

@@ -67,7 +67,7 @@ def sample(request: Request[Options]) -> Findings:
     rows = pl.concat(parts, how="diagonal").sort("turn", "repeat", maintain_order=True)
     rows = rows.drop("turn").with_columns(label=pl.lit(None, pl.String))
     n_items = frame["item"].n_unique()
-    plan = planning.Plan.of(frame, sides, scale, options.width, request.resampling.level)
+    plan = planning.LabelPlan.of(frame, sides, scale, options.width, request.resampling.level)
     parameters = {
         "runs": list(map(str, arms)),
         **vars(options),

@@ -38,7 +38,7 @@ class _Variance:
 
 
 @dataclass(frozen=True)
-class Plan:
+class LabelPlan:
     # width, and the items to label in all: None where even all of them would not do.
     needed: list[dict[str, float | None]]
     sentence: str
@@ -51,7 +51,7 @@ class Plan:
         scale: Scale,
         width: float | None,
         level: float,
-    ) -> Plan:
+    ) -> LabelPlan:
         """For one run's corrected figure, or for each later run's difference from the first."""
         if not (scale.passes or scale.ratings):
             if width is not None:

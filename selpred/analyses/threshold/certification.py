@@ -41,7 +41,7 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Certification:
     """What came of trying to certify a threshold."""
 
     threshold: float | None
@@ -57,7 +57,9 @@ def part(rows: pl.DataFrame, bound: float) -> ScoredRows:
     return ScoredRows(rows["group"].to_numpy(), rows["rank_by"].to_numpy(), loss)
 
 
-def certify(rows: pl.DataFrame, goal: Goal, bound: float, delta: float, binary: bool) -> Outcome:
+def certify(
+    rows: pl.DataFrame, goal: Goal, bound: float, delta: float, binary: bool
+) -> Certification:
     """From rows with a `role`, `group`, `loss` and `rank_by`. It reads no loss of a test row."""
     fit, held = (part(rows.filter(role=role), bound) for role in (FIT, CERTIFY))
     n_groups, notes = held.n_groups, list[str]()
@@ -68,9 +70,11 @@ def certify(rows: pl.DataFrame, goal: Goal, bound: float, delta: float, binary: 
     else:
         found = risk_control.learn_then_test(fit, held, claim)
     if found.threshold is not None:
-        return Outcome(found.threshold, test, found.p_value, notes=notes)
+        return Certification(found.threshold, test, found.p_value, notes=notes)
     if not rows["rank_by"].is_finite().any():
-        return Outcome(None, test, notes=["there is no scored answer with a signal to accept"])
+        return Certification(
+            None, test, notes=["there is no scored answer with a signal to accept"]
+        )
     if test == risk_control.BETTING and n_groups >= risk_control.LEAST_GROUPS_FOR_T:
         rough = risk_control.learn_then_test(fit, held, replace(claim, test=risk_control.T_TEST))
         if rough.threshold is not None:
@@ -84,18 +88,18 @@ def certify(rows: pl.DataFrame, goal: Goal, bound: float, delta: float, binary: 
         notes.append(
             "no threshold looks to be within the risk, so more labels are unlikely to help"
         )
-        return Outcome(None, test, found.p_value, None, notes)
+        return Certification(None, test, found.p_value, None, notes)
     more = _roughly((max(needed or 0, fewest) - n_groups) / share)
     if more > _most_labels(rows["group"].n_unique()):
         notes.append("this risk is out of reach of any practical number of labels")
-        return Outcome(None, test, found.p_value, None, notes)
+        return Certification(None, test, found.p_value, None, notes)
     notes.append(
         f"{'about' if needed else 'at least'} {counted(more, f'more labelled {unit}')} "
         f"{'would do' if needed else 'are needed'}"
     )
     if n_groups < fewest:
         notes.append(f"it takes {counted(fewest, f'certifying {unit}')} even without an error")
-    return Outcome(None, test, found.p_value, more, notes)
+    return Certification(None, test, found.p_value, more, notes)
 
 
 def least_limit(

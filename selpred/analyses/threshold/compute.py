@@ -16,7 +16,7 @@ from selpred.analyses.common.losses import loss_bound
 from selpred.analyses.common.parts import CERTIFY, TEST
 from selpred.analyses.threshold import candidates, certification, checking, export, summary
 from selpred.analyses.threshold.candidates import Candidate
-from selpred.analyses.threshold.certification import EXPECTED, Goal, Outcome
+from selpred.analyses.threshold.certification import EXPECTED, Certification, Goal
 from selpred.analyses.threshold.checking import CERTIFIED, FAILS, NOT_CERTIFIABLE
 from selpred.analyses.threshold.details import attach_curve
 from selpred.analyses.threshold.view import VIEW
@@ -51,7 +51,7 @@ SCHEMA = pl.Schema(
 class _Decided:
     candidate: Candidate
     # By cohort; a pooled threshold is under None.
-    outcomes: dict[str | None, Outcome]
+    outcomes: dict[str | None, Certification]
     # Its rows, marked `accepted`.
     population: Population
     # What it is ranked by, among several. No test row counts towards it.
@@ -271,13 +271,13 @@ def _rows(
     return rows
 
 
-def _outcome_of(decided: _Decided, cohort: Cohort, goal: Goal) -> Outcome:
+def _outcome_of(decided: _Decided, cohort: Cohort, goal: Goal) -> Certification:
     if not goal.per_cohort:
         return decided.outcomes[None]
     if cohort.key is None:
-        return Outcome(None, notes=["each cohort has its own threshold"])
+        return Certification(None, notes=["each cohort has its own threshold"])
     if cohort.value is None:
-        return Outcome(None, notes=["rows without the tag are refused"])
+        return Certification(None, notes=["rows without the tag are refused"])
     return decided.outcomes[cohort.value]
 
 

@@ -11,11 +11,11 @@ import polars as pl
 
 from selpred.errors import InputError, quoted, suggestion
 from selpred.ingest import fields
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.numbers import NumberColumn
 from selpred.ingest.cells.text import as_words, looked_up
 from selpred.ingest.formats.columnar import flattened
-from selpred.ingest.formats.table import Cells, Chunk, Table, nulls
+from selpred.ingest.formats.table import Chunk, ColumnCells, SourceTable, nulls
 from selpred.ingest.options import IngestOptions
 from selpred.store import expressions
 from selpred.store.connection import Connection, QueryError, identifier
@@ -43,8 +43,8 @@ def column_for(name: str, columns: Sequence[str]) -> str | None:
 
 
 def add_columns(
-    table: Table, options: IngestOptions, wanted: Mapping[str, Expression] | None = None
-) -> Table:
+    table: SourceTable, options: IngestOptions, wanted: Mapping[str, Expression] | None = None
+) -> SourceTable:
     """Have the table give the computed columns too. Each may read those before it."""
     for name, expression in (parsed(options.compute) if wanted is None else wanted).items():
         _Computed(table, options, name, expression).attach()
@@ -61,7 +61,7 @@ def _sealed() -> Connection:
 class _Operand:
     """A column that an expression reads, and the types that all its cells could have."""
 
-    def __init__(self, reading: Reading, column: str) -> None:
+    def __init__(self, reading: ReadContext, column: str) -> None:
         self.column, self._reading = column, reading
         self._numbers = NumberColumn(reading)
         # Of a typed format, while its chunks agree on it.
@@ -70,7 +70,7 @@ class _Operand:
         self._codes = False
         self.first_word: str | None = None
 
-    def see(self, cells: Cells) -> None:
+    def see(self, cells: ColumnCells) -> None:
         values = cells.values
         if values.null_count() == len(values):
             return
@@ -98,7 +98,7 @@ class _Operand:
         is_code = self._codes and not all(dtype.is_numeric() for dtype in self._dtypes)
         return [pl.String(), number] if is_code else [number, pl.String()]
 
-    def read(self, cells: Cells, dtype: pl.DataType | None) -> pl.Series:
+    def read(self, cells: ColumnCells, dtype: pl.DataType | None) -> pl.Series:
         if dtype is None:
             return cells.values
         text = as_words(self._reading, cells)
@@ -124,11 +124,11 @@ class _Computed:
     """One computed column. A first pass types its operands, so no row's place matters."""
 
     def __init__(
-        self, table: Table, options: IngestOptions, name: str, expression: Expression
+        self, table: SourceTable, options: IngestOptions, name: str, expression: Expression
     ) -> None:
         self._table, self._name, self._expression = table, name, expression
         self._flag = f"--compute {quoted(f'{name}={expression.text}', 200)}"
-        self._reading = Reading(table, options)
+        self._reading = ReadContext(table, options)
         self._columns: dict[str, None] = {}
         # By the name that the expression gives them.
         self._operands: dict[str, _Operand] = {}
@@ -144,7 +144,7 @@ class _Computed:
             self._choose_types(connection, trial)
         read = self._table.read
 
-        def computing(table: Table) -> Iterator[Chunk]:
+        def computing(table: SourceTable) -> Iterator[Chunk]:
             with closing(_sealed()) as connection:
                 for chunk in read(table):
                     yield self._with_column(connection, chunk)
@@ -157,7 +157,7 @@ class _Computed:
             if name not in self._operands and (column := column_for(name, chunk.frame.columns)):
                 self._operands[name] = _Operand(self._reading, column)
         for operand in self._operands.values():
-            operand.see(Cells.of(self._table, chunk, operand.column))
+            operand.see(ColumnCells.of(self._table, chunk, operand.column))
 
     def _choose_types(self, connection: Connection, trial: Chunk) -> None:
         """Numbers are numbers, unless the expression needs text, as upper(answer) does."""
@@ -179,7 +179,7 @@ class _Computed:
     def _inputs(self, chunk: Chunk) -> pl.DataFrame:
         # DuckDB would take names that differ only in case for one.
         named = {
-            name.lower(): operand.read(Cells.of(self._table, chunk, operand.column), dtype)
+            name.lower(): operand.read(ColumnCells.of(self._table, chunk, operand.column), dtype)
             for (name, operand), dtype in zip(
                 self._operands.items(), self._types.values(), strict=True
             )

@@ -10,7 +10,7 @@ from typing import TypeVar
 import polars as pl
 
 from selpred.errors import InputError, counted
-from selpred.ingest.formats.table import Cells, Table
+from selpred.ingest.formats.table import ColumnCells, SourceTable
 from selpred.ingest.options import IngestOptions
 
 T = TypeVar("T")
@@ -19,7 +19,7 @@ _MAX_PASSES = 6
 
 
 @dataclass(eq=False)
-class Reading:
+class ReadContext:
     """One table being read, in as many passes as it takes.
 
     A column decides how to read its cells from those it has seen. If later ones overturn that, it
@@ -27,7 +27,7 @@ class Reading:
     in the file a cell is, and a clean file is read once.
     """
 
-    table: Table
+    table: SourceTable
     options: IngestOptions
     stale: bool = False
     # The decimal marks that its number columns have shown beyond doubt.
@@ -68,7 +68,7 @@ class Reading:
             "Settle it with --decimal, --date-format, --tag or --drop.",
         )
 
-    def tally(self, cells: Cells, mask: pl.Series, remark: str) -> None:
+    def tally(self, cells: ColumnCells, mask: pl.Series, remark: str) -> None:
         """Count the marked cells towards one note, which shows the first of them."""
         if count := int(mask.sum()):
             first, earlier = self._tallies.get((cells.name, remark)) or (cells.first(mask), 0)

@@ -9,9 +9,9 @@ import polars as pl
 
 from selpred.errors import InputError
 from selpred.ingest import fields
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.text import as_text, lowered, where
-from selpred.ingest.formats.table import Cells, nulls
+from selpred.ingest.formats.table import ColumnCells, nulls
 
 _EXPONENT = r"(?:e[-+]?\d+)?"
 _PLAIN = rf"^[-+]?(?:\d+{_EXPONENT}|inf|infinity)$"
@@ -31,7 +31,7 @@ class NumberColumn:
     Among `labels`, a cell that is not surely a number is simply text.
     """
 
-    def __init__(self, reading: Reading, *, labels: bool = False) -> None:
+    def __init__(self, reading: ReadContext, *, labels: bool = False) -> None:
         self._reading = reading
         self._labels = labels
         self._marks: set[str] = set()
@@ -42,7 +42,7 @@ class NumberColumn:
         self._percent = False
         self._beyond_one: str | None = None
 
-    def read(self, cells: Cells, remedy: str) -> pl.Series:
+    def read(self, cells: ColumnCells, remedy: str) -> pl.Series:
         """Finite floats, or null for no value. Anything else is refused."""
         if (numbers := self.read_plain(cells)) is not None:
             return numbers
@@ -50,7 +50,7 @@ class NumberColumn:
         cells.refuse(other, "is not a number", remedy)
         return finite(cells, numbers)
 
-    def read_plain(self, cells: Cells) -> pl.Series | None:
+    def read_plain(self, cells: ColumnCells) -> pl.Series | None:
         """`read`, if every cell is a finite number as programs write them, and else None.
 
         It runs no polars expression, each of which costs as much as reading 10,000 cells.
@@ -67,7 +67,7 @@ class NumberColumn:
                 self._beyond_one = cells.first(pl.Series(large))
         return numbers
 
-    def parse(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
+    def parse(self, cells: ColumnCells) -> tuple[pl.Series, pl.Series]:
         """The numbers, and a mask of the cells that hold something else."""
         values = cells.values
         none = pl.repeat(False, len(values), eager=True)
@@ -138,7 +138,7 @@ class NumberColumn:
             self._learn(".")
         return self._marks == {"."} and self._mark() == "."
 
-    def _parse_written(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
+    def _parse_written(self, cells: ColumnCells) -> tuple[pl.Series, pl.Series]:
         text = as_text(cells)
         distinct = text.drop_nulls().unique()
         if distinct.is_empty():
@@ -192,7 +192,7 @@ def plain_floats(values: pl.Series) -> pl.Series | None:
     return numbers if known == len(values) - values.null_count() else None
 
 
-def finite(cells: Cells, numbers: pl.Series) -> pl.Series:
+def finite(cells: ColumnCells, numbers: pl.Series) -> pl.Series:
     cells.refuse(
         numbers.is_infinite(),
         "is infinite",

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from selpred.ingest import fields
-from selpred.ingest.cells.context import Reading
-from selpred.ingest.formats.table import Cells
+from selpred.ingest.cells.context import ReadContext
+from selpred.ingest.formats.table import ColumnCells
 
 # Up to here, a float holds every whole number.
 EXACT_INTEGERS = 2.0**53
@@ -34,7 +34,7 @@ def number_text(numbers: pl.Series) -> pl.Series:
     return (numbers.fill_nan(None) + 0.0).cast(pl.String).str.replace(r"^(-)?(0)\.0$|\.0$", "$2")
 
 
-def as_text(cells: Cells) -> pl.Series:
+def as_text(cells: ColumnCells) -> pl.Series:
     """Cells of any plain type as text, unpadded and in composed Unicode. Empty is null."""
     values, dtype = cells.values, cells.values.dtype
     if dtype.is_nested() or dtype == pl.Object:
@@ -74,7 +74,7 @@ def _is_plain(text: pl.Series) -> bool:
     return bool(least > ord(" "))
 
 
-def as_words(reading: Reading, cells: Cells) -> pl.Series:
+def as_words(reading: ReadContext, cells: ColumnCells) -> pl.Series:
     """`as_text`, with null for the words that stand for no value."""
     text = as_text(cells)
     usual = fields.MISSING_WORDS if cells.table.untyped else ()
@@ -87,7 +87,7 @@ def as_words(reading: Reading, cells: Cells) -> pl.Series:
     return where(missing, None, text)
 
 
-def as_tag(reading: Reading, cells: Cells) -> pl.Series:
+def as_tag(reading: ReadContext, cells: ColumnCells) -> pl.Series:
     """`as_words`, with true and false spelt one way, as typed formats have them."""
     text = as_words(reading, cells)
     if text.is_in(list(_BOOLEANS)).any():
@@ -95,7 +95,7 @@ def as_tag(reading: Reading, cells: Cells) -> pl.Series:
     return text
 
 
-def are_plain_tags(reading: Reading, words: pl.Series) -> bool:
+def are_plain_tags(reading: ReadContext, words: pl.Series) -> bool:
     """Whether `as_tag` would leave these few words as they are."""
     if reading.options.missing or len(words) > _FEW_WORDS:
         return False
@@ -129,7 +129,7 @@ def joined_key(parts: Sequence[pl.Series]) -> pl.Series:
     return pl.select(pl.concat_str(escaped, separator="/")).to_series()
 
 
-def as_key(columns: Sequence[Cells], remedy: str) -> pl.Series:
+def as_key(columns: Sequence[ColumnCells], remedy: str) -> pl.Series:
     """The key that the columns make together. Every row needs one."""
     parts = [as_text(cells) for cells in columns]
     for cells, part in zip(columns, parts, strict=True):

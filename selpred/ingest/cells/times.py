@@ -6,10 +6,10 @@ import polars as pl
 
 from selpred.errors import InputError
 from selpred.ingest import fields
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.date_formats import by_format
 from selpred.ingest.cells.text import as_text, lowered, where
-from selpred.ingest.formats.table import Cells
+from selpred.ingest.formats.table import ColumnCells
 
 _TIME = pl.Datetime("us")
 _PARTS = (
@@ -28,13 +28,13 @@ SMALLEST_EPOCH = 1e8
 class TimeColumn:
     """Reads one column's times. 01/02/2024 takes its order from the column's other dates."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: ReadContext) -> None:
         self._reading = reading
         self._day_first: set[bool] = set()
         self._assumed: set[bool] = set()
         self._doubt: str | None = None
 
-    def read(self, cells: Cells) -> pl.Series:
+    def read(self, cells: ColumnCells) -> pl.Series:
         values = cells.values
         if isinstance(values.dtype, pl.Datetime):
             if values.dtype.time_zone:
@@ -81,7 +81,7 @@ class TimeColumn:
             times = times.fill_null(_with_clock(parts, dates))
         return times
 
-    def _written(self, cells: Cells, text: pl.Series, distinct: pl.Series) -> pl.Series:
+    def _written(self, cells: ColumnCells, text: pl.Series, distinct: pl.Series) -> pl.Series:
         numbers = distinct.cast(pl.Float64, strict=False)
         if not numbers.has_nulls():
             return _counted(numbers)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import polars as pl
 
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.numbers import NumberColumn, finite
 from selpred.ingest.cells.text import EXACT_INTEGERS, as_words, looked_up, number_text, where
-from selpred.ingest.formats.table import Cells
+from selpred.ingest.formats.table import ColumnCells
 
 FIX_CELL = "Fix the cell, or leave it empty for no value."
 
@@ -15,7 +15,7 @@ FIX_CELL = "Fix the cell, or leave it empty for no value."
 class Values:
     """Keeps what each column has shown of its way to write numbers."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: ReadContext) -> None:
         self.reading = reading
         self._columns: dict[tuple[str, bool], NumberColumn] = {}
 
@@ -23,10 +23,10 @@ class Values:
         for column in self._columns.values():
             column.settle()
 
-    def numbers(self, cells: Cells, remedy: str = FIX_CELL) -> pl.Series:
+    def numbers(self, cells: ColumnCells, remedy: str = FIX_CELL) -> pl.Series:
         return self._column(cells, labels=False).read(cells, remedy)
 
-    def labels(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
+    def labels(self, cells: ColumnCells) -> tuple[pl.Series, pl.Series]:
         """Labels as text and, where they are numbers, as those. 1.0 is written 1."""
         values, dtype = cells.values, cells.values.dtype
         if not self.reading.options.missing:
@@ -50,7 +50,7 @@ class Values:
             text = where(flags.is_null(), text, (flags == 1).cast(pl.String))
         return text, numbers.fill_null(flags)
 
-    def _column(self, cells: Cells, *, labels: bool) -> NumberColumn:
+    def _column(self, cells: ColumnCells, *, labels: bool) -> NumberColumn:
         key = (cells.name, labels)
         if key not in self._columns:
             self._columns[key] = NumberColumn(self.reading, labels=labels)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from selpred import roles
 from selpred.errors import listing, quoted
 from selpred.ingest import fields
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.columns import extras
 from selpred.ingest.columns.guesses.hints import as_failure
 from selpred.ingest.columns.mapping import Plan
@@ -58,7 +58,7 @@ def _unused(name: str, plan: Plan, kinds: Mapping[str, str]) -> Iterator[str]:
             )
 
 
-def unmatched(reading: Reading, stated: IngestOptions) -> Iterator[Note]:
+def unmatched(reading: ReadContext, stated: IngestOptions) -> Iterator[Note]:
     """Warnings of the flags that no cell had a use for."""
     for flag, words in (("--grade", stated.grade), ("--missing", stated.missing)):
         # `--missing ""` is there to turn the usual words off.

@@ -10,16 +10,16 @@ import polars as pl
 from selpred import roles
 from selpred.errors import InputError, counted
 from selpred.ingest import fields
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.text import EXACT_INTEGERS, where
 from selpred.ingest.cells.values import Values
 from selpred.ingest.columns import grades, listed_truths, probabilities
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.columns.misses import Misses, Names
-from selpred.ingest.formats.table import Cells, Chunk, nulls
+from selpred.ingest.formats.table import Chunk, ColumnCells, nulls
 from selpred.stats import exact_match
 
-Given = Mapping[str, list[Cells]]
+Given = Mapping[str, list[ColumnCells]]
 
 # Among what is given: the columns that hold the message of a row that failed.
 FAILURE = "failure"
@@ -29,7 +29,7 @@ _SIDES = ("prediction", "prediction_value", "truth", "truth_value")
 class Answers:
     """Scores the chunks of one table, and learns which loss suits it."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: ReadContext) -> None:
         self._reading = reading
         self._values = Values(reading)
         self._event_codes = probabilities.EventCodes()
@@ -256,14 +256,14 @@ class Answers:
                 self._fraction = pair[0] or 0.0, pair[1] or 0.0
 
 
-def _unwrapped(cells: Cells) -> Cells:
+def _unwrapped(cells: ColumnCells) -> ColumnCells:
     """Lists of one member each, as a batch of one leaves them, are those members."""
     if cells.values.dtype == pl.List and (cells.values.list.len() == 1).all():
         return cells.having(cells.values.list.first())
     return cells
 
 
-def _refuse_lists(prediction: Cells, truths: list[Cells]) -> None:
+def _refuse_lists(prediction: ColumnCells, truths: list[ColumnCells]) -> None:
     name = prediction.name
     remedy = f"If the first is the answer, pass {roles.compute_flag(name, '{0}[1]', name)}."
     for truth in (truth for truth in truths if truth.values.dtype.is_nested()):

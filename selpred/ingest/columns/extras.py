@@ -13,12 +13,12 @@ import polars as pl
 from selpred import roles
 from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest import fields, limits, raw_signals
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.numbers import NumberColumn, finite, plain_floats
 from selpred.ingest.cells.text import are_plain_tags, as_tag, as_text, looked_up, where
 from selpred.ingest.columns import recoding
 from selpred.ingest.formats.json_columns import typed
-from selpred.ingest.formats.table import Cells
+from selpred.ingest.formats.table import ColumnCells
 from selpred.ingest.records import ABSENT
 from selpred.stats.cells import Floats
 
@@ -50,7 +50,7 @@ class Columns:
 class Extra:
     """One such column. Its kind is `stated` by a flag, or else follows from all its cells."""
 
-    def __init__(self, reading: Reading, name: str, stated: str | None = None) -> None:
+    def __init__(self, reading: ReadContext, name: str, stated: str | None = None) -> None:
         self.name = self._column = name
         self.kind = stated or EMPTY
         self._reading = reading
@@ -80,7 +80,7 @@ class Extra:
             return "text"
         return SIGNAL if self._keeps_nulls() else f"left out ({self.kind})"
 
-    def read(self, cells: Cells, absent: pl.Series | None, into: Columns) -> None:
+    def read(self, cells: ColumnCells, absent: pl.Series | None, into: Columns) -> None:
         self._column = cells.name
         if self.kind == EMPTY and (kind := self._kind_of(cells)) != EMPTY:
             self._become(kind)
@@ -170,7 +170,7 @@ class Extra:
                 "Leave one out with --drop, or rename it with --map NAME=COLUMN.",
             )
 
-    def _kind_of(self, cells: Cells) -> str:
+    def _kind_of(self, cells: ColumnCells) -> str:
         values = cells.values
         if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary):
             return NESTED if self._expanded(cells, probe=True) is None else RAW
@@ -220,7 +220,7 @@ class Extra:
             cells.str.contains(_CODE).any() and cells.str.contains(_HEX).all()
         )
 
-    def _read_signal(self, cells: Cells) -> pl.Series:
+    def _read_signal(self, cells: ColumnCells) -> pl.Series:
         if self._stated and cells.values.dtype == pl.String:
             if (plain := self._numbers.read_plain(cells)) is not None:
                 return plain
@@ -232,7 +232,7 @@ class Extra:
             )
         return self._numbers.read(cells, self._remedy())
 
-    def _read_tag(self, cells: Cells, into: Columns) -> None:
+    def _read_tag(self, cells: ColumnCells, into: Columns) -> None:
         text, distinct = cells.values, None
         if text.dtype == pl.String and not self._stated:
             distinct = text.unique().drop_nulls()
@@ -247,7 +247,7 @@ class Extra:
                 self._count_numbers(cells, text, distinct)
         self._put(into.tags, self.name, text)
 
-    def _count_numbers(self, cells: Cells, text: pl.Series, distinct: pl.Series) -> None:
+    def _count_numbers(self, cells: ColumnCells, text: pl.Series, distinct: pl.Series) -> None:
         numeric = (
             distinct.str.replace(",", ".").str.strip_suffix("%").cast(pl.Float64, strict=False)
         )
@@ -261,7 +261,7 @@ class Extra:
         if self._first_word is None and (~is_number).any():
             self._first_word = cells.first(~is_number)
 
-    def _expanded(self, cells: Cells, *, probe: bool = False) -> list[pl.Series] | None:
+    def _expanded(self, cells: ColumnCells, *, probe: bool = False) -> list[pl.Series] | None:
         """The signals of raw material. A `probe` only asks whether the column is any."""
         values = cells.values
         if values.dtype == pl.String:
@@ -289,7 +289,7 @@ class Extra:
         return None
 
 
-def json_cells(cells: Cells) -> pl.Series:
+def json_cells(cells: ColumnCells) -> pl.Series:
     """Text cells that each hold a JSON array or object, parsed."""
     text = as_text(cells)
     text = where(text.str.to_lowercase().is_in(list(fields.BLANK_WORDS)), None, text)

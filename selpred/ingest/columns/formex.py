@@ -8,7 +8,7 @@ from dataclasses import replace
 from selpred.ingest import fields
 from selpred.ingest.cells.text import as_text
 from selpred.ingest.columns.mapping import find_columns
-from selpred.ingest.formats.table import Cells, Table
+from selpred.ingest.formats.table import ColumnCells, SourceTable
 from selpred.ingest.options import IngestOptions
 from selpred.roles import folded
 
@@ -20,7 +20,7 @@ _SCORING = {*fields.ANSWER_FIELDS, *fields.FORECAST_FIELDS, "judge"}
 _FIELDS = {name: field.name for name, field in fields.names_of(fields.OUTCOME_FIELDS).items()}
 
 
-def completed(table: Table, columns: Sequence[str], options: IngestOptions) -> IngestOptions:
+def completed(table: SourceTable, columns: Sequence[str], options: IngestOptions) -> IngestOptions:
     """The options, with formex's columns mapped if the table is one of its own."""
     if _GRADE not in columns:
         return options
@@ -48,6 +48,6 @@ def completed(table: Table, columns: Sequence[str], options: IngestOptions) -> I
     )
 
 
-def _are_filled(table: Table, columns: list[str]) -> bool:
-    cells = (Cells.of(table, chunk, name) for chunk in table.chunks() for name in columns)
+def _are_filled(table: SourceTable, columns: list[str]) -> bool:
+    cells = (ColumnCells.of(table, chunk, name) for chunk in table.chunks() for name in columns)
     return not any(as_text(column).has_nulls() for column in cells)

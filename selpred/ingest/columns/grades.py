@@ -10,11 +10,11 @@ import polars as pl
 from selpred import roles
 from selpred.errors import InputError
 from selpred.ingest import fields
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.text import as_text, as_words, looked_up, lowered, number_text, where
 from selpred.ingest.cells.values import FIX_CELL
 from selpred.ingest.cells.whole_numbers import all_whole
-from selpred.ingest.formats.table import Cells, nulls
+from selpred.ingest.formats.table import ColumnCells, nulls
 from selpred.ingest.options import Grade
 from selpred.ingest.records import FIELDS
 
@@ -23,7 +23,7 @@ _ANSWERED = pl.Series(["answered"], dtype=STATUS)
 _NUMBER_FLAGS = {"1": 1.0, "0": 0.0, "1.0": 1.0, "0.0": 0.0, "1,0": 1.0, "0,0": 0.0}
 
 
-def stated(reading: Reading, keys: pl.Series) -> dict[str, Grade]:
+def stated(reading: ReadContext, keys: pl.Series) -> dict[str, Grade]:
     """What --grade says of these words, which are in lower case. A * in it stands for any text."""
     grades = reading.options.grade
     found: dict[str, Grade] = {}
@@ -47,7 +47,7 @@ def _keys(words: pl.Series, known: Mapping[str, object]) -> pl.Series:
     return where(keys.is_in(list(known)), keys, plain)
 
 
-def credits(reading: Reading, cells: Cells) -> tuple[pl.Series, pl.Series]:
+def credits(reading: ReadContext, cells: ColumnCells) -> tuple[pl.Series, pl.Series]:
     """The credit of each grade, and the status of those that give none."""
     if not (reading.options.grade or reading.options.missing):
         flags = cells.values if cells.values.dtype == pl.Boolean else all_whole(cells.values)
@@ -92,7 +92,7 @@ def _shortened(word: str) -> str:
     return word if len(word) <= 40 else f"{word[:30]}*"
 
 
-def of_predictions(reading: Reading, cells: Cells, labels: pl.Series) -> pl.Series:
+def of_predictions(reading: ReadContext, cells: ColumnCells, labels: pl.Series) -> pl.Series:
     """The status that --grade gives each prediction, by its text or by the number that it is."""
     found = []
     for text in (labels,) if cells.values.dtype.is_nested() else (as_text(cells), labels):
@@ -103,7 +103,7 @@ def of_predictions(reading: Reading, cells: Cells, labels: pl.Series) -> pl.Seri
     return found[0].fill_null(found[-1])
 
 
-def of_statuses(reading: Reading, cells: Cells) -> pl.Series:
+def of_statuses(reading: ReadContext, cells: ColumnCells) -> pl.Series:
     text = as_words(reading, cells)
     own = stated(reading, lowered(text.drop_nulls().unique())).items()
     meanings = fields.STATUS_WORDS | {w: m if isinstance(m, str) else "answered" for w, m in own}
@@ -120,14 +120,14 @@ def of_statuses(reading: Reading, cells: Cells) -> pl.Series:
     return where(status == "answered", None, status)
 
 
-def of_abstentions(reading: Reading, cells: Cells) -> pl.Series:
+def of_abstentions(reading: ReadContext, cells: ColumnCells) -> pl.Series:
     text = as_words(reading, cells)
     flags = looked_up(text, fields.FLAG_WORDS | _NUMBER_FLAGS, pl.Float64)
     cells.refuse(flags.is_null() & text.is_not_null(), "is neither true nor false", FIX_CELL)
     return status_where(flags == 1, "abstained")
 
 
-def has_failed(cells: Cells) -> pl.Series:
+def has_failed(cells: ColumnCells) -> pl.Series:
     """Where a column such as `error` holds a message."""
     if cells.values.dtype.is_nested():
         return cells.values.is_not_null()

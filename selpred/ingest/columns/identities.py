@@ -7,14 +7,14 @@ from collections.abc import Mapping
 import polars as pl
 
 from selpred.ingest import fields
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.text import as_key, as_text, as_words, joined_key, looked_up, where
 from selpred.ingest.cells.whole_numbers import all_whole
-from selpred.ingest.formats.table import Cells
+from selpred.ingest.formats.table import ColumnCells
 
 
 def identities(
-    reading: Reading, given: Mapping[str, list[Cells]], *, numbers: bool = False
+    reading: ReadContext, given: Mapping[str, list[ColumnCells]], *, numbers: bool = False
 ) -> dict[str, pl.Series]:
     """Those of the four fields that the table has. With `numbers`, a key need not be text."""
     columns = {}
@@ -35,7 +35,7 @@ def identities(
     return columns
 
 
-def _repeats(cells: Cells) -> pl.Series:
+def _repeats(cells: ColumnCells) -> pl.Series:
     plain = cells.values.dtype.is_integer()
     numbers = (cells.values if plain else as_text(cells)).cast(pl.Float64, strict=False)
     whole = (numbers == numbers.floor()) & numbers.is_between(0, 2**31 - 1)
@@ -47,7 +47,7 @@ def _repeats(cells: Cells) -> pl.Series:
     return numbers.cast(pl.Int32)
 
 
-def _groups(reading: Reading, columns: list[Cells], key: list[Cells]) -> pl.Series:
+def _groups(reading: ReadContext, columns: list[ColumnCells], key: list[ColumnCells]) -> pl.Series:
     parts = [as_words(reading, cells) for cells in columns]
     if len(parts) > 1:
         some = pl.select(
@@ -65,7 +65,7 @@ def _groups(reading: Reading, columns: list[Cells], key: list[Cells]) -> pl.Seri
     return joined_key(parts)
 
 
-def _splits(reading: Reading, cells: Cells) -> pl.Series:
+def _splits(reading: ReadContext, cells: ColumnCells) -> pl.Series:
     text = as_words(reading, cells)
     splits = looked_up(text, fields.SPLIT_WORDS, pl.String)
     cells.refuse(

@@ -12,7 +12,7 @@ from selpred.errors import quoted
 from selpred.ingest import fields
 from selpred.ingest.cells.text import as_text, joined_key
 from selpred.ingest.columns.mapping import Plan, plan_for
-from selpred.ingest.formats.table import Cells, Chunk, Table, counting
+from selpred.ingest.formats.table import Chunk, ColumnCells, SourceTable, counting
 from selpred.ingest.options import IngestOptions
 from selpred.notes import Note
 
@@ -27,7 +27,7 @@ _GENERIC = ("index", "level_0")
 class Index:
     """The columns that could identify a table's rows."""
 
-    table: Table
+    table: SourceTable
     columns: list[str]
     # They are an id column, and no mere index.
     is_id: bool
@@ -50,15 +50,15 @@ class Index:
         return not keys.has_nulls() and keys.n_unique() == len(keys)
 
 
-def _keys(table: Table, columns: Sequence[str], rows: int | None = None) -> pl.Series:
+def _keys(table: SourceTable, columns: Sequence[str], rows: int | None = None) -> pl.Series:
     parts = []
     for chunk in table.chunks() if rows is None else [table.first()]:
-        cells = [Cells.of(table, chunk, column) for column in columns]
+        cells = [ColumnCells.of(table, chunk, column) for column in columns]
         parts.append(joined_key([as_text(c.having(c.values[:rows])) for c in cells]))
     return pl.concat(parts)
 
 
-def key_plan(table: Table, options: IngestOptions) -> Plan:
+def key_plan(table: SourceTable, options: IngestOptions) -> Plan:
     """The columns that say which outcome a row is, by their names and the flags."""
     known = (fields.ITEM, fields.REPEAT)
     mapping = {n: c for n, c in options.map.items() if roles.folded(n) in fields.names_of(known)}
@@ -66,7 +66,7 @@ def key_plan(table: Table, options: IngestOptions) -> Plan:
     return plan_for(table.name, columns, replace(options, map=mapping), known, lenient=True)
 
 
-def index_of(table: Table, options: IngestOptions) -> Index | None:
+def index_of(table: SourceTable, options: IngestOptions) -> Index | None:
     """The table's id column, else its index if no flag gives that another part."""
     frame, plan = table.first().frame, key_plan(table, options)
     beside = [*plan.run_by, *plan.fields.get("repeat", ())]
@@ -94,7 +94,7 @@ def _is_nameless(columns: Sequence[str]) -> bool:
     return all(c in _GENERIC or roles.ROW_NUMBER_NAME.fullmatch(roles.folded(c)) for c in columns)
 
 
-def with_index_as_id(table: Table, options: IngestOptions) -> IngestOptions:
+def with_index_as_id(table: SourceTable, options: IngestOptions) -> IngestOptions:
     """The options, with the index as the item if it tells the rows apart and no column does."""
     frame = table.first().frame
     first = roles.folded(frame.columns[0])
@@ -133,8 +133,8 @@ def with_item(options: IngestOptions, columns: Sequence[str]) -> IngestOptions:
 
 
 def truths_by_index(
-    table: Table, truths: Table, options: IngestOptions
-) -> tuple[Table, IngestOptions] | None:
+    table: SourceTable, truths: SourceTable, options: IngestOptions
+) -> tuple[SourceTable, IngestOptions] | None:
     """The truths keyed like the table's rows and the options to join them, if an index is a key."""
     own, theirs = index_of(table, options), index_of(truths, options)
     if own is None or (own.is_id and (theirs is None or theirs.is_id)):
@@ -145,7 +145,7 @@ def truths_by_index(
         return None
     renaming = dict(zip(theirs.columns, own.columns, strict=False))
 
-    def keyed(_: Table) -> Iterator[Chunk]:
+    def keyed(_: SourceTable) -> Iterator[Chunk]:
         rows = 0
         for chunk in truths.chunks():
             numbers = counting(rows, chunk.frame.height).alias(own.columns[0])
@@ -156,7 +156,7 @@ def truths_by_index(
     return replace(truths, read=keyed), with_item(options, own.columns)
 
 
-def without_index(truths: Table) -> Table:
+def without_index(truths: SourceTable) -> SourceTable:
     """The table without a nameless index, which leaves a saved series as its bare values."""
     first, *others = truths.first().frame.columns
     spare = [c for c in ([first, *truths.index] if others else ()) if _is_nameless([c])]
@@ -178,7 +178,7 @@ def _match(own: Index, theirs: Index) -> bool:
     return all(is_text) or keys.is_in(known.implode()).all()
 
 
-def _doubt(own: Index, theirs: Index | None, truths: Table) -> Note | None:
+def _doubt(own: Index, theirs: Index | None, truths: SourceTable) -> Note | None:
     """A warning where one file's index shows that its rows were put in another order."""
     shuffled = own if not own.counts else theirs
     if shuffled is None or shuffled.counts or shuffled.is_id or not shuffled.columns:

@@ -10,13 +10,15 @@ from selpred.ingest.cells.printed import as_lists
 from selpred.ingest.cells.text import as_words, where
 from selpred.ingest.cells.values import Values
 from selpred.ingest.columns.probabilities import as_matrix, holds_lists
-from selpred.ingest.formats.table import Cells
+from selpred.ingest.formats.table import ColumnCells
 from selpred.stats import exact_match
 
 Named = dict[str, pl.Series]
 
 
-def read(values: Values, truth: Cells, prediction: Cells | None, columns: Named) -> Named | None:
+def read(
+    values: Values, truth: ColumnCells, prediction: ColumnCells | None, columns: Named
+) -> Named | None:
     """Put the truths in `columns`. Returns the accepted answers of each row, where it lists them.
 
     Lists beside predictions that are lists too are single values, and are compared whole.
@@ -45,7 +47,7 @@ def read(values: Values, truth: Cells, prediction: Cells | None, columns: Named)
         )
     flat = pl.DataFrame({"member": lists}).with_row_index("row")
     flat = flat.explode("member", empty_as_null=False, keep_nulls=False).drop_nulls()
-    members = Cells(truth.table, truth.name, flat["member"], truth.places.gather(flat["row"]))
+    members = ColumnCells(truth.table, truth.name, flat["member"], truth.places.gather(flat["row"]))
     labels, numbers = values.labels(members)
     accepted = pl.DataFrame({"row": flat["row"], "label": labels, "number": numbers})
     by_row = accepted.drop_nulls("label").group_by("row", maintain_order=True)
@@ -57,7 +59,7 @@ def read(values: Values, truth: Cells, prediction: Cells | None, columns: Named)
     return accepted.to_dict()
 
 
-def _are_lists(cells: Cells) -> bool:
+def _are_lists(cells: ColumnCells) -> bool:
     values = cells.values
     return holds_lists(values) and 2 * as_lists(values).count() > values.count()
 
@@ -71,7 +73,7 @@ def _are_indicators(lists: pl.Series) -> bool:
     return numbers.cast(pl.Float64, strict=False).is_between(0, 1).fill_null(False).all()
 
 
-def _one_hot(truth: Cells, columns: Named) -> None:
+def _one_hot(truth: ColumnCells, columns: Named) -> None:
     lists = truth.values
     matrix = as_matrix(truth.having(lists.cast(pl.List(pl.Float64), strict=False)))
     known = truth.values.is_not_null()

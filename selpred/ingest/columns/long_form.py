@@ -5,18 +5,18 @@ from __future__ import annotations
 import polars as pl
 
 from selpred.errors import InputError, quoted
-from selpred.ingest.columns.runs import Rows
-from selpred.ingest.formats.table import Table
+from selpred.ingest.columns.runs import OutcomeBatch
+from selpred.ingest.formats.table import SourceTable
 from selpred.ingest.records import ABSENT
 from selpred.roles import folded
 
 _KEYS = ("run", "item", "repeat")
 
 
-def widened(table: Table, parts: list[Rows]) -> Rows:
+def widened(table: SourceTable, parts: list[OutcomeBatch]) -> OutcomeBatch:
     """One row per run, item and repeat, whose `fields` lose "signal" and "value" to its signals."""
     heights = [part.fields.height for part in parts]
-    rows = Rows(
+    rows = OutcomeBatch(
         _stacked([part.fields for part in parts], heights, None),
         _stacked([part.signals for part in parts], heights, ABSENT),
         _stacked([part.tags for part in parts], heights, None),
@@ -72,7 +72,7 @@ def _stacked(frames: list[pl.DataFrame], heights: list[int], filler: float | Non
     return pl.concat(filled) if schema else pl.DataFrame()
 
 
-def _check_agreement(table: Table, rows: Rows, first: pl.Series) -> None:
+def _check_agreement(table: SourceTable, rows: OutcomeBatch, first: pl.Series) -> None:
     places = rows.fields["place"]
     for column in (*rows.fields.drop("place"), *rows.signals, *rows.tags):
         differs = column.ne_missing(column.gather(first))

@@ -13,7 +13,7 @@ from selpred import roles
 from selpred.errors import InputError
 from selpred.ingest import fields
 from selpred.ingest.cells import printed
-from selpred.ingest.cells.context import Reading, T
+from selpred.ingest.cells.context import ReadContext, T
 from selpred.ingest.cells.numbers import NumberColumn
 from selpred.ingest.cells.text import as_key, as_text, looked_up
 from selpred.ingest.cells.times import SMALLEST_EPOCH, TimeColumn
@@ -26,13 +26,13 @@ from selpred.ingest.columns.forecasts.draw_rows import DrawRows
 from selpred.ingest.columns.forecasts.scoring import Forecasts
 from selpred.ingest.columns.guesses import ids, scores
 from selpred.ingest.columns.guesses import plan as guesses
-from selpred.ingest.columns.guesses.probe import Probe
+from selpred.ingest.columns.guesses.probe import Preview
 from selpred.ingest.columns.identities import identities
 from selpred.ingest.columns.judges.verdicts import listed_tags
 from selpred.ingest.columns.long_form import widened
 from selpred.ingest.columns.mapping import Plan, plan_for, refuse_rivals
-from selpred.ingest.columns.runs import Rows, Runs
-from selpred.ingest.formats.table import Cells, Chunk, Table
+from selpred.ingest.columns.runs import OutcomeBatch, Runs
+from selpred.ingest.formats.table import Chunk, ColumnCells, SourceTable
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch
 from selpred.roles import folded
@@ -42,10 +42,12 @@ from selpred.stats.cells import Floats
 class OutcomeTable:
     """Reads a table in passes. Only the batches of the last pass count."""
 
-    def __init__(self, table: Table, options: IngestOptions, refuted: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, table: SourceTable, options: IngestOptions, refuted: tuple[str, ...] = ()
+    ) -> None:
         self._table, self._options, self._refuted = table, options, refuted
-        self._probe: Probe | None = None
-        self._reading = Reading(table, options)
+        self._probe: Preview | None = None
+        self._reading = ReadContext(table, options)
         self._columns: dict[str, None] = {}
         self._plan = Plan()
         self._unfit: set[str] = set()
@@ -131,7 +133,7 @@ class OutcomeTable:
         self._answers.settle()
         self._times.settle()
 
-    def _all_rows(self) -> Iterator[Rows]:
+    def _all_rows(self) -> Iterator[OutcomeBatch]:
         started = False
         for chunk in self._chunks():
             if not self._columns.keys() >= set(chunk.frame.columns):
@@ -154,7 +156,7 @@ class OutcomeTable:
         for rows in draw_rows.gathered(self._plan):
             signals = rows.signals.to_dict()
             scored = self._answers.scored(rows.fields, signals)
-            yield from self._runs.batches(Rows(scored, pl.DataFrame(signals), *rows[2:]))
+            yield from self._runs.batches(OutcomeBatch(scored, pl.DataFrame(signals), *rows[2:]))
         self._per_draw = draw_rows.per_draw
 
     def _replan(self, chunk: Chunk, started: bool) -> None:
@@ -206,7 +208,7 @@ class OutcomeTable:
             self._unfit |= unfit | ({"value"} if "signal" in unfit else set())
             plan = plan_for(name, columns, options, unfit=self._unfit, deferred=guesses.DEFERRED)
         shapes.adjust(plan, self._table, chunk, columns)
-        self._probe = self._probe or Probe(chunk.frame)
+        self._probe = self._probe or Preview(chunk.frame)
         guesses.complete(plan, self._table, self._probe, columns, options, self._refuted)
         refuse_rivals(name, plan)
         shapes.check_plan(name, plan, columns, self._probe)
@@ -216,10 +218,10 @@ class OutcomeTable:
         """Whether a status of success or failure is all that a table says of its answers."""
         if plan.fields.keys() & {*fields.ANSWER_FIELDS} or self._options.grade:
             return False
-        words = Probe(chunk.frame).classes(plan.fields["status"][0])
+        words = Preview(chunk.frame).classes(plan.fields["status"][0])
         return len(words) == 2 and words <= {"success", "failure", "failed", "fail"}
 
-    def _fits(self, field: str, cells: Cells) -> bool:
+    def _fits(self, field: str, cells: ColumnCells) -> bool:
         """Whether a column holds what its name suggests. A "time" of 0.8 seconds does not."""
         if field == "item":
             return not ids.are_folds(cells)
@@ -246,10 +248,10 @@ class OutcomeTable:
         keys = [*(item if len(item) > 1 else ()), *group]
         return list(dict.fromkeys([*self._plan.tags, *keys, *self._plan.run_by]))
 
-    def _cells(self, chunk: Chunk, column: str) -> Cells:
-        return Cells.of(self._table, chunk, column)
+    def _cells(self, chunk: Chunk, column: str) -> ColumnCells:
+        return ColumnCells.of(self._table, chunk, column)
 
-    def _rows(self, chunk: Chunk) -> Rows:
+    def _rows(self, chunk: Chunk) -> OutcomeBatch:
         given = {
             field: [self._cells(chunk, column) for column in columns]
             for field, columns in (self._plan.fields | self._text_roles).items()
@@ -287,7 +289,7 @@ class OutcomeTable:
         elif "item" in self._plan.inferred and self._options.like is None:
             key = {name: columns[name] for name in ("run", "item", "repeat") if name in columns}
             self._uniqueness.see(pl.DataFrame(key))
-        return Rows(
+        return OutcomeBatch(
             pl.DataFrame(answers.to_dict() | columns | {"place": chunk.places}),
             *(pl.DataFrame(named) for named in (signals, found.tags, found.texts)),
         )

@@ -18,10 +18,10 @@ from selpred.ingest.cells.text import looked_up, number_text, where
 from selpred.ingest.cells.values import FIX_CELL, Values
 from selpred.ingest.columns import recoding
 from selpred.ingest.columns.mapping import class_namings
-from selpred.ingest.formats.table import Cells
+from selpred.ingest.formats.table import ColumnCells
 from selpred.stats.cells import Floats
 
-Given = Mapping[str, list[Cells]]
+Given = Mapping[str, list[ColumnCells]]
 Named = dict[str, pl.Series]
 
 # Probabilities rounded to two places can miss 1 by this much.
@@ -81,7 +81,7 @@ class EventCodes:
         self._has_zero = False
         self._other: tuple[str, str] | None = None
 
-    def see(self, cells: Cells, columns: Named, likely: pl.Series) -> None:
+    def see(self, cells: ColumnCells, columns: Named, likely: pl.Series) -> None:
         truths, text = columns["truth_value"], columns["truth"]
         self._has_zero = self._has_zero or (truths == 0).any()
         if self._other or self._has_zero:
@@ -146,7 +146,7 @@ def is_ranked(matrix: Floats) -> bool:
     return len(matrix) >= 8 and not any((np.diff(m) > 0).any() for m in (matrix[:8], matrix))
 
 
-def _softmax(cells: Cells, logits: Floats, skipped: Floats) -> Floats:
+def _softmax(cells: ColumnCells, logits: Floats, skipped: Floats) -> Floats:
     with np.errstate(invalid="ignore", over="ignore"):
         weights = np.exp(logits - logits.max(axis=1, keepdims=True))
     totals = weights.sum(axis=1, keepdims=True)
@@ -155,7 +155,7 @@ def _softmax(cells: Cells, logits: Floats, skipped: Floats) -> Floats:
     return weights / totals  # type: ignore[no-any-return]
 
 
-def _check_sums(parts: Sequence[Cells], matrix: Floats, skipped: Floats) -> None:
+def _check_sums(parts: Sequence[ColumnCells], matrix: Floats, skipped: Floats) -> None:
     with np.errstate(invalid="ignore", over="ignore"):
         sums_to_one = np.abs(matrix.sum(axis=1) - 1) <= SUM_TOLERANCE
     improper = ~(sums_to_one & (matrix >= 0).all(axis=1)) & np.logical_not(skipped)
@@ -170,7 +170,7 @@ def _check_sums(parts: Sequence[Cells], matrix: Floats, skipped: Floats) -> None
 
 
 def _classes(
-    values: Values, cells: Cells, namings: Sequence[list[str]], columns: Named
+    values: Values, cells: ColumnCells, namings: Sequence[list[str]], columns: Named
 ) -> tuple[pl.Series, pl.Series]:
     """The classes as labels, by whichever naming the table's own labels follow."""
     sides = [columns[side] for side in ("prediction", "truth") if side in columns]
@@ -182,7 +182,7 @@ def _classes(
             names = [
                 name if name in seen else spelt.get(roles.folded(name), name) for name in names
             ]
-        text, numbers = values.labels(Cells(cells.table, "", pl.Series(names), cells.places))
+        text, numbers = values.labels(ColumnCells(cells.table, "", pl.Series(names), cells.places))
         if (found := int(text.is_in(seen).sum()) if seen else 0) > most:
             best, most = (text, numbers), found
     assert best is not None
@@ -230,7 +230,7 @@ def _recoding(
     return "Name each probability column after its class. A matrix's classes count from 0."
 
 
-def _probability(values: Values, cells: Cells) -> pl.Series:
+def _probability(values: Values, cells: ColumnCells) -> pl.Series:
     numbers = values.numbers(cells)
     if (outside := (numbers < 0) | (numbers > 1 + 1e-6)).any():
         remedy = "Write it from 0 to 1, or with a % sign. For logits, use --map logits."
@@ -241,7 +241,7 @@ def _probability(values: Values, cells: Cells) -> pl.Series:
     return numbers.clip(0, 1)
 
 
-def as_matrix(cells: Cells) -> Floats:
+def as_matrix(cells: ColumnCells) -> Floats:
     """Cells that each hold a list of numbers; a null cell is a row of NaN."""
     values = cells.values
     if values.dtype == pl.String:

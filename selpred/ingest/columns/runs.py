@@ -12,7 +12,7 @@ from selpred.errors import InputError
 from selpred.ingest import limits
 from selpred.ingest.columns import metadata
 from selpred.ingest.columns.mapping import Plan
-from selpred.ingest.formats.table import Table, counting
+from selpred.ingest.formats.table import SourceTable, counting
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch, RunInfo
 from selpred.roles import folded
@@ -21,7 +21,7 @@ from selpred.roles import folded
 _FIRST_KEYS = ("model", "mode", "task", "run_id")
 
 
-class Rows(NamedTuple):
+class OutcomeBatch(NamedTuple):
     """Outcomes of any runs. `fields` has the column "run" under --run-by, and may lack "item"."""
 
     fields: pl.DataFrame
@@ -29,8 +29,8 @@ class Rows(NamedTuple):
     tags: pl.DataFrame
     texts: pl.DataFrame
 
-    def taking(self, rows: pl.Series) -> Rows:
-        return Rows(*(frame[rows] if frame.width else frame for frame in self))
+    def taking(self, rows: pl.Series) -> OutcomeBatch:
+        return OutcomeBatch(*(frame[rows] if frame.width else frame for frame in self))
 
 
 class _Run:
@@ -49,13 +49,13 @@ class _Run:
 class Runs:
     """The runs of one pass over a table."""
 
-    def __init__(self, table: Table, options: IngestOptions) -> None:
+    def __init__(self, table: SourceTable, options: IngestOptions) -> None:
         self._table, self._options = table, options
         self._runs: dict[str | None, _Run] = {}
         # The tag that could have been the id.
         self.row_id: str | None = None
 
-    def batches(self, rows: Rows) -> Iterator[Batch]:
+    def batches(self, rows: OutcomeBatch) -> Iterator[Batch]:
         if "run" not in rows.fields:
             yield self._batch(None, rows)
             return
@@ -101,7 +101,7 @@ class Runs:
                     run.digest.update(repr((self._options.run or self._table.stem, name)).encode())
                 info.dataset = f"rows-{run.digest.hexdigest()[:12]}"
 
-    def _batch(self, name: str | None, rows: Rows) -> Batch:
+    def _batch(self, name: str | None, rows: OutcomeBatch) -> Batch:
         if name not in self._runs:
             self._runs[name] = self._started(name, rows)
         run, fields = self._runs[name], rows.fields
@@ -128,7 +128,7 @@ class Runs:
                 "Name the column that tells systems apart, not items.",
             )
 
-    def _started(self, name: str | None, rows: Rows) -> _Run:
+    def _started(self, name: str | None, rows: OutcomeBatch) -> _Run:
         info = RunInfo(self._table.name, self._table.format, place_unit=self._table.place_unit)
         if name is not None:
             info.name = f"{self._options.run}/{name}" if self._options.run else name

@@ -9,12 +9,12 @@ from selpred.ingest.columns.answers import Answers
 from selpred.ingest.columns.forecasts.quantiles import Quantiles
 from selpred.ingest.columns.forecasts.scoring import Forecasts, holds_lists
 from selpred.ingest.columns.guesses.hints import hints
-from selpred.ingest.columns.guesses.probe import Probe
+from selpred.ingest.columns.guesses.probe import Preview
 from selpred.ingest.columns.judges.judgements import column_named
 from selpred.ingest.columns.judges.label_cells import ANNOTATOR_COLUMN, BY_ANNOTATOR
 from selpred.ingest.columns.judges.verdicts import Verdicts
 from selpred.ingest.columns.mapping import Plan
-from selpred.ingest.formats.table import Cells, Chunk, Table
+from selpred.ingest.formats.table import Chunk, ColumnCells, SourceTable
 from selpred.roles import folded
 
 
@@ -26,14 +26,14 @@ def reader_of(plan: Plan) -> type[Answers]:
     return Forecasts if plan.fields.keys() & {*fields.FORECAST_FIELDS} else Answers
 
 
-def adjust(plan: Plan, table: Table, chunk: Chunk, columns: list[str]) -> None:
+def adjust(plan: Plan, table: SourceTable, chunk: Chunk, columns: list[str]) -> None:
     """Find what names alone don't show: annotators' columns, and `draws` with one in a cell."""
     if "judge" in plan.fields:
         free = (column for column in columns if column not in plan.taken())
         if named := [column for column in free if ANNOTATOR_COLUMN.fullmatch(folded(column))]:
             plan.fields[BY_ANNOTATOR] = named
     logits = plan.fields.get("logits", [])
-    is_scalar = len(logits) == 1 and not holds_lists(Cells.of(table, chunk, logits[0]))
+    is_scalar = len(logits) == 1 and not holds_lists(ColumnCells.of(table, chunk, logits[0]))
     if (
         is_scalar
         and "logits" not in plan.guessed
@@ -41,11 +41,11 @@ def adjust(plan: Plan, table: Table, chunk: Chunk, columns: list[str]) -> None:
     ):
         plan.signals["logits"] = plan.fields.pop("logits")[0]
     for column in plan.fields.get("draw", ()):
-        cells = Cells.of(table, chunk, column)
+        cells = ColumnCells.of(table, chunk, column)
         if "draws" not in plan.fields and holds_lists(cells, if_blank=False):
             plan.fields["draws"] = plan.fields.pop("draw")
     draws = plan.fields.get("draws", [])
-    if len(draws) == 1 and not holds_lists(Cells.of(table, chunk, draws[0])):
+    if len(draws) == 1 and not holds_lists(ColumnCells.of(table, chunk, draws[0])):
         plan.fields["draw"] = plan.fields.pop("draws")
         plan.guessed |= {"draw"} if "draws" in plan.guessed else set()
 
@@ -60,7 +60,7 @@ def text_roles(plan: Plan, columns: list[str]) -> dict[str, list[str]]:
     return {role: found for role, found in roles.items() if found}
 
 
-def check_plan(name: str, plan: Plan, columns: list[str], probe: Probe) -> None:
+def check_plan(name: str, plan: Plan, columns: list[str], probe: Preview) -> None:
     """Refuse fields that are too few to score by, or that can't go together."""
     mapped = plan.fields.keys()
     if mapped & {*fields.FORECAST_FIELDS, *fields.JUDGE_FIELDS}:

@@ -9,10 +9,10 @@ import polars as pl
 
 from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest import fields
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.text import as_key, as_words
 from selpred.ingest.columns.mapping import Plan, plan_for
-from selpred.ingest.formats.table import Cells, Chunk, Table, counting
+from selpred.ingest.formats.table import Chunk, ColumnCells, SourceTable, counting
 from selpred.ingest.options import IngestOptions
 
 _FIX_ID = "Give the row an id, or remove it."
@@ -21,7 +21,7 @@ _FIX_ID = "Give the row an id, or remove it."
 class Truth:
     """The second file, held in memory: its truth, group and split, and the columns flags name."""
 
-    def __init__(self, table: Table, options: IngestOptions) -> None:
+    def __init__(self, table: SourceTable, options: IngestOptions) -> None:
         self._name, self._options = table.name, options
         chunk = _with_first_label(table, table.whole())
         columns = chunk.frame.columns
@@ -36,34 +36,34 @@ class Truth:
             )
         self._bare = len(columns) == 1
         self._truth = found[0] if "truth" in plan.fields else "truth"
-        reading = Reading(table, options)
+        reading = ReadContext(table, options)
         wanted = [*plan.fields.get("group", ()), *plan.fields.get("split", ()), *plan.tags]
         self._frame = chunk.frame.select(
             pl.nth(columns.index(c)) for c in dict.fromkeys([*self._ids, *wanted]) if c != found[0]
         )
-        truth = Cells.of(table, chunk, found[0])
+        truth = ColumnCells.of(table, chunk, found[0])
         values = as_words(reading, truth) if table.untyped else truth.values
         self._frame = pl.DataFrame([*self._frame, values.alias(self._truth)])
         self._notes = reading.notes()
         self._keys = None
         if self._ids:
-            ids = [Cells.of(table, chunk, column) for column in self._ids]
+            ids = [ColumnCells.of(table, chunk, column) for column in self._ids]
             self._keys = as_key(ids, _FIX_ID)
             ids[-1].refuse(
                 ~self._keys.is_first_distinct(), "repeats an id", "Keep one row per item."
             )
 
-    def joined(self, table: Table) -> Table:
+    def joined(self, table: SourceTable) -> SourceTable:
         """`table` with the truth's columns beside its own."""
 
-        def read(result: Table) -> Iterator[Chunk]:
+        def read(result: SourceTable) -> Iterator[Chunk]:
             yield from self._chunks(table)
             result.format, result.manifest = table.format, table.manifest
             result.notes |= table.notes | {note: note for note in self._notes}
 
         return replace(table, read=read, notes={})
 
-    def _chunks(self, table: Table) -> Iterator[Chunk]:
+    def _chunks(self, table: SourceTable) -> Iterator[Chunk]:
         count, unmatched, total = 0, 0, self._frame.height
         used = pl.repeat(False, total, eager=True)
         ids: list[str] | None = None
@@ -71,7 +71,7 @@ class Truth:
             if ids is None:
                 ids = self._id_columns(table, chunk.frame.columns)
             if ids and self._keys is not None:
-                keys = as_key([Cells.of(table, chunk, column) for column in ids], _FIX_ID)
+                keys = as_key([ColumnCells.of(table, chunk, column) for column in ids], _FIX_ID)
                 rows = keys.replace_strict(self._keys, counting(0, total), default=None)
                 unmatched += rows.null_count()
                 used.scatter(rows.drop_nulls(), True)
@@ -90,7 +90,7 @@ class Truth:
             by_id = bool(ids) and self._keys is not None
             table.notes["truth"] = self._checked(table, by_id, count, unmatched, int((~used).sum()))
 
-    def _id_columns(self, table: Table, columns: list[str]) -> list[str]:
+    def _id_columns(self, table: SourceTable, columns: list[str]) -> list[str]:
         plan = _plan(table, columns, self._options)
         own = plan.fields.get("truth") or [c for c in columns if c == self._truth]
         if own and (self._truth in columns or "truth" in plan.guessed - _stated(self._options)):
@@ -111,7 +111,9 @@ class Truth:
             )
         return ids
 
-    def _checked(self, table: Table, by_id: bool, rows: int, unmatched: int, unused: int) -> str:
+    def _checked(
+        self, table: SourceTable, by_id: bool, rows: int, unmatched: int, unused: int
+    ) -> str:
         total = self._frame.height
         if not by_id:
             if rows != total:
@@ -135,14 +137,14 @@ def _stated(options: IngestOptions) -> set[str]:
     return set(map(fields.folded, options.map))
 
 
-def _plan(table: Table, columns: list[str], options: IngestOptions) -> Plan:
+def _plan(table: SourceTable, columns: list[str], options: IngestOptions) -> Plan:
     """The fields that bear on the join. Each file has only some of the columns that flags name."""
     names = fields.names_of(known := (*fields.TAG_FIELDS, fields.TRUTH))
     mapping = {name: cs for name, cs in options.map.items() if fields.folded(name) in names}
     return plan_for(table.name, columns, replace(options, map=mapping), known, lenient=True)
 
 
-def _with_first_label(table: Table, chunk: Chunk) -> Chunk:
+def _with_first_label(table: SourceTable, chunk: Chunk) -> Chunk:
     """A bare column of words has no header, if its first word is one of the labels."""
     labels = chunk.frame.to_series()
     if not (table.untyped and chunk.frame.width == 1 and (labels == labels.name).any()):

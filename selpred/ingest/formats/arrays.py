@@ -16,7 +16,7 @@ from selpred.ingest import limits
 from selpred.ingest.formats.columnar import CHUNK_BYTES, typed_table
 from selpred.ingest.formats.json_columns import facts
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Table
+from selpred.ingest.formats.table import SourceTable
 
 Array = np.ndarray[Any, Any]
 
@@ -56,8 +56,8 @@ def _rows_at_once(row_bytes: int) -> int:
     return max(1, CHUNK_BYTES // 2 // max(row_bytes, 1))
 
 
-def npy_table(source: Source) -> Table:
-    def parts(table: Table) -> Iterator[pl.DataFrame]:
+def npy_table(source: Source) -> SourceTable:
+    def parts(table: SourceTable) -> Iterator[pl.DataFrame]:
         with source.open() as stream:
             saved = _Saved(source, stream)
             if saved.dtype.hasobject:
@@ -68,8 +68,8 @@ def npy_table(source: Source) -> Table:
     return typed_table(source.name, source.stem, "npy", parts)
 
 
-def npz_table(source: Source) -> Table:
-    def parts(table: Table) -> Iterator[pl.DataFrame]:
+def npz_table(source: Source) -> SourceTable:
+    def parts(table: SourceTable) -> Iterator[pl.DataFrame]:
         import zipfile
         import zlib
 
@@ -94,7 +94,7 @@ def npz_table(source: Source) -> Table:
     return typed_table(source.name, source.stem, "npz", parts)
 
 
-def _columns(table: Table, saved: dict[str, _Saved]) -> dict[str, _Saved]:
+def _columns(table: SourceTable, saved: dict[str, _Saved]) -> dict[str, _Saved]:
     """The arrays that have a row per outcome. Single values describe the run."""
     if objects := [name for name, array in saved.items() if array.dtype.hasobject]:
         if len(objects) == len(saved):

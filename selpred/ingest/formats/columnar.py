@@ -16,13 +16,13 @@ from selpred.errors import InputError, SelpredError, quoted
 from selpred.ingest import limits
 from selpred.ingest.formats import arrow_types
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Chunk, Table, counting
+from selpred.ingest.formats.table import Chunk, SourceTable, counting
 
 CHUNK_BYTES = 16 * limits.MIB
 _ROWS = 1 << 17
 
 # Gives a table's polars frames, or its Arrow batches.
-Parts = Callable[[Table], Iterable[Any]]
+Parts = Callable[[SourceTable], Iterable[Any]]
 
 _FAULTS = (
     *(pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException),
@@ -30,7 +30,7 @@ _FAULTS = (
 )
 
 
-def flattened(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
+def flattened(frame: pl.DataFrame, table: SourceTable) -> pl.DataFrame:
     """The frame in plain types, with each struct spread into columns named by path."""
     columns = [leaf for column in frame for leaf in arrow_types.leaves(column)]
     columns = list(map(arrow_types.widened, columns)) if table.rounds_floats else columns
@@ -39,7 +39,7 @@ def flattened(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _check_distinct(table: Table, names: list[str]) -> None:
+def _check_distinct(table: SourceTable, names: list[str]) -> None:
     for name, count in Counter(names).most_common(1):
         if count > 1:
             raise InputError(
@@ -48,8 +48,8 @@ def _check_distinct(table: Table, names: list[str]) -> None:
             )
 
 
-def typed_table(name: str, stem: str, format: str, parts: Parts) -> Table:
-    def read(table: Table) -> Iterator[Chunk]:
+def typed_table(name: str, stem: str, format: str, parts: Parts) -> SourceTable:
+    def read(table: SourceTable) -> Iterator[Chunk]:
         row = 1
         try:
             for part in parts(table):
@@ -66,10 +66,10 @@ def typed_table(name: str, stem: str, format: str, parts: Parts) -> Table:
                 "If it was cut off or damaged, copy or write it again.",
             ) from None
 
-    return Table(name, stem, format, read, place_unit="row")
+    return SourceTable(name, stem, format, read, place_unit="row")
 
 
-def _frame(table: Table, batch: pa.RecordBatch, before: int) -> pl.DataFrame:
+def _frame(table: SourceTable, batch: pa.RecordBatch, before: int) -> pl.DataFrame:
     table.check_width(batch.num_columns)
     _check_distinct(table, batch.schema.names)
     batch.validate(full=True)
@@ -85,7 +85,7 @@ def _frame(table: Table, batch: pa.RecordBatch, before: int) -> pl.DataFrame:
     return pl.DataFrame([*_range_index(table, batch, before), *columns])
 
 
-def _range_index(table: Table, batch: pa.RecordBatch, before: int) -> Iterator[pl.Series]:
+def _range_index(table: SourceTable, batch: pa.RecordBatch, before: int) -> Iterator[pl.Series]:
     """Note which columns are pandas' index, and give one that it kept only as a range."""
     table.index = []
     for level in (batch.schema.pandas_metadata or {}).get("index_columns", ()):
@@ -105,8 +105,8 @@ def _range_index(table: Table, batch: pa.RecordBatch, before: int) -> Iterator[p
             yield pl.int_range(part.start, part.stop, part.step, eager=True).alias(name)
 
 
-def parquet_table(source: Source) -> Table:
-    def parts(table: Table) -> Iterator[pa.RecordBatch]:
+def parquet_table(source: Source) -> SourceTable:
+    def parts(table: SourceTable) -> Iterator[pa.RecordBatch]:
         import pyarrow.parquet as pq
 
         with source.open_seekable() as stream:
@@ -128,8 +128,8 @@ def parquet_table(source: Source) -> Table:
     return typed_table(source.name, source.stem, "parquet", parts)
 
 
-def arrow_table(source: Source) -> Table:
-    def parts(table: Table) -> Iterator[pa.RecordBatch]:
+def arrow_table(source: Source) -> SourceTable:
+    def parts(table: SourceTable) -> Iterator[pa.RecordBatch]:
         batches = _batches(source)
         if (first := next(batches, None)) is None:
             return

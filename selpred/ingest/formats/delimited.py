@@ -16,7 +16,7 @@ from selpred.ingest import limits
 from selpred.ingest.formats import grid
 from selpred.ingest.formats.lines import count_byte, line_blocks, too_long
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Chunk, Table, counting
+from selpred.ingest.formats.table import Chunk, SourceTable, counting
 from selpred.ingest.options import IngestOptions
 
 _SEPARATORS = ",\t;| "
@@ -29,14 +29,14 @@ Blocks = Iterator[tuple[int, bytes]]
 _Layout = tuple[str, list[grid.Row], list[int], grid.Header]
 
 
-def delimited_table(source: Source, options: IngestOptions) -> Table:
-    def read(table: Table) -> Iterator[Chunk]:
+def delimited_table(source: Source, options: IngestOptions) -> SourceTable:
+    def read(table: SourceTable) -> Iterator[Chunk]:
         return grid.tidied(table, _chunks(table, source, options))
 
-    return Table(source.name, source.stem, "csv", read, untyped=True)
+    return SourceTable(source.name, source.stem, "csv", read, untyped=True)
 
 
-def _chunks(table: Table, source: Source, options: IngestOptions) -> Iterator[Chunk]:
+def _chunks(table: SourceTable, source: Source, options: IngestOptions) -> Iterator[Chunk]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_BYTES))
     blocks = line_blocks(source)
     _, start = next(blocks, (1, b""))
@@ -171,7 +171,7 @@ def _regular(block: bytes, separator: str, names: list[str]) -> pl.DataFrame | N
 
 
 def _records(
-    table: Table, first: int, block: bytes, following: Blocks, separator: str
+    table: SourceTable, first: int, block: bytes, following: Blocks, separator: str
 ) -> Iterator[grid.Row]:
     """The block's records. One that runs past its end draws in the next block."""
     line, given = first, 0
@@ -205,7 +205,9 @@ def _records(
         ) from None
 
 
-def _fitting(table: Table, records: Iterator[grid.Row], names: list[str]) -> Iterator[grid.Row]:
+def _fitting(
+    table: SourceTable, records: Iterator[grid.Row], names: list[str]
+) -> Iterator[grid.Row]:
     """The records that hold anything, each with one cell per column."""
     width = len(names)
     named = max((i + 1 for i, n in enumerate(names) if n != f"Unnamed: {i}"), default=width)

@@ -14,10 +14,10 @@ import pyarrow as pa
 from selpred.errors import UsageError
 from selpred.ingest.formats import arrays
 from selpred.ingest.formats.columnar import typed_table
-from selpred.ingest.formats.table import Table
+from selpred.ingest.formats.table import SourceTable
 
 
-def memory_table(data: Any, name: str, stem: str) -> Table:
+def memory_table(data: Any, name: str, stem: str) -> SourceTable:
     """A polars, pandas or Arrow table, a numpy array, or one column of any of them."""
     library = type(data).__module__.partition(".")[0]
     if isinstance(data, np.ndarray):
@@ -49,7 +49,7 @@ def _is_extension(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.BaseExtension)
 
 
-def _from_pandas(table: Table, frame: Any) -> Iterator[pa.RecordBatch]:
+def _from_pandas(table: SourceTable, frame: Any) -> Iterator[pa.RecordBatch]:
     """The frame as pandas would save it, with its index as columns that the metadata names."""
     index, levels = frame.index, {}
     counts = index.names == [None] and index.dtype.kind == "i"

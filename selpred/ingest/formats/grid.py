@@ -12,7 +12,7 @@ import polars as pl
 
 from selpred.errors import InputError, counted, quoted
 from selpred.ingest import fields
-from selpred.ingest.formats.table import Chunk, Table
+from selpred.ingest.formats.table import Chunk, SourceTable
 from selpred.ingest.options import IngestOptions
 
 # How many rows that hold anything are searched for the header.
@@ -77,7 +77,7 @@ def find_header(rows: Sequence[Row], known: set[str]) -> Header:
     return Header(hits, len(filled[-position]), -position)
 
 
-def column_names(table: Table, rows: Sequence[Row], header: Header) -> list[str]:
+def column_names(table: SourceTable, rows: Sequence[Row], header: Header) -> list[str]:
     """The header's names. A nameless column is called as pandas calls it."""
     if header.index < 0:
         table.check_width(header.width)
@@ -115,7 +115,7 @@ def as_chunk(rows: Sequence[Row], names: list[str]) -> Chunk:
     return Chunk(frame, pl.Series([place for place, _ in rows], dtype=pl.Int64))
 
 
-def tidied(table: Table, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+def tidied(table: SourceTable, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     """The chunks without blank rows, repeats of the header, and totals at the end."""
     held, alone = None, True
     for chunk in map(_data_rows, chunks):
@@ -152,7 +152,7 @@ def _data_rows(chunk: Chunk) -> Chunk:
     return chunk.filter(~frame.select(skipped).to_series())
 
 
-def _without_totals(table: Table, chunk: Chunk, alone: bool) -> Chunk:
+def _without_totals(table: SourceTable, chunk: Chunk, alone: bool) -> Chunk:
     frame, end = chunk.frame, chunk.frame.height
     while end > max(int(alone), frame.height - 3) and is_total(frame.row(end - 1)):
         end -= 1

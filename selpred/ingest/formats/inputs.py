@@ -14,12 +14,12 @@ from selpred.errors import InputError, UsageError
 from selpred.ingest.formats import shards
 from selpred.ingest.formats.frames import memory_table
 from selpred.ingest.formats.sources import STDIN, Source
-from selpred.ingest.formats.table import Chunk, Table
+from selpred.ingest.formats.table import Chunk, SourceTable
 from selpred.ingest.formats.tables import table_of
 from selpred.ingest.options import IngestOptions
 from selpred.store.readings import FIRST_RULES
 
-Input = Source | Table
+Input = Source | SourceTable
 
 # The files of a folder that are imported.
 _SUFFIXES = (
@@ -56,7 +56,7 @@ def is_path(entry: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(entry, str | os.PathLike)
 
 
-def _partitioned(name: str, sources: list[Source], options: IngestOptions) -> Table | None:
+def _partitioned(name: str, sources: list[Source], options: IngestOptions) -> SourceTable | None:
     """The one table that a folder is, if pandas, Dask, Spark or DuckDB wrote it in parts."""
     folder = Path(name).expanduser()
     if options.name_pattern or not sources or not os.path.isdir(folder):  # noqa: PTH112
@@ -69,14 +69,14 @@ def _partitioned(name: str, sources: list[Source], options: IngestOptions) -> Ta
     return shards.concatenated(name, stem, tables, keys, options)
 
 
-def as_table(given: Input, options: IngestOptions) -> Table:
-    table = given if isinstance(given, Table) else table_of(given, options)
+def as_table(given: Input, options: IngestOptions) -> SourceTable:
+    table = given if isinstance(given, SourceTable) else table_of(given, options)
     table.rounds_floats = options.like is None or options.like.rules > FIRST_RULES
-    if isinstance(given, Table):
+    if isinstance(given, SourceTable):
         return table
     read = table.read
 
-    def noting_encoding(table: Table) -> Iterator[Chunk]:
+    def noting_encoding(table: SourceTable) -> Iterator[Chunk]:
         yield from read(table)
         if given.encoding == "cp1252" and not options.encoding:
             table.notes["encoding"] = (

@@ -14,12 +14,12 @@ import pyarrow as pa
 
 from selpred.errors import InputError, quoted
 from selpred.ingest import fields, limits
-from selpred.ingest.formats.table import Chunk, Table, nulls
+from selpred.ingest.formats.table import Chunk, SourceTable, nulls
 
 _SCALARS: dict[type, Any] = {float: pl.Float64, int: pl.Int64, bool: pl.Boolean, str: pl.String}
 
 
-def as_chunk(table: Table, records: Sequence[Any], places: Sequence[int]) -> Chunk:
+def as_chunk(table: SourceTable, records: Sequence[Any], places: Sequence[int]) -> Chunk:
     """Objects give a column per path; other values, such as bare labels, the column "value"."""
     is_object = [isinstance(record, dict) for record in records]
     if not any(is_object):
@@ -56,7 +56,7 @@ def _spread(values: pl.Series, rows: Sequence[int], height: int) -> tuple[pl.Ser
 
 
 def _paths(
-    table: Table, rows: Sequence[int], records: Sequence[Any], prefix: str
+    table: SourceTable, rows: Sequence[int], records: Sequence[Any], prefix: str
 ) -> Iterator[tuple[str, Sequence[int], list[Any]]]:
     """Each path, with the rows that have it and their values."""
     by_key: dict[str, dict[int, Any]] = defaultdict(dict)

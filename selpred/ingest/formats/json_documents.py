@@ -13,15 +13,15 @@ from selpred.ingest import fields, limits
 from selpred.ingest.formats import grid, json_columns
 from selpred.ingest.formats.json_stream import JsonWalk, read_json
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Chunk, Table
+from selpred.ingest.formats.table import Chunk, SourceTable
 from selpred.ingest.options import IngestOptions
 
 _BATCH_BYTES = 4 * limits.MIB
 _INDEX = "__index_level_0__"
 
 
-def json_document_table(source: Source, options: IngestOptions) -> Table:
-    return Table(
+def json_document_table(source: Source, options: IngestOptions) -> SourceTable:
+    return SourceTable(
         source.name, source.stem, "json", lambda t: _document(t, source, options), "record"
     )
 
@@ -39,7 +39,7 @@ class _Metered:
         return data
 
 
-def _document(table: Table, source: Source, options: IngestOptions) -> Iterator[Chunk]:
+def _document(table: SourceTable, source: Source, options: IngestOptions) -> Iterator[Chunk]:
     chosen, done, records = options.records, 0, list[Any]()
     arrays: dict[str, list[Any]] = {}
     known, several = grid.known_names(options), None
@@ -82,11 +82,11 @@ def _document(table: Table, source: Source, options: IngestOptions) -> Iterator[
     yield _chunk(table, records, done)
 
 
-def _chunk(table: Table, records: list[Any], done: int) -> Chunk:
+def _chunk(table: SourceTable, records: list[Any], done: int) -> Chunk:
     return json_columns.as_chunk(table, records, range(done + 1, done + 1 + len(records)))
 
 
-def _several_arrays(table: Table, paths: list[str]) -> InputError:
+def _several_arrays(table: SourceTable, paths: list[str]) -> InputError:
     return InputError(
         f"{table.name} has records in several arrays, among them {listing(map(quoted, paths))}.",
         "Name the one that holds the outcomes with --records PATH.",
@@ -123,7 +123,7 @@ def _are_records(members: list[Any]) -> bool:
 
 
 def _keyed_records(
-    table: Table, rest: Any, arrays: dict[str, list[Any]], options: IngestOptions
+    table: SourceTable, rest: Any, arrays: dict[str, list[Any]], options: IngestOptions
 ) -> list[Any]:
     """The records of a document with no array of them: one of columns, or of records by id."""
     known = grid.known_names(options)
@@ -166,7 +166,7 @@ def _keyed_records(
     return [dict(zip(arrays, row, strict=True)) for row in across] or [rest]
 
 
-def _lone_place(table: Table, places: list[str]) -> str | None:
+def _lone_place(table: SourceTable, places: list[str]) -> str | None:
     if len(places) > 1:
         raise InputError(
             f"{table.name} has records in several places: {listing(map(quoted, places))}.",
@@ -175,7 +175,7 @@ def _lone_place(table: Table, places: list[str]) -> str | None:
     return places[0] if places else None
 
 
-def _at(table: Table, rest: Any, path: str, arrays: dict[str, list[Any]]) -> Any:
+def _at(table: SourceTable, rest: Any, path: str, arrays: dict[str, list[Any]]) -> Any:
     while path:
         # A key may hold a dot itself, as a model's name does.
         keys = [k for k in rest if f"{path}.".startswith(f"{k}.")] if isinstance(rest, dict) else []
@@ -188,7 +188,7 @@ def _at(table: Table, rest: Any, path: str, arrays: dict[str, list[Any]]) -> Any
     return rest
 
 
-def _refuse_report(table: Table, document: dict[str, Any]) -> None:
+def _refuse_report(table: SourceTable, document: dict[str, Any]) -> None:
     """Refuse a summary whose values by id lie in one of its members, and name that."""
     if len({_kind(value) for value in document.values() if value is not None}) < 2:
         return

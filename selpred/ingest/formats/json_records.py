@@ -19,7 +19,7 @@ from selpred.ingest.formats.columnar import flattened
 from selpred.ingest.formats.json_stream import json_lines
 from selpred.ingest.formats.lines import count_byte, line_blocks
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Chunk, Table, counting
+from selpred.ingest.formats.table import Chunk, SourceTable, counting
 from selpred.threads import bounded_map
 
 _SAMPLE_BYTES = 1 << 17
@@ -30,18 +30,18 @@ _MOST_CELLS = 32_000_000
 _LINE = re.compile(r", line ([\d,]+)")
 
 
-def json_lines_table(source: Source) -> Table:
-    def read(table: Table) -> Iterator[Chunk]:
+def json_lines_table(source: Source) -> SourceTable:
+    def read(table: SourceTable) -> Iterator[Chunk]:
         def parsed(numbered: tuple[int, bytes]) -> Chunk | tuple[int, bytes]:
             return _regular(table, *numbered) or numbered
 
         for found in bounded_map(parsed, line_blocks(source), _BLOCKS_AT_ONCE):
             yield from [found] if isinstance(found, Chunk) else _record_by_record(table, *found)
 
-    return Table(source.name, source.stem, "jsonl", read)
+    return SourceTable(source.name, source.stem, "jsonl", read)
 
 
-def _record_by_record(table: Table, first: int, block: bytes) -> Iterator[Chunk]:
+def _record_by_record(table: SourceTable, first: int, block: bytes) -> Iterator[Chunk]:
     try:
         elements = list(json_lines(BytesIO(block), ""))
     except InputError as error:
@@ -60,7 +60,7 @@ def _record_by_record(table: Table, first: int, block: bytes) -> Iterator[Chunk]
         yield json_columns.as_chunk(table, records[rows], places[rows])
 
 
-def _regular(table: Table, first: int, block: bytes) -> Chunk | None:
+def _regular(table: SourceTable, first: int, block: bytes) -> Chunk | None:
     """The block by way of Arrow, unless that could lose or change anything."""
     lines = count_byte(block, "\n")
     if not block.startswith(b"{") or _may_be_deep(block, lines) or _may_be_wide(block):

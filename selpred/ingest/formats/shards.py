@@ -13,7 +13,7 @@ import polars as pl
 
 from selpred.errors import InputError, UsageError, listing, quoted
 from selpred.ingest import fields
-from selpred.ingest.formats.table import SHARD_PLACES, Chunk, Table
+from selpred.ingest.formats.table import SHARD_PLACES, Chunk, SourceTable
 from selpred.ingest.options import IngestOptions, name_regex
 
 # What a file's name or folder says of all its rows.
@@ -61,14 +61,18 @@ def unmatched(name: str, pattern: str) -> UsageError:
 
 
 def concatenated(
-    name: str, stem: str, tables: Sequence[Table], keys: Sequence[Keys], options: IngestOptions
-) -> Table:
+    name: str,
+    stem: str,
+    tables: Sequence[SourceTable],
+    keys: Sequence[Keys],
+    options: IngestOptions,
+) -> SourceTable:
     """The rows of `tables` in order, each with a column for each of its `keys`."""
     # A shard without one of these would pass for rows with no answer, or with no truth.
     needed = fields.names_of(tuple(f for f in fields.OUTCOME_FIELDS if f.name in _NEEDED)).keys()
     mapped = {fields.folded(c) for cs in options.map.values() for c in ",".join(cs).split(",")}
 
-    def read(whole: Table) -> Iterator[Chunk]:
+    def read(whole: SourceTable) -> Iterator[Chunk]:
         spelt: dict[str, str] = {}
         held: dict[str, set[str]] = {}
         for number, (table, own) in enumerate(zip(tables, keys, strict=True)):
@@ -84,7 +88,7 @@ def concatenated(
         whole.manifest = {k: v for k, v in first.items() if all(o.get(k) == v for o in others)}
 
     shards = tuple((table.name, table.place_unit) for table in tables)
-    whole = Table(name, stem, tables[0].format, read, tables[0].place_unit, shards=shards)
+    whole = SourceTable(name, stem, tables[0].format, read, tables[0].place_unit, shards=shards)
     whole.untyped = any(table.untyped for table in tables)
     whole.in_order = all(table.in_order for table in tables)
     return whole
@@ -101,7 +105,7 @@ def _respelt(chunk: Chunk, spelt: dict[str, str]) -> Chunk:
     return Chunk(chunk.frame.rename(renamed), chunk.places, absent)
 
 
-def _with_keys(whole: Table, chunk: Chunk, keys: Keys) -> Chunk:
+def _with_keys(whole: SourceTable, chunk: Chunk, keys: Keys) -> Chunk:
     own = {fields.folded(name): name for name in chunk.frame.columns}
     added = []
     for key, value in keys.items():
@@ -117,7 +121,9 @@ def _with_keys(whole: Table, chunk: Chunk, keys: Keys) -> Chunk:
     return replace(chunk, frame=chunk.frame.with_columns(added), original=original)
 
 
-def _check_columns(whole: Table, held: Mapping[str, set[str]], needed: Collection[str]) -> None:
+def _check_columns(
+    whole: SourceTable, held: Mapping[str, set[str]], needed: Collection[str]
+) -> None:
     every = set().union(*held.values())
     for name, columns in held.items():
         lacking = sorted(every - columns)

@@ -52,13 +52,13 @@ class Chunk:
 
 
 @dataclass(eq=False)
-class Table:
+class SourceTable:
     """A file, sheet or data frame that can be read, as often as needed, in bounded chunks."""
 
     name: str
     stem: str
     format: str
-    read: Callable[[Table], Iterator[Chunk]]
+    read: Callable[[SourceTable], Iterator[Chunk]]
     place_unit: str = "line"
     # The format has no null of its own, so words such as NA stand for one.
     untyped: bool = False
@@ -135,22 +135,22 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Cells:
+class ColumnCells:
     """One column of a chunk, which can say where a bad cell is."""
 
-    table: Table
+    table: SourceTable
     name: str
     values: pl.Series
     places: pl.Series
 
     @classmethod
-    def of(cls, table: Table, chunk: Chunk, name: str) -> Cells:
+    def of(cls, table: SourceTable, chunk: Chunk, name: str) -> ColumnCells:
         values = chunk.frame.get_column(name, default=None)
         return cls(
             table, name, nulls(chunk.frame.height) if values is None else values, chunk.places
         )
 
-    def having(self, values: pl.Series) -> Cells:
+    def having(self, values: pl.Series) -> ColumnCells:
         return replace(self, values=values)
 
     def first(self, mask: pl.Series) -> str:

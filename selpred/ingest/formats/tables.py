@@ -8,7 +8,7 @@ import re
 from selpred.errors import InputError
 from selpred.ingest.formats import arrays, columnar
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Table
+from selpred.ingest.formats.table import SourceTable
 from selpred.ingest.options import IngestOptions
 
 _HEAD_BYTES = 1 << 16
@@ -18,7 +18,7 @@ _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _JSON_START = re.compile(rb'\{\s*["}]|\[\s*([-\d"{\[\]]|true|false|null|NaN)')
 
 
-def table_of(source: Source, options: IngestOptions) -> Table:
+def table_of(source: Source, options: IngestOptions) -> SourceTable:
     with source.open() as stream:
         magic = stream.read(_MAGIC_BYTES)
     if magic.startswith(b"PAR1"):

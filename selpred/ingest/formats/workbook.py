@@ -15,21 +15,21 @@ from selpred.errors import InputError, SelpredError, listing, quoted, suggestion
 from selpred.ingest import limits
 from selpred.ingest.formats import grid
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Chunk, Table
+from selpred.ingest.formats.table import Chunk, SourceTable
 from selpred.ingest.options import IngestOptions
 
 _ROWS = 10_000
 _LAST_ROW = 1 << 20
 
 
-def workbook_table(source: Source, options: IngestOptions) -> Table:
-    def read(table: Table) -> Iterator[Chunk]:
+def workbook_table(source: Source, options: IngestOptions) -> SourceTable:
+    def read(table: SourceTable) -> Iterator[Chunk]:
         return grid.tidied(table, _chunks(table, source, options))
 
-    return Table(source.name, source.stem, "xlsx", read, place_unit="row", untyped=True)
+    return SourceTable(source.name, source.stem, "xlsx", read, place_unit="row", untyped=True)
 
 
-def _chunks(table: Table, source: Source, options: IngestOptions) -> Iterator[Chunk]:
+def _chunks(table: SourceTable, source: Source, options: IngestOptions) -> Iterator[Chunk]:
     import openpyxl
 
     with source.open() as stream:
@@ -93,7 +93,7 @@ def _check_archive(source: Source, file: Any) -> None:
         )
 
 
-def _chosen_sheet(table: Table, book: Any, known: set[str], wanted: str | None) -> Any:
+def _chosen_sheet(table: SourceTable, book: Any, known: set[str], wanted: str | None) -> Any:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if wanted is not None:
         for title, sheet in sheets.items():
@@ -118,7 +118,7 @@ def _chosen_sheet(table: Table, book: Any, known: set[str], wanted: str | None) 
     return sheets[best]
 
 
-def _rows(table: Table, sheet: Any, formulas: Any = None) -> Iterator[grid.Row]:
+def _rows(table: SourceTable, sheet: Any, formulas: Any = None) -> Iterator[grid.Row]:
     """The rows that hold anything, with their numbers."""
     # Some programs state a wrong size, which would hide the rows beyond it.
     sheet.reset_dimensions()

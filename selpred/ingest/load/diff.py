@@ -20,7 +20,7 @@ from selpred.model import Run
 from selpred.store import readings, resources
 from selpred.store.connection import Connection
 from selpred.store.records import content, labels, metadata, truths
-from selpred.store.records.content import Part
+from selpred.store.records.content import ContentPart
 
 
 def difference(
@@ -89,7 +89,7 @@ def first_conflict(
 
 
 def _unlike(
-    connection: Connection, stored: Run, run: StagedRun, part: Part, pairs: pl.DataFrame
+    connection: Connection, stored: Run, run: StagedRun, part: ContentPart, pairs: pl.DataFrame
 ) -> pl.DataFrame:
     """The pairs whose rows differ in this part. A join of the two sides takes far more memory."""
 
@@ -137,7 +137,7 @@ def dropped_rows(connection: Connection, stored: Run, run: StagedRun) -> tuple[i
     return connection.value(f"SELECT count(*) FROM {held}"), lacking
 
 
-def _parts(connection: Connection, stored: Run, run: StagedRun) -> list[Part]:
+def _parts(connection: Connection, stored: Run, run: StagedRun) -> list[ContentPart]:
     outcomes = content.JUDGED_OUTCOMES if run.info.judged else content.OUTCOMES
     if readings.of_runs(connection, [stored.run_id])[stored.run_id].rules > readings.FIRST_RULES:
         outcomes = outcomes._replace(compared=(*outcomes.compared, "question"))
@@ -152,7 +152,9 @@ def _parts(connection: Connection, stored: Run, run: StagedRun) -> list[Part]:
 
 
 @contextmanager
-def _staged(connection: Connection, stored: Run, run: StagedRun, part: Part) -> Iterator[str]:
+def _staged(
+    connection: Connection, stored: Run, run: StagedRun, part: ContentPart
+) -> Iterator[str]:
     """The staged side of a part, as SQL that can be read once."""
     schema: dict[str, Any]
     if part.noun == "outcomes":
@@ -175,7 +177,7 @@ def _staged(connection: Connection, stored: Run, run: StagedRun, part: Part) -> 
 
 
 def _values_differ(
-    connection: Connection, stored: Run, run: StagedRun, part: Part, *, in_order: bool
+    connection: Connection, stored: Run, run: StagedRun, part: ContentPart, *, in_order: bool
 ) -> bool:
     old, columns = part.rows([stored.run_id]), ["row_index", *part.compared]
     with _staged(connection, stored, run, part) as new:

@@ -141,11 +141,13 @@ def split_by_hash(connection: Connection, run: Run) -> list[str]:
 
 def _by_answers(
     runs: Sequence[StagedRun], datasets: Mapping[str, int]
-) -> dict[labels.Answers, list[StagedRun]]:
-    judges: dict[labels.Answers, list[StagedRun]] = {}
+) -> dict[labels.JudgedAnswers, list[StagedRun]]:
+    judges: dict[labels.JudgedAnswers, list[StagedRun]] = {}
     for run in runs:
         if run.answers is not None:
-            judges.setdefault(labels.Answers(datasets[run.dataset], run.answers), []).append(run)
+            judges.setdefault(labels.JudgedAnswers(datasets[run.dataset], run.answers), []).append(
+                run
+            )
     return judges
 
 
@@ -164,12 +166,12 @@ def _verdicts(run: StagedRun) -> pl.DataFrame:
 
 def _check_none_lost(
     connection: Connection,
-    judges: Mapping[labels.Answers, list[StagedRun]],
+    judges: Mapping[labels.JudgedAnswers, list[StagedRun]],
     replaced: Sequence[Run],
 ) -> None:
     at_risk = labels.held_only_by(connection, replaced)
     for key, lost in at_risk.partition_by("dataset_id", "answers", as_dict=True).items():
-        answers = labels.Answers(*key)
+        answers = labels.JudgedAnswers(*key)
         for run in judges.get(answers, ()):
             lost = lost.join(_verdicts(run), ANSWER, "anti")
         if lost.height:

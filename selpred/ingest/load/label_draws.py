@@ -17,7 +17,7 @@ _ROUNDING = 0.01
 
 
 def join_earlier(
-    connection: Connection, answers: labels.Answers, file: LabelFile, runs: Sequence[Run]
+    connection: Connection, answers: labels.JudgedAnswers, file: LabelFile, runs: Sequence[Run]
 ) -> Iterator[str]:
     """Give earlier labels the file's inclusion_prob, if that is the share of both draws together.
 

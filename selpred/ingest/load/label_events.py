@@ -23,7 +23,7 @@ _LOT = 62_500
 
 def add_labels(
     connection: Connection,
-    answers: labels.Answers,
+    answers: labels.JudgedAnswers,
     read: pl.DataFrame,
     verdicts: pl.Series,
     *,

@@ -11,7 +11,7 @@ import polars as pl
 from selpred.errors import InputError, UsageError, listing, quoted
 from selpred.ingest import fields
 from selpred.ingest.cells.computed import add_columns
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.text import as_tag, as_text
 from selpred.ingest.cells.values import Values
 from selpred.ingest.columns.identities import identities
@@ -20,7 +20,7 @@ from selpred.ingest.columns.judges.label_cells import ANNOTATOR_COLUMN, BY_ANNOT
 from selpred.ingest.columns.mapping import Plan, plan_for
 from selpred.ingest.fields import folded
 from selpred.ingest.formats import inputs
-from selpred.ingest.formats.table import Cells, Chunk, Table, counting
+from selpred.ingest.formats.table import Chunk, ColumnCells, SourceTable, counting
 from selpred.ingest.load import tagging
 from selpred.ingest.options import IngestOptions
 from selpred.render.documents import as_before_defusing
@@ -67,8 +67,8 @@ def read_labels(sources: Sequence[object], options: IngestOptions) -> list[Label
         return [_read(table, options) for table in tables]
 
 
-def _read(table: Table, options: IngestOptions) -> LabelFile:
-    chunk, reading = table.whole(), Reading(table, options)
+def _read(table: SourceTable, options: IngestOptions) -> LabelFile:
+    chunk, reading = table.whole(), ReadContext(table, options)
     plan = _planned(table, chunk, options)
     free = (column for column in chunk.frame.columns if column not in plan.taken())
     run_column = next((column for column in free if folded(column) == "run"), None)
@@ -76,7 +76,9 @@ def _read(table: Table, options: IngestOptions) -> LabelFile:
         # `sample` wrote it, and kept spreadsheets from taking its text for formulas.
         texts = chunk.frame.select(pl.col(pl.String))
         chunk = replace(chunk, frame=chunk.frame.with_columns(map(as_before_defusing, texts)))
-    given = {f: [Cells.of(table, chunk, c) for c in columns] for f, columns in plan.fields.items()}
+    given = {
+        f: [ColumnCells.of(table, chunk, c) for c in columns] for f, columns in plan.fields.items()
+    }
     reader = LabelCells(values := Values(reading))
 
     def one_pass() -> pl.DataFrame | None:
@@ -106,7 +108,7 @@ def _read(table: Table, options: IngestOptions) -> LabelFile:
         known.select(
             "item",
             key=pl.lit(folded(column)),
-            value=as_tag(reading, Cells.of(table, chunk, column)),
+            value=as_tag(reading, ColumnCells.of(table, chunk, column)),
             place="place",
         ).drop_nulls()
         for column in plan.tags
@@ -122,7 +124,7 @@ def _read(table: Table, options: IngestOptions) -> LabelFile:
     )
     labels = labels.drop("row").with_columns(keys[labels["row"]])
     if run_column:
-        keys = keys.with_columns(run=as_text(Cells.of(table, chunk, run_column)))
+        keys = keys.with_columns(run=as_text(ColumnCells.of(table, chunk, run_column)))
     names_annotators = "label" not in plan.fields or "annotator" in plan.fields
     has_repeats = "repeat" in known
     return LabelFile(
@@ -130,7 +132,7 @@ def _read(table: Table, options: IngestOptions) -> LabelFile:
     )
 
 
-def of_one_person(table: Table, labels: pl.DataFrame) -> Iterator[str]:
+def of_one_person(table: SourceTable, labels: pl.DataFrame) -> Iterator[str]:
     """With no annotator column, the labels of several people would cancel or replace each other."""
     remedy = "If several people labelled it, name their column with --map annotator=COLUMN."
     vote = ["item", "repeat", "annotator"]
@@ -148,7 +150,7 @@ def of_one_person(table: Table, labels: pl.DataFrame) -> Iterator[str]:
         yield f"{table.name} names no annotators, so the latest label of item {item} wins. {remedy}"
 
 
-def _planned(table: Table, chunk: Chunk, options: IngestOptions) -> Plan:
+def _planned(table: SourceTable, chunk: Chunk, options: IngestOptions) -> Plan:
     columns = chunk.frame.columns
     plan = plan_for(table.name, columns, options, fields.LABEL_FIELDS)
     for name in plan.signals:
@@ -172,7 +174,9 @@ def _planned(table: Table, chunk: Chunk, options: IngestOptions) -> Plan:
             "Choose with --map label=COLUMN, or --map label=A,B for a column per annotator.",
         )
     elif not plan.fields.keys() & {"label", "labels"}:
-        found = named or [c for c in free if _is_pass_or_fail(Cells.of(table, chunk, c), options)]
+        found = named or [
+            c for c in free if _is_pass_or_fail(ColumnCells.of(table, chunk, c), options)
+        ]
         if not found or (len(found) > 1 and "annotator" in plan.fields):
             raise InputError(
                 f"{table.name} has no column of labels. Its columns: {listing(columns, 30)}.",
@@ -182,13 +186,15 @@ def _planned(table: Table, chunk: Chunk, options: IngestOptions) -> Plan:
     return plan
 
 
-def _is_one_annotator(table: Table, chunk: Chunk, column: str, options: IngestOptions) -> bool:
+def _is_one_annotator(
+    table: SourceTable, chunk: Chunk, column: str, options: IngestOptions
+) -> bool:
     """Whether a column holds one annotator's labels, and not the annotators' names."""
     numbered = folded(column) != "human" and ANNOTATOR_COLUMN.fullmatch(folded(column))
-    return bool(numbered) or _is_pass_or_fail(Cells.of(table, chunk, column), options)
+    return bool(numbered) or _is_pass_or_fail(ColumnCells.of(table, chunk, column), options)
 
 
-def _is_pass_or_fail(cells: Cells, options: IngestOptions) -> bool:
+def _is_pass_or_fail(cells: ColumnCells, options: IngestOptions) -> bool:
     if cells.values.dtype.is_nested() or any(n in folded(cells.name) for n in _VERDICT_NAMES):
         return False
     words = set(as_text(cells).drop_nulls().str.to_lowercase()) - fields.BLANK_WORDS

@@ -38,7 +38,7 @@ def load_labels(
     runs = catalog.all_runs(connection)
     judged = {run: answers for run in runs if (answers := labels.answers_of(connection, run))}
     notes = [note for file in files for note in file.about.notes]
-    parts: dict[labels.Answers, list[LabelFile]] = {}
+    parts: dict[labels.JudgedAnswers, list[LabelFile]] = {}
     for file in files:
         for answers, part in _by_answers(file, runs, judged, options, notes):
             parts.setdefault(answers, []).append(part)
@@ -74,7 +74,7 @@ def load_labels(
 
 def _load(
     connection: Connection,
-    answers: labels.Answers,
+    answers: labels.JudgedAnswers,
     judges: Sequence[Run],
     files: Sequence[LabelFile],
     drawn_from: Sequence[Run],
@@ -120,10 +120,10 @@ def _load(
 def _by_answers(
     file: LabelFile,
     runs: Sequence[Run],
-    judged: Mapping[Run, labels.Answers],
+    judged: Mapping[Run, labels.JudgedAnswers],
     options: IngestOptions,
     notes: list[str],
-) -> Iterator[tuple[labels.Answers, LabelFile]]:
+) -> Iterator[tuple[labels.JudgedAnswers, LabelFile]]:
     """The file's rows, by the answers that they label."""
     by_name, column = {run.name: answers for run, answers in judged.items()}, file.run_column
     # A column that names no judged run may count rounds of labelling, or anything else.
@@ -158,7 +158,7 @@ def _by_answers(
             notes.append(f"Left out of {table.name}: {rows}, which the flags do not choose.")
 
 
-def _fits(run: Run, answers: labels.Answers, options: IngestOptions) -> bool:
+def _fits(run: Run, answers: labels.JudgedAnswers, options: IngestOptions) -> bool:
     return (
         options.run in (None, run.name)
         and options.answers in (None, answers.name)
@@ -167,8 +167,8 @@ def _fits(run: Run, answers: labels.Answers, options: IngestOptions) -> bool:
 
 
 def _answers(
-    runs: Sequence[Run], judged: Mapping[Run, labels.Answers], options: IngestOptions
-) -> labels.Answers:
+    runs: Sequence[Run], judged: Mapping[Run, labels.JudgedAnswers], options: IngestOptions
+) -> labels.JudgedAnswers:
     """The answers that --run, --answers and --dataset leave."""
     if options.run is not None and options.run not in (run.name for run in judged):
         if options.run in (run.name for run in runs):

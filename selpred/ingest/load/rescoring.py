@@ -9,7 +9,7 @@ import polars as pl
 
 from selpred.errors import InputError, counted, quoted
 from selpred.ingest import fields
-from selpred.ingest.formats.table import Table
+from selpred.ingest.formats.table import SourceTable
 from selpred.ingest.load.truth_files import as_outcomes
 from selpred.ingest.options import IngestOptions
 from selpred.model import FORECAST_LOSSES, QUANTILE_LOSS, Run
@@ -35,7 +35,7 @@ class Rescored:
 class Rescoring:
     """One run, and one file."""
 
-    def __init__(self, connection: Connection, run: Run, table: Table) -> None:
+    def __init__(self, connection: Connection, run: Run, table: SourceTable) -> None:
         self._connection, self._run, self._table = connection, run, table
         self._first_scores = truths.is_unscored(connection, run)
         self._loss, self._notes = run.default_loss, list[str]()

@@ -12,13 +12,13 @@ import polars as pl
 from selpred.errors import InputError, UsageError, counted, listing, quoted, suggestion
 from selpred.ingest import fields, limits
 from selpred.ingest.cells.computed import add_columns
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.text import as_key, as_tag
 from selpred.ingest.columns.identities import identities
 from selpred.ingest.columns.mapping import plan_for
 from selpred.ingest.fields import folded
 from selpred.ingest.formats import inputs
-from selpred.ingest.formats.table import Cells, Table
+from selpred.ingest.formats.table import ColumnCells, SourceTable
 from selpred.ingest.load import summary
 from selpred.ingest.load.streams import relation
 from selpred.ingest.options import IngestOptions
@@ -33,7 +33,7 @@ _ITEMS = {"item": pl.String, "group_key": pl.String, "split": pl.String}
 
 @dataclass(frozen=True)
 class TagFile:
-    table: Table
+    table: SourceTable
     # item and place, with group and split where the file has them.
     items: pl.DataFrame
     # item, key, value and place. A null value removes the tag.
@@ -49,8 +49,8 @@ def read_tags(sources: Sequence[object], options: IngestOptions) -> list[TagFile
         return [_read(table, options) for table in tables]
 
 
-def _read(table: Table, options: IngestOptions) -> TagFile:
-    chunk, reading = table.whole(), Reading(table, options)
+def _read(table: SourceTable, options: IngestOptions) -> TagFile:
+    chunk, reading = table.whole(), ReadContext(table, options)
     names = chunk.frame.columns
     plan = plan_for(table.name, names, options, fields.TAG_FIELDS)
     if "item" not in plan.fields:
@@ -58,7 +58,9 @@ def _read(table: Table, options: IngestOptions) -> TagFile:
             f"{table.name} has no id column. Its columns: {listing(names, 30)}.",
             "Name it with --map item=COLUMN.",
         )
-    given = {f: [Cells.of(table, chunk, c) for c in columns] for f, columns in plan.fields.items()}
+    given = {
+        f: [ColumnCells.of(table, chunk, c) for c in columns] for f, columns in plan.fields.items()
+    }
     known = pl.DataFrame({**identities(reading, given), "place": chunk.places})
     columns = {column: f for f, mapped in plan.fields.items() for column in mapped}
     columns |= dict.fromkeys(plan.dropped, "left out (--drop)")
@@ -69,7 +71,7 @@ def _read(table: Table, options: IngestOptions) -> TagFile:
     by_key = {key: column for column, key in keys.items()}
     is_long = by_key.keys() in ({"key", "value"}, {"tag", "value"})
     for column, key in keys.items():
-        cells = Cells.of(table, chunk, column)
+        cells = ColumnCells.of(table, chunk, column)
         if is_long and key != "value":
             columns[column] = "tag names"
             continue
@@ -83,7 +85,7 @@ def _read(table: Table, options: IngestOptions) -> TagFile:
         columns[column] = "tag values" if is_long else "tag"
         name: Any = pl.lit(key)
         if is_long:
-            named = Cells.of(table, chunk, by_key.get("key") or by_key["tag"])
+            named = ColumnCells.of(table, chunk, by_key.get("key") or by_key["tag"])
             name = as_key([named], "Name the tag, or remove the row.")
             name = name.replace_strict({text: folded(text) for text in name.unique()})
         part = known.select("item", key=name, value=values, place="place")
@@ -94,7 +96,7 @@ def _read(table: Table, options: IngestOptions) -> TagFile:
     return TagFile(table, known, tags, columns, reading.notes())
 
 
-def distinct_tags(table: Table, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+def distinct_tags(table: SourceTable, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Frames of item, key, value and place as one, with one row per item and key."""
     none = pl.DataFrame(schema={**_TAGS, "place": pl.Int64})
     tags = pl.concat([none, *parts]).unique(
@@ -175,7 +177,7 @@ def apply(
 
 
 def _set_items(
-    connection: Connection, dataset_id: int, table: Table, known: pl.DataFrame, dry_run: bool
+    connection: Connection, dataset_id: int, table: SourceTable, known: pl.DataFrame, dry_run: bool
 ) -> items.ItemChanges:
     if known.width == 2:
         return items.ItemChanges()

@@ -12,7 +12,7 @@ import polars as pl
 from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest import fields
 from selpred.ingest.cells import computed
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.text import as_key, as_words
 from selpred.ingest.cells.values import Values
 from selpred.ingest.columns import index
@@ -20,7 +20,7 @@ from selpred.ingest.columns.identities import identities
 from selpred.ingest.columns.mapping import Plan, plan_for
 from selpred.ingest.columns.outcomes import OutcomeTable
 from selpred.ingest.formats import inputs
-from selpred.ingest.formats.table import Cells, Chunk, Table, counting
+from selpred.ingest.formats.table import Chunk, ColumnCells, SourceTable, counting
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import RunInfo
 
@@ -33,7 +33,7 @@ _FIELDS = (
 
 @dataclass(frozen=True)
 class TruthFile:
-    table: Table
+    table: SourceTable
     # place and item; repeat and run where the file has them; and any of truth, loss, and correct
     # with the status that it implies. Each row gives something, and no two are of one outcome.
     rows: pl.DataFrame
@@ -51,7 +51,7 @@ def read_truths(sources: Sequence[object], options: IngestOptions) -> list[Truth
 
 
 def as_outcomes(
-    origin: Table, frame: pl.DataFrame, options: IngestOptions
+    origin: SourceTable, frame: pl.DataFrame, options: IngestOptions
 ) -> tuple[pl.DataFrame, RunInfo]:
     """Read a frame whose columns are named for fields, as any table of outcomes is read.
 
@@ -62,17 +62,21 @@ def as_outcomes(
     if "item" not in columns:
         columns = columns.with_columns(item=counting(0, frame.height))
     chunk = Chunk(columns, frame["place"])
-    table = Table(origin.name, origin.stem, "table", lambda _: iter([chunk]), origin.place_unit)
+    table = SourceTable(
+        origin.name, origin.stem, "table", lambda _: iter([chunk]), origin.place_unit
+    )
     reader = OutcomeTable(table, replace(options, map={name: (name,) for name in columns.columns}))
     batches = reader.read(list)
     read = pl.concat([batch.fields for batch in batches], how="diagonal_relaxed")
     return read.sort(pl.col("item").cast(pl.Int64)), batches[0].run
 
 
-def _read(table: Table, options: IngestOptions) -> TruthFile:
-    chunk, reading = table.whole(), Reading(table, options)
+def _read(table: SourceTable, options: IngestOptions) -> TruthFile:
+    chunk, reading = table.whole(), ReadContext(table, options)
     plan = _plan(table, chunk.frame.columns, index.with_index_as_id(table, options))
-    given = {f: [Cells.of(table, chunk, c) for c in columns] for f, columns in plan.fields.items()}
+    given = {
+        f: [ColumnCells.of(table, chunk, c) for c in columns] for f, columns in plan.fields.items()
+    }
     scores = reading.settled(lambda: _scores(reading, given))
     keys = {"item": counting(0, chunk.frame.height).cast(pl.String)} | identities(reading, given)
     if "run" in given:
@@ -97,7 +101,7 @@ def _read(table: Table, options: IngestOptions) -> TruthFile:
     return TruthFile(table, rows, None if "item" in given else chunk.frame.height, roles, notes)
 
 
-def _plan(table: Table, names: list[str], options: IngestOptions) -> Plan:
+def _plan(table: SourceTable, names: list[str], options: IngestOptions) -> Plan:
     plan = plan_for(table.name, names, options, _FIELDS)
     plan.fields |= {"run": plan.run_by} if plan.run_by else {}
     others = [name for name in names if name not in plan.taken()]
@@ -116,7 +120,7 @@ def _plan(table: Table, names: list[str], options: IngestOptions) -> Plan:
     return plan
 
 
-def _scores(reading: Reading, given: Mapping[str, list[Cells]]) -> dict[str, pl.Series]:
+def _scores(reading: ReadContext, given: Mapping[str, list[ColumnCells]]) -> dict[str, pl.Series]:
     values, scores = Values(reading), {}
     for cells in given.get("truth", ()):
         nested = cells.values.dtype.is_nested()

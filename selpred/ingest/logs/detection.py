@@ -15,7 +15,7 @@ from selpred import roles
 from selpred.errors import InputError
 from selpred.ingest.fields import ANSWER_FIELDS
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Table
+from selpred.ingest.formats.table import SourceTable
 from selpred.ingest.logs.helm import folders as helm_folders
 from selpred.ingest.options import IngestOptions
 from selpred.ingest.records import Batch
@@ -24,7 +24,7 @@ from selpred.store.readings import FIRST_RULES
 Reader = Callable[[Source, IngestOptions], Iterator[Batch]]
 
 
-class Mark(NamedTuple):
+class FormatMark(NamedTuple):
     """Keys that together identify a format."""
 
     # The module beside this one whose `read` takes the file.
@@ -41,22 +41,22 @@ class Mark(NamedTuple):
 
 # The first that fits wins.
 _MARKS = (
-    Mark("phq8", "run_metadata experiments"),
-    Mark("phq8", "participant_id success", under="experiments"),
-    Mark("inspect_ai.log", "eval.task eval.model eval.created"),
-    Mark("inspect_ai.log", "id epoch messages output", under="samples"),
-    Mark("inspect_ai.log", "sample_id value", under="reductions"),
-    Mark("inspect_ai.sets", "eval_set_id tasks"),
-    Mark("promptfoo.log", "evalId results."),
-    Mark("promptfoo.log", "promptIdx success", under="results"),
-    Mark("promptfoo.log", "promptIdx success", under=""),
-    Mark("lm_eval.log", "results n-shot"),
-    Mark("lm_eval.log", "results configs versions"),
-    Mark("lm_eval.log", "doc_id filtered_resps", under=""),
-    Mark("lighteval.reader", "config_general results."),
-    Mark("helm.reader", "instance_id train_trial_index stats", under=""),
-    Mark("every_eval", "evaluation_id model_info. evaluation_results"),
-    Mark("every_eval", "evaluation_id sample_id evaluation.", under=""),
+    FormatMark("phq8", "run_metadata experiments"),
+    FormatMark("phq8", "participant_id success", under="experiments"),
+    FormatMark("inspect_ai.log", "eval.task eval.model eval.created"),
+    FormatMark("inspect_ai.log", "id epoch messages output", under="samples"),
+    FormatMark("inspect_ai.log", "sample_id value", under="reductions"),
+    FormatMark("inspect_ai.sets", "eval_set_id tasks"),
+    FormatMark("promptfoo.log", "evalId results."),
+    FormatMark("promptfoo.log", "promptIdx success", under="results"),
+    FormatMark("promptfoo.log", "promptIdx success", under=""),
+    FormatMark("lm_eval.log", "results n-shot"),
+    FormatMark("lm_eval.log", "results configs versions"),
+    FormatMark("lm_eval.log", "doc_id filtered_resps", under=""),
+    FormatMark("lighteval.reader", "config_general results."),
+    FormatMark("helm.reader", "instance_id train_trial_index stats", under=""),
+    FormatMark("every_eval", "evaluation_id model_info. evaluation_results"),
+    FormatMark("every_eval", "evaluation_id sample_id evaluation.", under=""),
 )
 _API = "openai.table"
 # One call reads all of an import's files of these formats, as a run or a suite spans several.
@@ -93,11 +93,13 @@ def reader_for(source: Source, options: IngestOptions = _NO_FLAGS) -> Reader | N
     return reader
 
 
-def with_replies_read(source: Source, options: IngestOptions, stack: ExitStack) -> Source | Table:
+def with_replies_read(
+    source: Source, options: IngestOptions, stack: ExitStack
+) -> Source | SourceTable:
     """API output as a table of its replies, good until `stack` closes; any other file as it is."""
     if options.records is not None or _format_of(source, options) != _API:
         return source
-    table: Table = stack.enter_context(_module(_API).table(source, options))
+    table: SourceTable = stack.enter_context(_module(_API).table(source, options))
     return table
 
 

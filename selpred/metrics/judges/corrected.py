@@ -95,7 +95,7 @@ class Pool:
 
 
 @dataclass(frozen=True)
-class Scores:
+class JudgeScores:
     """Passes or ratings: the columns of the judge's and of people's."""
 
     judge: str
@@ -126,8 +126,8 @@ class Scores:
         return self.pool(after, before).solution("no item has labels for both runs")
 
 
-PASSES = Scores(PASSED, LABEL_PASSED, "--pass")
-RATINGS = Scores(RATING, LABEL_RATING, "--ratings")
+PASSES = JudgeScores(PASSED, LABEL_PASSED, "--pass")
+RATINGS = JudgeScores(RATING, LABEL_RATING, "--ratings")
 
 
 def _plain_mean(values: Floats, rows: Rows) -> Solution:

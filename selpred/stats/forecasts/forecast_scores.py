@@ -28,7 +28,7 @@ _DRAWS_PER_THREAD = 1 << 20
 _Block = tuple[Any, Any, int]
 
 
-class Scores(NamedTuple):
+class ForecastScores(NamedTuple):
     mean: Floats
     sd: Floats
     crps: Floats
@@ -40,7 +40,7 @@ class Scores(NamedTuple):
 
 
 class EnsembleScores(NamedTuple):
-    scores: Scores
+    scores: ForecastScores
     # How many draws are below the outcome, and equal to it.
     n_below: Integers
     n_equal: Integers
@@ -48,7 +48,7 @@ class EnsembleScores(NamedTuple):
     draws: Floats
 
 
-def gaussian_scores(mean: Floats, sd: Floats, outcome: Floats) -> Scores:
+def gaussian_scores(mean: Floats, sd: Floats, outcome: Floats) -> ForecastScores:
     """With sd 0 the forecast is a point: its CRPS is the absolute error, and it has no NLL.
 
     >>> gaussian_scores(np.zeros(2), np.array([1.0, 0.0]), np.array([0.0, 2.0])).crps.round(4)
@@ -62,7 +62,7 @@ def gaussian_scores(mean: Floats, sd: Floats, outcome: Floats) -> Scores:
         spread = math.sqrt(2 / math.pi) * np.exp(-u * u / 2) - 1 / math.sqrt(math.pi)
         crps = error * erf(u / math.sqrt(2)) + sd * spread
         interval = gaussian_central_interval(mean, sd, STORED_LEVEL)
-        return Scores(mean, sd, crps, crps, _nll(error, sd), ndtr(u), *interval)
+        return ForecastScores(mean, sd, crps, crps, _nll(error, sd), ndtr(u), *interval)
 
 
 def gaussian_central_interval(mean: Floats, sd: Floats, level: float) -> tuple[Floats, Floats]:
@@ -113,7 +113,7 @@ def ensemble_scores(draws: Floats, sizes: Integers, outcome: Floats) -> Ensemble
         crps = distance - spread / sizes / sizes
         fair = np.maximum(distance - spread / sizes / (sizes - 1), 0)
         pit = np.where(np.isnan(outcome), np.nan, at_most / sizes)
-        scores = Scores(mean, sd, crps, fair, _nll(outcome - mean, sd), pit, low, high)
+        scores = ForecastScores(mean, sd, crps, fair, _nll(outcome - mean, sd), pit, low, high)
     return EnsembleScores(scores, below, at_most - below, ordered)
 
 

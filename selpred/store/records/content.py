@@ -14,7 +14,7 @@ from selpred.store.connection import Connection
 from selpred.store.records.truths import SCORES
 
 
-class Part(NamedTuple):
+class ContentPart(NamedTuple):
     """One table's share of a run."""
 
     noun: str
@@ -29,7 +29,9 @@ class Part(NamedTuple):
 
 
 _ANSWER = ("prediction", "prediction_value", "truth_value", "loss", "time")
-OUTCOMES = Part("outcomes", "{0}.outcomes", (*_ANSWER, "status::VARCHAR", "truth", "correct"))
+OUTCOMES = ContentPart(
+    "outcomes", "{0}.outcomes", (*_ANSWER, "status::VARCHAR", "truth", "correct")
+)
 # As they were before any truth or grade that came later.
 FIRST_OUTCOMES = OUTCOMES._replace(
     source="(SELECT * REPLACE ("
@@ -41,16 +43,18 @@ FIRST_OUTCOMES = OUTCOMES._replace(
     "FROM {0}.truth_changes ORDER BY changed_at) USING (run_id, row_index))"
 )
 # The rest of a judge's outcome follows from the labels, which its file need not hold.
-JUDGED_OUTCOMES = Part("outcomes", "{0}.outcomes", (*_ANSWER, "status::VARCHAR = 'error'"))
+JUDGED_OUTCOMES = ContentPart("outcomes", "{0}.outcomes", (*_ANSWER, "status::VARCHAR = 'error'"))
 _QUANTILES = ("quantile_levels", "quantiles")
 _NAMED = "{{0}}.{0}_values JOIN {{0}}.{0}_names USING (run_id, name_id)"
 OTHER_PARTS = (
     # These decide all else of an ensemble, a Gaussian and a quantile forecast.
-    Part("forecasts", "{0}.forecasts", ("draws", "dropped_draws", "mean", "sd", *_QUANTILES)),
-    Part("verdicts", "{0}.verdicts", ("is_unknown", "answer_digest")),
-    Part("signals", f"{_NAMED.format('signal')} WHERE origin = 'stored'", ("name", "value")),
-    Part("tags", _NAMED.format("tag"), ("name", "value")),
-    Part("texts", "{0}.texts", ("name", "value")),
+    ContentPart(
+        "forecasts", "{0}.forecasts", ("draws", "dropped_draws", "mean", "sd", *_QUANTILES)
+    ),
+    ContentPart("verdicts", "{0}.verdicts", ("is_unknown", "answer_digest")),
+    ContentPart("signals", f"{_NAMED.format('signal')} WHERE origin = 'stored'", ("name", "value")),
+    ContentPart("tags", _NAMED.format("tag"), ("name", "value")),
+    ContentPart("texts", "{0}.texts", ("name", "value")),
 )
 
 
@@ -63,7 +67,7 @@ def digests(connection: Connection, rows: str, *columns: Sequence[str]) -> dict[
 
 
 def digests_by_id(
-    connection: Connection, part: Part, rows: str, outcomes: str
+    connection: Connection, part: ContentPart, rows: str, outcomes: str
 ) -> dict[int, list[Any]]:
     """`digests` of a part, with each row known by the item and repeat that `outcomes` gives it."""
     # Hashing before the join keeps long lists of draws out of its table.

@@ -16,33 +16,33 @@ if TYPE_CHECKING:
 _OF = "dataset_id = $dataset_id AND answers = $name"
 
 
-class Answers(NamedTuple):
+class JudgedAnswers(NamedTuple):
     """The answers that one or more runs judge, and that labels belong to."""
 
     dataset_id: int
     name: str
 
 
-def answers_of(connection: Connection, run: Run) -> Answers | None:
+def answers_of(connection: Connection, run: Run) -> JudgedAnswers | None:
     """None for a run that is no judge's."""
     name = connection.value(
         "SELECT answers FROM _selpred.judged_runs WHERE run_id = ?", [run.run_id]
     )
-    return None if name is None else Answers(run.dataset_id, name)
+    return None if name is None else JudgedAnswers(run.dataset_id, name)
 
 
-def count(connection: Connection, answers: Answers) -> int:
+def count(connection: Connection, answers: JudgedAnswers) -> int:
     sql = f"SELECT count(*) FROM _selpred.labels WHERE {_OF}"
     return int(connection.value(sql, answers._asdict()))
 
 
-def stored(connection: Connection, answers: Answers) -> pl.DataFrame:
+def stored(connection: Connection, answers: JudgedAnswers) -> pl.DataFrame:
     """item, repeat, annotator, label, time and inclusion_prob."""
     sql = f"SELECT * EXCLUDE (dataset_id, answers) FROM _selpred.labels WHERE {_OF}"
     return connection.frame(sql, answers._asdict())
 
 
-def verdicts(connection: Connection, answers: Answers) -> pl.DataFrame:
+def verdicts(connection: Connection, answers: JudgedAnswers) -> pl.DataFrame:
     """run, item, repeat, prediction and answer_digest of each outcome that judges the answers."""
     return connection.frame(
         "SELECT run, a.item, a.repeat, prediction, answer_digest FROM _selpred.judged_answers AS a "
@@ -52,7 +52,7 @@ def verdicts(connection: Connection, answers: Answers) -> pl.DataFrame:
     )
 
 
-def predictions(connection: Connection, answers: Answers) -> pl.DataFrame:
+def predictions(connection: Connection, answers: JudgedAnswers) -> pl.DataFrame:
     """`verdicts` without the run and the digest, which need joins."""
     judges = (
         f"SELECT run_id FROM _selpred.judged_runs JOIN _selpred.runs USING (run_id) WHERE {_OF}"
@@ -62,7 +62,7 @@ def predictions(connection: Connection, answers: Answers) -> pl.DataFrame:
     return connection.frame(sql, [runs])
 
 
-def add(connection: Connection, answers: Answers, new: pl.DataFrame) -> None:
+def add(connection: Connection, answers: JudgedAnswers, new: pl.DataFrame) -> None:
     """Store labels that are distinct and not yet there. Call `resolve` afterwards."""
     with connection.registered("_new_labels", new.to_arrow()):
         connection.execute(
@@ -75,7 +75,7 @@ def add(connection: Connection, answers: Answers, new: pl.DataFrame) -> None:
         saved.mark_stale(connection, [name for (name,) in connection.rows(sql, answers._asdict())])
 
 
-def raise_chance(connection: Connection, answers: Answers, old: float, new: float) -> None:
+def raise_chance(connection: Connection, answers: JudgedAnswers, old: float, new: float) -> None:
     """Give the labels that state one inclusion_prob another, since their sample has grown."""
     connection.execute(
         f"UPDATE _selpred.labels SET inclusion_prob = $new WHERE {_OF} AND inclusion_prob = $old",
@@ -87,19 +87,19 @@ def drawable_items(connection: Connection, runs: Sequence[Run]) -> pl.DataFrame:
     return connection.frame(resources.query("drawable_items"), {"runs": [r.run_id for r in runs]})
 
 
-def _lots(connection: Connection, answers: Answers) -> Iterator[dict[str, object]]:
+def _lots(connection: Connection, answers: JudgedAnswers) -> Iterator[dict[str, object]]:
     """Parameters for queries that take the answers a lot at a time, to bound their memory."""
     ranges = connection.rows(resources.query("label_ranges"), answers._asdict())
     return ({**answers._asdict(), "low": low, "high": high} for low, high in ranges)
 
 
-def resolve(connection: Connection, answers: Answers) -> None:
+def resolve(connection: Connection, answers: JudgedAnswers) -> None:
     """Give the outcomes of each judge of the answers their truth, and so their score."""
     for lot in _lots(connection, answers):
         connection.execute(resources.query("resolve_labels"), lot)
 
 
-def resolutions(connection: Connection, answers: Answers) -> dict[str, int]:
+def resolutions(connection: Connection, answers: JudgedAnswers) -> dict[str, int]:
     """How many of the labelled answers are resolved, tied and without votes."""
     found = dict.fromkeys(("resolved", "tied", "no votes"), 0)
     for lot in _lots(connection, answers):

@@ -196,7 +196,7 @@ class Merge:
             )
         judged = "SELECT DISTINCT dataset_id, answers FROM _selpred.labels"
         for dataset_id, name in self.connection.rows(judged):
-            labels.resolve(self.connection, labels.Answers(dataset_id, name))
+            labels.resolve(self.connection, labels.JudgedAnswers(dataset_id, name))
 
     def _merge_definitions(self) -> None:
         ours = {definition.name: definition for definition in derived.definitions(self.connection)}

@@ -9,7 +9,7 @@ import pytest
 from samples import printed
 
 import selpred
-from selpred.stats.changes import Scores
+from selpred.stats.changes import RunScores
 
 
 def nights(accuracies, size=400, seed=0, **columns):
@@ -209,13 +209,13 @@ def test_a_contrast_is_the_regression_on_items_and_a_step():
     runs, items = np.nonzero(~np.isnan(values))
     design = np.column_stack([runs >= 2, np.eye(40)[items]])
     expected = np.linalg.lstsq(design, values[runs, items])[0][0]
-    scores = Scores(values.astype(np.float32), np.arange(0, 40, 4))
+    scores = RunScores(values.astype(np.float32), np.arange(0, 40, 4))
     assert scores.contrast(range(2), range(2, 6)).size == pytest.approx(expected, rel=1e-5)
 
 
 def test_two_runs_of_rights_and_wrongs_get_mcnemars_statistic():
     for fixed, broke in permutations((3, 20)):
         before, after = [0] * fixed + [1] * (broke + 50), [1] * fixed + [0] * broke + [1] * 50
-        scores = Scores(np.array([before, after], np.float32), np.arange(73))
+        scores = RunScores(np.array([before, after], np.float32), np.arange(73))
         contrast = scores.contrast(range(1), range(1, 2))
         assert contrast.size / contrast.error == pytest.approx((fixed - broke) / 23**0.5)

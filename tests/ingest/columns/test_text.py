@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from selpred.ingest.cells.text import as_text
-from selpred.ingest.formats.table import Cells
+from selpred.ingest.formats.table import ColumnCells
 
 WORDS = st.sampled_from(["a", "a b", "a longer cell, kept out of line", None])
 ODD = st.text(st.sampled_from("ab \t\n\0\u00a0e\u0301"), max_size=3)
@@ -19,4 +19,4 @@ def test_one_odd_cell_among_plain_ones_is_tidied(before, odd, after, skipped):
     tidied = [
         unicodedata.normalize("NFC", (cell or "").strip(" \t\n\0\u00a0")) or None for cell in values
     ]
-    assert as_text(Cells(None, "cells", values, None)).to_list() == tidied
+    assert as_text(ColumnCells(None, "cells", values, None)).to_list() == tidied

@@ -9,8 +9,8 @@ import polars as pl
 
 from selpred.errors import InputError, quoted
 from selpred.ingest.columns.mapping import Plan
-from selpred.ingest.columns.runs import Rows
-from selpred.ingest.formats.table import Table
+from selpred.ingest.columns.runs import OutcomeBatch
+from selpred.ingest.formats.table import SourceTable
 from selpred.ingest.records import ABSENT
 from selpred.ingest.spool import Spool
 from selpred.roles import KEY_NAME, folded
@@ -29,7 +29,7 @@ _INDEX_NAME = re.compile(rf"{KEY_NAME.pattern}|^(member|iteration)$|_(no|number)
 class DrawRows:
     """Collects the rows of one pass. Close it afterwards."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: SourceTable) -> None:
         self._table = table
         self._spool = Spool()
         self._waiting: list[pl.DataFrame] = []
@@ -47,7 +47,7 @@ class DrawRows:
     def close(self) -> None:
         self._spool.close()
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: OutcomeBatch) -> None:
         columns = [
             column.alias(prefix + column.name)
             for prefix, frame in zip(_PREFIXES, rows, strict=True)
@@ -57,7 +57,7 @@ class DrawRows:
         if sum(map(len, self._waiting)) > _ROWS_AT_ONCE:
             self._deal()
 
-    def gathered(self, plan: Plan) -> Iterator[Rows]:
+    def gathered(self, plan: Plan) -> Iterator[OutcomeBatch]:
         """One row per run, item and repeat, whose field "draws" takes the place of "draw".
 
         Quantiles come as "draws" too, in the order of their "levels".
@@ -78,7 +78,7 @@ class DrawRows:
                         parts[0].append(column)
                     elif name not in self.per_draw:
                         parts[int(position)].append(column.alias(name))
-                yield Rows(*map(pl.DataFrame, parts))
+                yield OutcomeBatch(*map(pl.DataFrame, parts))
 
     def _check(self, plan: Plan) -> None:
         """Refuse values that are no draws, and rows that are not of one forecast."""

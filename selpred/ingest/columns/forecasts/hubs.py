@@ -17,7 +17,7 @@ from selpred.errors import InputError, listing
 from selpred.ingest import fields
 from selpred.ingest.cells.text import as_text
 from selpred.ingest.columns.mapping import find_columns
-from selpred.ingest.formats.table import Cells, Chunk, Table
+from selpred.ingest.formats.table import Chunk, ColumnCells, SourceTable
 from selpred.ingest.options import IngestOptions
 from selpred.roles import folded
 from selpred.store.readings import FIRST_RULES
@@ -53,7 +53,7 @@ def type_column(columns: Sequence[str]) -> str | None:
     return names.get(_TYPE if _TYPE_ID in names else "type" if _VALUE in names else "")
 
 
-def completed(table: Table, columns: Sequence[str], options: IngestOptions) -> IngestOptions:
+def completed(table: SourceTable, columns: Sequence[str], options: IngestOptions) -> IngestOptions:
     """The options, with a hub's columns mapped if the table is one."""
     if options.like is not None and options.like.rules == FIRST_RULES:
         return options
@@ -90,7 +90,7 @@ def completed(table: Table, columns: Sequence[str], options: IngestOptions) -> I
     )
 
 
-def _grouped(table: Table, key: Sequence[str]) -> dict[str, tuple[str, ...]]:
+def _grouped(table: SourceTable, key: Sequence[str]) -> dict[str, tuple[str, ...]]:
     """The horizons of one forecast err together: as independent, they give false verdicts."""
     names = {folded(column) for column in key}
     # Where there is no horizon, the target has it: "1 wk ahead inc case".
@@ -109,7 +109,7 @@ def _grouped(table: Table, key: Sequence[str]) -> dict[str, tuple[str, ...]]:
     return {}
 
 
-def _shape(table: Table, free: dict[str, str], stated: set[str]) -> dict[str, Sequence[str]]:
+def _shape(table: SourceTable, free: dict[str, str], stated: set[str]) -> dict[str, Sequence[str]]:
     """The names to look for, for each field of the table's kind of forecast."""
     is_hubverse = _TYPE in free and (_TYPE_ID in free or LEVEL in stated)
     if "draw" in stated:
@@ -144,11 +144,11 @@ def _is_of_the_key(name: str) -> bool:
     return not (other_role or roles.ROW_NUMBER_NAME.search(name) or roles.SIGNAL_NAME.search(name))
 
 
-def _types(table: Table, chunk: Chunk, column: str) -> pl.Series:
-    return as_text(Cells.of(table, chunk, column)).str.to_lowercase()
+def _types(table: SourceTable, chunk: Chunk, column: str) -> pl.Series:
+    return as_text(ColumnCells.of(table, chunk, column)).str.to_lowercase()
 
 
-def other_types(table: Table, chunk: Chunk, wanted: str) -> pl.Series | None:
+def other_types(table: SourceTable, chunk: Chunk, wanted: str) -> pl.Series | None:
     """Each row's type where that is not the wanted one, in a table that has types."""
     if (column := type_column(chunk.frame.columns)) is None:
         return None

@@ -19,7 +19,7 @@ from selpred.ingest.columns.forecasts.hubs import (
 )
 from selpred.ingest.columns.mapping import find_columns
 from selpred.ingest.columns.truth import Truth
-from selpred.ingest.formats.table import Cells, Chunk, Table
+from selpred.ingest.formats.table import Chunk, ColumnCells, SourceTable
 from selpred.ingest.options import IngestOptions
 from selpred.roles import folded
 
@@ -27,11 +27,11 @@ _TARGETS = ("target", "target_variable", "target_type")
 
 
 class Observations:
-    def __init__(self, table: Table, value: str, options: IngestOptions) -> None:
+    def __init__(self, table: SourceTable, value: str, options: IngestOptions) -> None:
         self._table, self._value, self._options = table, value, options
 
     @classmethod
-    def of(cls, table: Table, options: IngestOptions) -> Observations | None:
+    def of(cls, table: SourceTable, options: IngestOptions) -> Observations | None:
         """None unless the table has observed values, and no ids."""
         columns = next((chunk.frame.columns for chunk in table.chunks()), [])
         names = {folded(column): column for column in columns}
@@ -41,7 +41,7 @@ class Observations:
         found = [*stated, *(names[name] for name in (*OBSERVED, "value") if name in names)]
         return cls(table, found[0], options) if found else None
 
-    def joined(self, table: Table) -> Table:
+    def joined(self, table: SourceTable) -> SourceTable:
         """`table` with the observations beside its own columns."""
         columns = next((chunk.frame.columns for chunk in table.chunks()), [])
         stated = {folded(name) for name in self._options.map}
@@ -62,7 +62,7 @@ class Observations:
         name = self._value if "truth" in stated and self._value not in columns else "observed"
         targets = [c for c in columns if folded(c) in _TARGETS and c not in shared]
 
-        def read(result: Table) -> Iterator[Chunk]:
+        def read(result: SourceTable) -> Iterator[Chunk]:
             rows = matched = 0
             kinds, unmatched = set[str](), None
             for chunk in table.chunks():
@@ -76,7 +76,10 @@ class Observations:
                 for target in targets[:1]:
                     # "2 wk ahead inc death" has its horizon in it.
                     texts = (
-                        as_text(Cells.of(table, chunk, target)).filter(scored).drop_nulls().unique()
+                        as_text(ColumnCells.of(table, chunk, target))
+                        .filter(scored)
+                        .drop_nulls()
+                        .unique()
                     )
                     kinds.update(texts.str.replace(r"^-?\d+ \w+ ahead ", ""))
                 yield replace(chunk, frame=chunk.frame.with_columns(found.alias(name)))
@@ -101,13 +104,18 @@ class Observations:
         # Oracle output also has a 0 or 1 for each category of a pmf.
         if (types := other_types(table, chunk, "quantile")) is not None:
             chunk = chunk.filter(~types.is_in(["pmf", "cdf"]).fill_null(False))
-        cells = Cells.of(table, chunk, self._value)
+        cells = ColumnCells.of(table, chunk, self._value)
         rows = pl.DataFrame({"key": _key(table, chunk, columns), "value": as_text(cells)})
         # Counts are revised, and the last version is the truth.
         if "as_of" in chunk.frame:
-            rows = rows.with_columns(as_of=as_text(Cells.of(table, chunk, "as_of")).fill_null(""))
+            rows = rows.with_columns(
+                as_of=as_text(ColumnCells.of(table, chunk, "as_of")).fill_null("")
+            )
             latest = rows.select(pl.col("as_of") == pl.max("as_of").over("key")).to_series()
-            rows, cells = rows.filter(latest), Cells.of(table, chunk.filter(latest), self._value)
+            rows, cells = (
+                rows.filter(latest),
+                ColumnCells.of(table, chunk.filter(latest), self._value),
+            )
         cells.refuse(
             rows.select(pl.col("value") != pl.first("value").over("key")).to_series(),
             f"is a second observation for one {listing(columns)}",
@@ -117,7 +125,7 @@ class Observations:
         return rows["key"], rows["value"]
 
     def _check(
-        self, table: Table, shared: list[str], targets: list[str], mismatch: str | None
+        self, table: SourceTable, shared: list[str], targets: list[str], mismatch: str | None
     ) -> None:
         if mismatch:
             raise InputError(
@@ -132,5 +140,5 @@ class Observations:
             )
 
 
-def _key(table: Table, chunk: Chunk, columns: list[str]) -> pl.Series:
-    return joined_key([as_text(Cells.of(table, chunk, c)).fill_null("NA") for c in columns])
+def _key(table: SourceTable, chunk: Chunk, columns: list[str]) -> pl.Series:
+    return joined_key([as_text(ColumnCells.of(table, chunk, c)).fill_null("NA") for c in columns])

@@ -13,7 +13,7 @@ from selpred.ingest.cells.text import where
 from selpred.ingest.columns.answers import Given
 from selpred.ingest.columns.forecasts.scoring import Forecasts, blank, unpacked
 from selpred.ingest.columns.mapping import Plan
-from selpred.ingest.formats.table import Cells, Chunk
+from selpred.ingest.formats.table import Chunk, ColumnCells
 from selpred.model import QUANTILE_LOSS, WIDTH_SIGNAL
 from selpred.stats.forecasts import quantile_scores
 from selpred.stats.forecasts.forecast_scores import STORED_LEVEL
@@ -49,7 +49,7 @@ class Quantiles(Forecasts):
     def usable(self, chunk: Chunk, plan: Plan) -> Chunk:
         chunk, table = super().usable(chunk, plan), self._reading.table
         level, value = (
-            blank(Cells.of(table, chunk, plan.fields[name][0]))
+            blank(ColumnCells.of(table, chunk, plan.fields[name][0]))
             for name in ("quantile_level", "quantile")
         )
         self._counts["no level"] += int((level & ~value).sum())

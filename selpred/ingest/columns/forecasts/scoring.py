@@ -16,12 +16,12 @@ from selpred.ingest.cells.values import FIX_CELL
 from selpred.ingest.columns.answers import Answers, Given
 from selpred.ingest.columns.forecasts import hubs
 from selpred.ingest.columns.mapping import Plan
-from selpred.ingest.formats.table import Cells, Chunk, nulls
+from selpred.ingest.formats.table import Chunk, ColumnCells, nulls
 from selpred.ingest.records import FIELDS
 from selpred.model import FORECAST_LOSS, WIDTH_SIGNAL
 from selpred.stats.forecasts.forecast_scores import (
     STORED_LEVEL,
-    Scores,
+    ForecastScores,
     ensemble_scores,
     gaussian_central_interval,
     gaussian_scores,
@@ -69,18 +69,20 @@ class Forecasts(Answers):
             return chunk
         # A hub leaves empty the columns that don't apply to a target, such as a peak's horizon.
         gaps = [name for name in key if name in chunk.frame and chunk.frame[name].has_nulls()]
-        filled = (as_text(Cells.of(self._reading.table, chunk, n)).fill_null("NA") for n in gaps)
+        filled = (
+            as_text(ColumnCells.of(self._reading.table, chunk, n)).fill_null("NA") for n in gaps
+        )
         return Chunk(chunk.frame.with_columns(filled), chunk.places, chunk.absent)
 
     def _with_forecasts(self, chunk: Chunk, plan: Plan) -> Chunk:
         idle = pl.repeat(True, chunk.frame.height, eager=True)
         for column in (c for f in fields.FORECAST_FIELDS for c in plan.fields.get(f, ())):
-            idle &= blank(Cells.of(self._reading.table, chunk, column))
+            idle &= blank(ColumnCells.of(self._reading.table, chunk, column))
         if not idle.any():
             return chunk
         keyless = pl.repeat(False, len(idle), eager=True)
         for column in (*plan.fields.get("item", ()), *plan.run_by):
-            text = as_text(Cells.of(self._reading.table, chunk, column))
+            text = as_text(ColumnCells.of(self._reading.table, chunk, column))
             keyless |= text.is_null() | text.is_in(fields.MISSING_WORDS)
         self._counts["skipped"] += int((idle & keyless).sum())
         return chunk.filter(~(idle & keyless))
@@ -177,7 +179,7 @@ class Forecasts(Answers):
                 "Check its values and their unit. A forecast with no uncertainty has sd 0.",
             )
 
-    def _draws(self, columns: list[Cells]) -> pl.Series:
+    def _draws(self, columns: list[ColumnCells]) -> pl.Series:
         """Each row's draws as a list, from a column per draw or one of lists or JSON arrays."""
         if len(columns) > 1:
             numbers = [pl.lit(self._values.numbers(cells)) for cells in columns]
@@ -193,7 +195,9 @@ class Forecasts(Answers):
         numbers_, bad = _numbers(flat)
         if bad.any():
             row = int(np.searchsorted(np.cumsum(sizes), bad.arg_true()[0], side="right"))
-            first = Cells(cells.table, cells.name, flat.filter(bad), cells.places.slice(row, 1))
+            first = ColumnCells(
+                cells.table, cells.name, flat.filter(bad), cells.places.slice(row, 1)
+            )
             raise InputError(
                 f"{first.first(pl.Series([True]))}, among the draws, is not a finite number.",
                 "Fix it, or write null for a missing draw.",
@@ -201,7 +205,7 @@ class Forecasts(Answers):
         return _listed(numbers_.to_numpy(), sizes)
 
 
-def holds_lists(cells: Cells, *, if_blank: bool = True) -> bool:
+def holds_lists(cells: ColumnCells, *, if_blank: bool = True) -> bool:
     """Whether a column of draws has several in a cell, for all that these cells show."""
     if cells.values.dtype.is_nested():
         return True
@@ -209,7 +213,7 @@ def holds_lists(cells: Cells, *, if_blank: bool = True) -> bool:
     return if_blank if text.is_empty() else text.str.starts_with("[").any()
 
 
-def blank(cells: Cells) -> pl.Series:
+def blank(cells: ColumnCells) -> pl.Series:
     values = cells.values
     if values.dtype.is_float():
         return values.is_nan().fill_null(True)
@@ -222,7 +226,7 @@ def blank(cells: Cells) -> pl.Series:
     return values.is_null() | words.is_in(_BLANKS)
 
 
-def _split(cells: Cells) -> pl.Series:
+def _split(cells: ColumnCells) -> pl.Series:
     """Arrays written as text, as lists of text. numpy prints them without commas."""
     plain = cells.values.dtype == pl.String
     text = where(blank(cells), None, cells.values.str.strip_chars() if plain else as_text(cells))
@@ -263,7 +267,9 @@ def unpacked(lists: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     return values, lists.list.len().fill_null(0).cast(pl.Int64).to_numpy()
 
 
-def _ensembles(lists: pl.Series, outcome: np.ndarray) -> tuple[Scores, dict[str, pl.Series]]:
+def _ensembles(
+    lists: pl.Series, outcome: np.ndarray
+) -> tuple[ForecastScores, dict[str, pl.Series]]:
     values, given = unpacked(lists)
     missing = np.flatnonzero(np.isnan(values))
     owners = np.searchsorted(np.cumsum(given), missing, side="right")

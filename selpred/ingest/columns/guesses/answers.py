@@ -10,7 +10,7 @@ import polars as pl
 
 from selpred import roles
 from selpred.ingest import fields
-from selpred.ingest.columns.guesses.probe import Probe, is_chance, share
+from selpred.ingest.columns.guesses.probe import Preview, is_chance, share
 from selpred.ingest.columns.mapping import Plan
 from selpred.stats.cells import Floats
 
@@ -57,7 +57,7 @@ def named(pattern: re.Pattern[str], columns: Sequence[str]) -> list[str]:
     return whole or [c for c, names in parts.items() if any(map(pattern.fullmatch, names))]
 
 
-def agreement(probe: Probe, prediction: str, truth: str) -> float:
+def agreement(probe: Preview, prediction: str, truth: str) -> float:
     """The share of rows on which the prediction is the truth, or one of a list of them."""
     answers = probe.labels(prediction)
     if (lists := probe.lists(truth)) is not None and lists.dtype == pl.List(pl.String):
@@ -66,7 +66,7 @@ def agreement(probe: Probe, prediction: str, truth: str) -> float:
     return share(answers == probe.labels(truth))
 
 
-def could_answer(probe: Probe, prediction: str, truth: str) -> bool:
+def could_answer(probe: Preview, prediction: str, truth: str) -> bool:
     """Whether one column could hold answers to which the other holds the truth."""
     found = agreement(probe, prediction, truth)
     if (probe.labels(prediction).n_unique() > 1 and found >= 0.25) or found == 1:
@@ -81,7 +81,7 @@ def could_answer(probe: Probe, prediction: str, truth: str) -> bool:
         return bool(np.corrcoef(first[known], second[known])[0, 1] > 0.5)
 
 
-def settle_rivals(plan: Plan, probe: Probe) -> None:
+def settle_rivals(plan: Plan, probe: Preview) -> None:
     """Choose among columns that are named alike, where the choice changes no score."""
     if not plan.rivals or "truth" not in plan.fields:
         return
@@ -105,13 +105,13 @@ def settle_rivals(plan: Plan, probe: Probe) -> None:
         plan.infer(prediction=[prediction], truth=[truth])
 
 
-def _are_one(probe: Probe, first: str, second: str) -> bool:
+def _are_one(probe: Preview, first: str, second: str) -> bool:
     """Whether two columns hold the same classes, as a class's number and its name do."""
     pairs = pl.DataFrame({"first": probe.labels(first), "second": probe.labels(second)})
     return pairs.n_unique() == pairs["first"].n_unique() == pairs["second"].n_unique()
 
 
-def guess_pair(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
+def guess_pair(plan: Plan, probe: Preview, columns: Sequence[str]) -> None:
     """Fill in the truth and the prediction, where the plan lacks them."""
     if plan.fields.keys() >= {"prediction", "truth"}:
         return
@@ -146,7 +146,7 @@ def guess_pair(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
         _guess_outcome(plan, probe, columns)
 
 
-def _guess_by_stem(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
+def _guess_by_stem(plan: Plan, probe: Preview, columns: Sequence[str]) -> None:
     """A pair such as predicted_age and true_age, or price_pred and price."""
     truths = plan.fields.get("truth", [])
     pairs = [p for p in stem_pairs([*plan.free(columns), *truths]) if truths in ([], [p[1]])]
@@ -168,7 +168,7 @@ def stem_pairs(columns: Sequence[str]) -> list[tuple[str, str]]:
     return pairs
 
 
-def _guess_outcome(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
+def _guess_outcome(plan: Plan, probe: Preview, columns: Sequence[str]) -> None:
     found = truth_like(plan, probe, columns)
     (prediction,) = plan.fields["prediction"]
     # Many features are 0 or 1 too, so such an outcome has to stand where PyCaret puts it.
@@ -179,7 +179,7 @@ def _guess_outcome(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
         plan.infer(truth=found)
 
 
-def truth_like(plan: Plan, probe: Probe, columns: Sequence[str]) -> list[str]:
+def truth_like(plan: Plan, probe: Preview, columns: Sequence[str]) -> list[str]:
     """The columns of any name that the predictions mostly agree with."""
     (prediction,) = plan.fields["prediction"]
     free = [c for c in plan.free(columns)[:200] if roles.proposed(c) != roles.ANSWER]
@@ -204,11 +204,11 @@ def _is_estimated(said: Floats, truth: Floats | None) -> bool:
         return bool(is_centred and np.mean(errors**2) < 0.75 * np.var(truth[known]))
 
 
-def _are_classes(probe: Probe, column: str) -> bool:
+def _are_classes(probe: Preview, column: str) -> bool:
     return len(probe.classes(column)) <= 1000 and not share(probe.text(column).str.len_chars() > 60)
 
 
-def _is_number_about(probe: Probe, column: str, plan: Plan) -> bool:
+def _is_number_about(probe: Preview, column: str, plan: Plan) -> bool:
     """Whether a column such as `true` is a class's probability, and no truth."""
     numbers = probe.numbers(column)
     if numbers is None or roles.folded(column) not in ("true", "real", "gold", "right"):
@@ -216,7 +216,7 @@ def _is_number_about(probe: Probe, column: str, plan: Plan) -> bool:
     return bool(((numbers > 0) & (numbers < 1)).any() and np.nanmax(numbers) <= 1)
 
 
-def _swap_label(plan: Plan, probe: Probe, truths: Sequence[str]) -> None:
+def _swap_label(plan: Plan, probe: Preview, truths: Sequence[str]) -> None:
     """Beside a column such as groundtruth, and with no other answer, `label` is the prediction."""
     if "truth" not in plan.guessed or plan.fields.keys() & {"prediction", "correct"}:
         return
@@ -227,7 +227,7 @@ def _swap_label(plan: Plan, probe: Probe, truths: Sequence[str]) -> None:
         plan.infer(prediction=[label], truth=[truths[0]], probability=[])
 
 
-def guess_grade(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
+def guess_grade(plan: Plan, probe: Preview, columns: Sequence[str]) -> None:
     """Fill in `correct`, for a table that has no answers to compare."""
     stated = plan.fields.get("truth", []) if "truth" in plan.guessed else []
     worded = [c for c in stated if not probe.classes(c) <= {"0", "1", *fields.FLAG_WORDS}]
@@ -240,7 +240,7 @@ def guess_grade(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
             return
 
 
-def is_of_the_call(probe: Probe, column: str, columns: Sequence[str]) -> bool:
+def is_of_the_call(probe: Preview, column: str, columns: Sequence[str]) -> bool:
     """Whether a column such as `success` says that a reply came, and not that it was right."""
     if not re.search("success|status", column.lower()):
         return False
@@ -259,11 +259,11 @@ def reply_like(columns: Sequence[str]) -> list[str]:
     return [c for pattern in (PREDICTION, _REPLY, EITHER) for c in named(pattern, columns)]
 
 
-def passes(probe: Probe, column: str) -> pl.Series:
+def passes(probe: Preview, column: str) -> pl.Series:
     """Where a column of grades gives full credit."""
     return probe.labels(column).is_in(_PASSING)
 
 
-def is_grade(probe: Probe, column: str) -> bool:
+def is_grade(probe: Preview, column: str) -> bool:
     words = probe.classes(column)
     return bool(words) and words <= _GRADE_CELLS

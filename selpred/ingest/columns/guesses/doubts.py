@@ -13,7 +13,7 @@ from selpred.errors import listing, quoted
 from selpred.ingest.columns.guesses import answers, hints
 from selpred.ingest.columns.guesses.answers import agreement, named
 from selpred.ingest.columns.guesses.ids import is_key
-from selpred.ingest.columns.guesses.probe import Probe, is_chance, share
+from selpred.ingest.columns.guesses.probe import Preview, is_chance, share
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.columns.probabilities import is_ranked
 from selpred.ingest.fields import SPLIT_WORDS
@@ -34,7 +34,7 @@ _CUTOFF = re.compile(r"(\w+_)?(threshold|thresh|thr|cutoff)")
 _COUNT = re.compile(r"count|n|freq|frequency")
 
 
-def of_answers(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+def of_answers(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Iterator[Note]:
     if "correct" in plan.fields:
         yield from _other_grades(name, plan, probe, columns)
         yield from _not_the_models(name, plan, probe, columns)
@@ -64,7 +64,7 @@ def of_answers(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> I
             yield Note("no_truth", text)
 
 
-def _other_truths(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+def _other_truths(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Iterator[Note]:
     if "truth" not in plan.guessed:
         return
     (truth,), free = plan.fields["truth"], plan.free(columns)
@@ -83,7 +83,7 @@ def _other_truths(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -
         yield _suspect_truth(name, truth, rivals)
 
 
-def _copied_truth(name: str, plan: Plan, probe: Probe, free: Sequence[str]) -> Note | None:
+def _copied_truth(name: str, plan: Plan, probe: Preview, free: Sequence[str]) -> Note | None:
     """Of predictions that are all right: another column has the answers, or the model is unsure."""
     if "prediction" not in plan.fields or not plan.may_move("prediction"):
         return None
@@ -104,7 +104,7 @@ def _copied_truth(name: str, plan: Plan, probe: Probe, free: Sequence[str]) -> N
     return Note("suspect_truth", f"{start}{cause} {keep}")
 
 
-def of_unlike_rows(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+def of_unlike_rows(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Iterator[Note]:
     """Rows of the training set or of earlier epochs, where they fare otherwise than the rest."""
     for column in plan.inferred.get("repeat", ()):
         if "epoch" in column.lower() and _fare_unlike(plan, probe, column):
@@ -126,7 +126,7 @@ def of_unlike_rows(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) 
             )
 
 
-def _fare_unlike(plan: Plan, probe: Probe, column: str) -> bool:
+def _fare_unlike(plan: Plan, probe: Preview, column: str) -> bool:
     """Whether the mean loss differs by a column's value, far beyond luck."""
     held = plan.fields
     sides = [probe.numbers(held[f][0]) if f in held else None for f in ("prediction", "truth")]
@@ -144,7 +144,7 @@ def _fare_unlike(plan: Plan, probe: Probe, column: str) -> bool:
     return bool(rows.select(chi_square.fill_nan(0) > free + 8 * max(free, 1) ** 0.5).item())
 
 
-def kinder_grade(plan: Plan, probe: Probe, columns: Sequence[str]) -> tuple[str, float] | None:
+def kinder_grade(plan: Plan, probe: Preview, columns: Sequence[str]) -> tuple[str, float] | None:
     """A grade that accepts every exact match and more, and what share of the misses it accepts."""
     right = _right(plan, probe) if "truth" in plan.fields else None
     if right is None:
@@ -158,7 +158,7 @@ def kinder_grade(plan: Plan, probe: Probe, columns: Sequence[str]) -> tuple[str,
     return None
 
 
-def _soft_answers(name: str, plan: Plan, probe: Probe) -> Iterator[Note]:
+def _soft_answers(name: str, plan: Plan, probe: Preview) -> Iterator[Note]:
     """Predictions of many values, beside truths of two, are scores."""
     if "prediction" not in plan.fields or not plan.may_move("prediction"):
         return
@@ -174,7 +174,7 @@ def _soft_answers(name: str, plan: Plan, probe: Probe) -> Iterator[Note]:
     )
 
 
-def _ranked_scores(name: str, plan: Plan, probe: Probe) -> Iterator[Note]:
+def _ranked_scores(name: str, plan: Plan, probe: Preview) -> Iterator[Note]:
     if "probabilities" not in plan.guessed or "prediction" in plan.fields:
         return
     column = plan.fields["probabilities"][0]
@@ -187,7 +187,7 @@ def _ranked_scores(name: str, plan: Plan, probe: Probe) -> Iterator[Note]:
         )
 
 
-def _always_likely(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+def _always_likely(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Iterator[Note]:
     """A `probability` that is never under a half is that of the answer, and not of an event."""
     if "probability" not in plan.fields or not plan.may_move("probability"):
         return
@@ -209,7 +209,7 @@ def _always_likely(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) 
     )
 
 
-def _own_cutoff(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+def _own_cutoff(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Iterator[Note]:
     """An event's probability is cut at 0.5, but the file has a cutoff or decisions of its own."""
     if "probability" not in plan.fields or not plan.may_move("probability"):
         return
@@ -237,7 +237,7 @@ def _own_cutoff(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> 
             return
 
 
-def _other_scale(name: str, plan: Plan, probe: Probe) -> Iterator[Note]:
+def _other_scale(name: str, plan: Plan, probe: Preview) -> Iterator[Note]:
     """Estimates that follow their truths closely, yet do worse than a constant."""
     if "prediction" not in plan.fields or not plan.may_move("prediction"):
         return
@@ -259,7 +259,7 @@ def _other_scale(name: str, plan: Plan, probe: Probe) -> Iterator[Note]:
         )
 
 
-def _counted_rows(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+def _counted_rows(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Iterator[Note]:
     pair = [*plan.fields["truth"], *plan.fields.get("prediction", ())]
     for column in named(_COUNT, plan.free(columns))[:1]:
         classes = len(probe.classes(pair[0]))
@@ -271,7 +271,7 @@ def _counted_rows(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -
             )
 
 
-def _other_grades(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+def _other_grades(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Iterator[Note]:
     """A column called `correct` may hold the correct answer, or be at odds with the answers."""
     (column,) = plan.fields["correct"]
     replies = answers.reply_like([other for other in columns if other != column])
@@ -306,7 +306,9 @@ def _other_grades(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -
             return
 
 
-def _not_the_models(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[Note]:
+def _not_the_models(
+    name: str, plan: Plan, probe: Preview, columns: Sequence[str]
+) -> Iterator[Note]:
     """Failed requests and refusals that are graded as wrong answers."""
     grade, free = plan.fields["correct"][0], plan.free(columns)
     signs = dict.fromkeys(answers.reply_like(free), _FAILED_REPLY)
@@ -334,7 +336,7 @@ def _not_the_models(name: str, plan: Plan, probe: Probe, columns: Sequence[str])
         return
 
 
-def _right(plan: Plan, probe: Probe) -> pl.Series | None:
+def _right(plan: Plan, probe: Preview) -> pl.Series | None:
     """Which of the sampled answers equal their truth, where that is quick to tell."""
     truth = probe.labels(plan.fields["truth"][0])
     if "prediction" in plan.fields:

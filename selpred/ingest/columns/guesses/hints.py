@@ -12,7 +12,7 @@ import polars as pl
 from selpred import roles
 from selpred.ingest.columns import recoding
 from selpred.ingest.columns.guesses import answers, scores
-from selpred.ingest.columns.guesses.probe import Probe, as_labels, is_chance, share
+from selpred.ingest.columns.guesses.probe import Preview, as_labels, is_chance, share
 from selpred.ingest.columns.mapping import Plan, class_names
 from selpred.ingest.columns.probabilities import is_ranked
 
@@ -27,7 +27,7 @@ _FIRST_PRINTED = r"""trim(regexp_extract({0}, '[^\[,\]]+'), chr(32) || chr(34) |
 _THEN_NUMBER = r"(?is)^(.+?)\s*[,;|\n]\s*(?:confidence:?\s*)?([0-9.]+)\s*%?$"
 
 
-def hints(plan: Plan, probe: Probe, columns: Sequence[str]) -> list[str]:
+def hints(plan: Plan, probe: Preview, columns: Sequence[str]) -> list[str]:
     """Each is one way to read the table."""
     free = [column for column in plan.free(columns) if column in probe]
     found = [*_ranked(plan, probe, free), *_one_hot(plan, probe, free), *by_stem(plan, probe, free)]
@@ -55,7 +55,7 @@ def as_failure(column: str, pattern: str | None = None) -> str:
     return roles.compute_flag("status", failed, column)
 
 
-def as_event(probe: Probe, column: str, truth: str) -> str:
+def as_event(probe: Preview, column: str, truth: str) -> str:
     """The flags that read a column of numbers as the score of one of two classes."""
     numbers = probe.numbers(column)
     assert numbers is not None
@@ -76,7 +76,7 @@ def as_event(probe: Probe, column: str, truth: str) -> str:
     return " ".join(flags)
 
 
-def _ranked(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+def _ranked(plan: Plan, probe: Preview, free: Sequence[str]) -> Iterator[str]:
     """Lists of the top classes and of their scores."""
     for truth in plan.fields.get("truth", ()):
         lists = {c: found for c in free if (found := probe.lists(c)) is not None}
@@ -89,12 +89,12 @@ def _ranked(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
                 yield " ".join([*flags, *(_first(probe, "confidence", c) for c in ranked[:1])])
 
 
-def _first(probe: Probe, name: str, column: str) -> str:
+def _first(probe: Preview, name: str, column: str) -> str:
     is_printed = probe.frame.schema[column] == pl.String
     return roles.compute_flag(name, _FIRST_PRINTED if is_printed else "{0}[1]", column)
 
 
-def _one_hot(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+def _one_hot(plan: Plan, probe: Preview, free: Sequence[str]) -> Iterator[str]:
     """A column of 0 and 1 for each class, in place of the truth."""
     marks = [
         c for c in free[:200] if probe.classes(c) == {"0", "1"} and probe.numbers(c) is not None
@@ -107,7 +107,7 @@ def _one_hot(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
         yield roles.compute_flag("truth", f"CASE {cases} END", *marks)
 
 
-def _with_truth(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+def _with_truth(plan: Plan, probe: Preview, free: Sequence[str]) -> Iterator[str]:
     for truth in plan.fields.get("truth", ()):
         alike = [c for c in free if answers.agreement(probe, c, truth) >= 0.2]
         alike.sort(key=lambda column: roles.proposed(column) != roles.ANSWER)
@@ -125,7 +125,7 @@ def _with_truth(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
             yield from _events(probe, free, truth)
 
 
-def by_stem(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+def by_stem(plan: Plan, probe: Preview, free: Sequence[str]) -> Iterator[str]:
     """One of several outcomes, each with its own prediction."""
     for column, truth in answers.stem_pairs(free) if plan.fields.keys().isdisjoint(_SIDES) else ():
         is_event = is_chance(probe.numbers(column)) and len(probe.classes(truth)) == 2
@@ -133,21 +133,21 @@ def by_stem(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
         yield f"{_map('truth', truth)} {said}"
 
 
-def mistakes(probe: Probe, free: Sequence[str]) -> Iterator[str]:
+def mistakes(probe: Preview, free: Sequence[str]) -> Iterator[str]:
     """Columns that mark the wrong answers."""
     for column in answers.named(_MISTAKE, free):
         if probe.classes(column) in ({"0", "1"}, {"yes", "no"}):
             yield roles.compute_flag("correct", "NOT CAST({0} AS BOOLEAN)", column)
 
 
-def _pairs(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+def _pairs(plan: Plan, probe: Preview, free: Sequence[str]) -> Iterator[str]:
     """Two columns of which one follows the other. The first is offered as the truth."""
     for place, column in enumerate(free[:40] if "truth" not in plan.fields else ()):
         for truth in answers.truth_like(Plan({"prediction": [column]}), probe, free[:place]):
             yield f"{_map('truth', truth)} {_map('prediction', column)}"
 
 
-def _from_text(probe: Probe, column: str, truth: str) -> str:
+def _from_text(probe: Preview, column: str, truth: str) -> str:
     text = probe.text(column)
     if share(text.str.contains(_THEN_NUMBER)) > 0.8:
         stated = text.str.extract(_THEN_NUMBER, 2).cast(pl.Float64, strict=False)
@@ -168,11 +168,11 @@ def _from_text(probe: Probe, column: str, truth: str) -> str:
     return _map("prediction", column)
 
 
-def _events(probe: Probe, free: Sequence[str], truth: str) -> Iterator[str]:
+def _events(probe: Preview, free: Sequence[str], truth: str) -> Iterator[str]:
     yield from (as_event(probe, c, truth) for c in free if is_chance(probe.numbers(c)))
 
 
-def _risks(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+def _risks(plan: Plan, probe: Preview, free: Sequence[str]) -> Iterator[str]:
     """A risk or a probability, and an outcome of any name, such as `died`, that it foretells."""
     if "truth" in plan.fields or answers.grade_like(free):
         return
@@ -185,7 +185,7 @@ def _risks(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
             yield f"{_map('truth', outcome)} {_map('probability', risk)}"
 
 
-def _grades(plan: Plan, probe: Probe, free: Sequence[str]) -> Iterator[str]:
+def _grades(plan: Plan, probe: Preview, free: Sequence[str]) -> Iterator[str]:
     yield from mistakes(probe, free)
     truth = plan.fields.get("truth", [])
     likely = [c for c in answers.grade_like(free) if not answers.is_of_the_call(probe, c, free)]

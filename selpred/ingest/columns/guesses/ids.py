@@ -11,9 +11,9 @@ import polars as pl
 from selpred import roles
 from selpred.errors import quoted
 from selpred.ingest.columns.guesses.answers import named
-from selpred.ingest.columns.guesses.probe import Probe, share
+from selpred.ingest.columns.guesses.probe import Preview, share
 from selpred.ingest.columns.mapping import Plan
-from selpred.ingest.formats.table import Cells
+from selpred.ingest.formats.table import ColumnCells
 from selpred.notes import Note
 
 _ITEM = re.compile(
@@ -46,7 +46,7 @@ _UUID = r"^[0-9a-f]{8}-?[0-9a-f]{4}-?4"
 _MOST_WATCHED = 4_000_000
 
 
-def id_like(probe: Probe, columns: Sequence[str]) -> list[str]:
+def id_like(probe: Preview, columns: Sequence[str]) -> list[str]:
     """The columns that are named like an item's id, the likeliest first."""
     others = [c for c in named(_OTHER, columns) if not _NO_ITEM.search(roles.folded(c))]
     others = [c for c in others if not share(probe.labels(c).str.contains(_UUID))]
@@ -54,19 +54,19 @@ def id_like(probe: Probe, columns: Sequence[str]) -> list[str]:
     return [c for c in found if c in probe and not probe.text(c).has_nulls()]
 
 
-def are_folds(cells: Cells) -> bool:
+def are_folds(cells: ColumnCells) -> bool:
     """Whether an `id` is that of the resample, as in the predictions of tidymodels."""
     text = cells.values.head(2000)
     is_text = text.dtype == pl.String and text.count() > 0
     return is_text and text.str.contains(_FOLD).all() and text.n_unique() < len(text)
 
 
-def is_key(probe: Probe, columns: Sequence[str]) -> bool:
+def is_key(probe: Preview, columns: Sequence[str]) -> bool:
     keys = probe.whole[:, [c for c in dict.fromkeys(columns) if c in probe]]
     return keys.width > 0 and keys.hash_rows().n_unique() == keys.height
 
 
-def guess_item(plan: Plan, probe: Probe, columns: Sequence[str], *, by_order: bool) -> None:
+def guess_item(plan: Plan, probe: Preview, columns: Sequence[str], *, by_order: bool) -> None:
     """Where the rows already pair `by_order` they stay numbered, and the id only checks that."""
     free = plan.free(columns)
     beside = [*plan.run_by, *plan.fields.get("repeat", ())]
@@ -81,7 +81,7 @@ def guess_item(plan: Plan, probe: Probe, columns: Sequence[str], *, by_order: bo
                 return
 
 
-def guess_repeats(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
+def guess_repeats(plan: Plan, probe: Preview, columns: Sequence[str]) -> None:
     """Rows that are as many for each task, and that no column tells apart, are its samples."""
     free = plan.free(columns)
     found = named(_ASKED, id_like(probe, free))
@@ -101,7 +101,7 @@ def guess_repeats(plan: Plan, probe: Probe, columns: Sequence[str]) -> None:
         plan.counts_repeats = True
 
 
-def _telling_apart(plan: Plan, probe: Probe, free: Sequence[str], item: str) -> list[str]:
+def _telling_apart(plan: Plan, probe: Preview, free: Sequence[str], item: str) -> list[str]:
     """As few columns as make a key with an id that recurs, or none if no columns do."""
     keys = [item, *plan.run_by, *plan.fields.get("repeat", ())]
     if not all(column in probe for column in keys):
@@ -122,14 +122,14 @@ def _settings(columns: Sequence[str]) -> list[str]:
     return [c for c in columns if not (named(_REPEAT, [c]) or named(_RERUN, [c]))]
 
 
-def _is_rerun(plan: Plan, probe: Probe, free: Sequence[str], column: str) -> bool:
+def _is_rerun(plan: Plan, probe: Preview, free: Sequence[str], column: str) -> bool:
     """Whether a file's name or the like comes again, with its truth, under each setting."""
     if named(_UNIT, [column]) or "truth" not in plan.fields or len(probe.classes(column)) < 20:
         return False
     return _is_one_item(plan, probe, column) and bool(_telling_apart(plan, probe, free, column))
 
 
-def _is_one_item(plan: Plan, probe: Probe, item: str) -> bool:
+def _is_one_item(plan: Plan, probe: Preview, item: str) -> bool:
     """Whether an id means the same item wherever it recurs, and does not restart in each subset."""
     distinct = probe.whole[:, [item]].hash_rows().n_unique()
     if truths := [column for column in plan.fields.get("truth", ()) if column in probe]:
@@ -139,7 +139,7 @@ def _is_one_item(plan: Plan, probe: Probe, item: str) -> bool:
     return is_same and distinct * 1.5 <= probe.whole.height
 
 
-def doubts(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[str]:
+def doubts(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Iterator[str]:
     """Where an id recurs, the rows are of several systems, or are not independent."""
     if plan.fields.keys() & {"item", "group"} or plan.row_id:
         return
@@ -187,7 +187,7 @@ def doubts(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Itera
         )
 
 
-def remarks(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[str]:
+def remarks(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Iterator[str]:
     """Columns that may say more of the rows than is made of them. Often they don't."""
     free = [column for column in plan.free(columns) if column in probe]
     # With no id, a task that recurs has a warning of its own.
@@ -208,7 +208,7 @@ def remarks(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iter
         yield f"{name}: each row counts once, whatever {quoted(column)} says."
 
 
-def _are_stacked(probe: Probe, column: str, plan: Plan) -> bool:
+def _are_stacked(probe: Preview, column: str, plan: Plan) -> bool:
     if plan.row_id or plan.fields.keys() & {"item", "group"}:
         return False
     if column not in probe or probe.whole.schema[column].is_nested():
@@ -217,7 +217,7 @@ def _are_stacked(probe: Probe, column: str, plan: Plan) -> bool:
     return len(sizes) > 1 and sizes.n_unique() == 1 and sizes[0] >= 10
 
 
-def _is_asked_again(probe: Probe, column: str, run_by: Sequence[str]) -> bool:
+def _is_asked_again(probe: Preview, column: str, run_by: Sequence[str]) -> bool:
     if column not in probe or probe.whole.schema[column] != pl.String:
         return False
     distinct = probe.whole[:, [column, *(c for c in run_by if c in probe)]].hash_rows().n_unique()
@@ -225,7 +225,7 @@ def _is_asked_again(probe: Probe, column: str, run_by: Sequence[str]) -> bool:
     return is_long and 10 <= distinct <= probe.whole[column].count() / 1.5
 
 
-def _could_be_id(probe: Probe, column: str) -> bool:
+def _could_be_id(probe: Preview, column: str) -> bool:
     name = roles.folded(column)
     is_index = roles.ROW_NUMBER_NAME.fullmatch(name) and probe.numbers(column) is None
     return name.endswith("id") or bool(is_index)

@@ -11,9 +11,9 @@ from selpred import roles
 from selpred.errors import InputError, listing, quoted
 from selpred.ingest import fields
 from selpred.ingest.columns.guesses import answers, doubts, ids, scores
-from selpred.ingest.columns.guesses.probe import Probe
+from selpred.ingest.columns.guesses.probe import Preview
 from selpred.ingest.columns.mapping import Plan
-from selpred.ingest.formats.table import Table
+from selpred.ingest.formats.table import SourceTable
 from selpred.ingest.options import IngestOptions
 from selpred.roles import flag, folded
 
@@ -42,8 +42,8 @@ def refutable(guess: str, is_made: bool, options: IngestOptions) -> Iterator[Non
 
 def complete(
     plan: Plan,
-    table: Table,
-    probe: Probe,
+    table: SourceTable,
+    probe: Preview,
     columns: Sequence[str],
     options: IngestOptions,
     refuted: Collection[str] = (),
@@ -110,7 +110,7 @@ def _kept_fields(plan: Plan, before: Plan) -> list[str]:
     return kept
 
 
-def _keep_harmless(plan: Plan, before: Plan, probe: Probe) -> None:
+def _keep_harmless(plan: Plan, before: Plan, probe: Preview) -> None:
     """Beside grades, answers matter only as classes, and a missing one is no abstention."""
     guessed = [plan.inferred[f][0] for f in ("prediction", "truth") if plan.inferred.get(f)]
     is_full = all(not probe.text(column).has_nulls() for column in guessed)
@@ -119,7 +119,7 @@ def _keep_harmless(plan: Plan, before: Plan, probe: Probe) -> None:
         vars(plan).update(vars(deepcopy(before)))
 
 
-def _has_two_classes(probe: Probe, column: str) -> bool:
+def _has_two_classes(probe: Preview, column: str) -> bool:
     if probe.numbers(column) is not None:
         return probe.classes(column) in ({"0", "1"}, {"-1", "1"})
     return len(probe.classes(column)) == 2
@@ -139,7 +139,7 @@ def _repeat(plan: Plan, extra: Mapping[str, Any], columns: Sequence[str]) -> Non
     plan.counts_repeats = "counts_repeats" in extra and "repeat" not in plan.fields
 
 
-def notes(name: str, plan: Plan, probe: Probe, columns: Sequence[str]) -> Iterator[str]:
+def notes(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Iterator[str]:
     """What was guessed, and what is in doubt."""
     if not is_of_answers(plan):
         return

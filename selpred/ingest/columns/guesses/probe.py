@@ -17,7 +17,7 @@ _ROWS, _CELLS = 2000, 200_000
 _FLAGS = {"true": "1", "false": "0"}
 
 
-class Probe:
+class Preview:
     def __init__(self, frame: pl.DataFrame) -> None:
         self.whole, self._columns = frame, set(frame.columns)
         rows = min(_ROWS, max(_CELLS // frame.width, 50))

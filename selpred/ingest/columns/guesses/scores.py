@@ -12,7 +12,7 @@ import polars as pl
 
 from selpred import roles
 from selpred.ingest.columns.guesses.answers import SURE_GRADE, named
-from selpred.ingest.columns.guesses.probe import Probe, as_labels, is_chance, share
+from selpred.ingest.columns.guesses.probe import Preview, as_labels, is_chance, share
 from selpred.ingest.columns.mapping import Plan, class_namings
 from selpred.ingest.columns.probabilities import SUM_TOLERANCE, is_ranked
 from selpred.stats.cells import Floats
@@ -29,7 +29,7 @@ EVENT = re.compile(
 _BINARY = {"0", "1"}
 
 
-def guess_scores(plan: Plan, probe: Probe, columns: Sequence[str], *, is_array: bool) -> None:
+def guess_scores(plan: Plan, probe: Preview, columns: Sequence[str], *, is_array: bool) -> None:
     """`is_array` is for a bare matrix, whose column is named by selpred and not by its user."""
     held = plan.fields
     if "probabilities" in held:
@@ -63,7 +63,7 @@ def guess_scores(plan: Plan, probe: Probe, columns: Sequence[str], *, is_array: 
     _guess_event(plan, probe, free)
 
 
-def are_of_models(plan: Plan, probe: Probe, columns: Sequence[str]) -> bool:
+def are_of_models(plan: Plan, probe: Preview, columns: Sequence[str]) -> bool:
     """Whether columns such as p_forest and p_knn are of models or methods, and not of classes."""
     found = plan.fields.get("probabilities", [])
     if len(found) < 2 or not all(c in probe and is_chance(probe.numbers(c)) for c in found):
@@ -84,7 +84,7 @@ class Unread(NamedTuple):
     flag: str
 
 
-def unread(plan: Plan, probe: Probe, columns: Sequence[str]) -> Unread | None:
+def unread(plan: Plan, probe: Preview, columns: Sequence[str]) -> Unread | None:
     """Columns such as score_cat and score_dog, of which the highest is the prediction's."""
     if plan.fields.keys() & {"probabilities", "logits"}:
         return None
@@ -126,7 +126,7 @@ def _kind(matrix: Floats, name: str = "") -> str | None:
     return "logits" if is_named or ((rows < 0).any() and "prob" not in name.lower()) else None
 
 
-def _summing_to_one(probe: Probe, free: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+def _summing_to_one(probe: Preview, free: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     """Neighbours among the columns of fractions that add up to 1 on every row."""
     schema = probe.frame.schema
     plain = [c for c in free if schema[c] == pl.String or schema[c].is_numeric()]
@@ -154,7 +154,7 @@ def _summing_to_one(probe: Probe, free: Sequence[str]) -> Iterator[tuple[str, li
             return
 
 
-def _decides(plan: Plan, probe: Probe, scores: Floats, columns: Sequence[str]) -> bool:
+def _decides(plan: Plan, probe: Preview, scores: Floats, columns: Sequence[str]) -> bool:
     """Whether these can be scores of the classes that the table's answers are among."""
     stated = [c for c in plan.fields.get("prediction", []) if c not in columns]
     known = pl.Series(np.isnan(scores).sum(axis=1) == 0)
@@ -185,12 +185,12 @@ def _moves_with(margin: Floats, said: pl.Series) -> bool:
     return len(means) != 2 or bool(np.ptp(means) > 0.5 * np.nanstd(margin))
 
 
-def _are_named(probe: Probe, plan: Plan, field: str, namings: Sequence[Sequence[str]]) -> bool:
+def _are_named(probe: Preview, plan: Plan, field: str, namings: Sequence[Sequence[str]]) -> bool:
     labels = probe.labels(plan.fields[field][0])
     return any(share(labels.is_in(as_labels(pl.Series(n)).implode())) > 0.95 for n in namings)
 
 
-def _guess_event(plan: Plan, probe: Probe, free: Sequence[str]) -> None:
+def _guess_event(plan: Plan, probe: Preview, free: Sequence[str]) -> None:
     """One number, where the truths are 0 and 1 and the table names no class."""
     held = plan.fields
     if "truth" not in held or "correct" in held or not is_binary(probe, held["truth"][0]):
@@ -213,6 +213,6 @@ def _guess_event(plan: Plan, probe: Probe, free: Sequence[str]) -> None:
         plan.infer(logits=logits if probe.numbers(logits[0]) is not None else [])
 
 
-def is_binary(probe: Probe, column: str) -> bool:
+def is_binary(probe: Preview, column: str) -> bool:
     classes = probe.classes(column)
     return bool(classes) and (classes <= _BINARY or classes <= {"yes", "no"})

@@ -12,7 +12,7 @@ import polars as pl
 from selpred.ingest import limits
 from selpred.ingest.cells.text import as_text, looked_up
 from selpred.ingest.cells.values import Values
-from selpred.ingest.formats.table import Cells, Chunk, Table
+from selpred.ingest.formats.table import Chunk, ColumnCells, SourceTable
 from selpred.roles import folded
 
 UNKNOWN = "UNKNOWN"
@@ -34,7 +34,7 @@ LABELS = pl.Schema(
 )
 
 
-def categories(values: Values, cells: Cells) -> pl.Series:
+def categories(values: Values, cells: ColumnCells) -> pl.Series:
     """Verdicts or labels as they are stored: 1, 1.0 and "1" are one value, as are pass and PASS."""
     usual = {word.lower(): word for word in USUAL}
     stated = values.reading.options.verdict
@@ -60,24 +60,24 @@ def column_named(columns: Sequence[str], name: str) -> list[str]:
     return sorted(c for c in columns if folded(c) == name or folded(c).startswith(f"{name}."))
 
 
-def hashed_items(table: Table, chunk: Chunk) -> pl.Series:
+def hashed_items(table: SourceTable, chunk: Chunk) -> pl.Series:
     """Ids for records that have none, from their input and reference. They must never change."""
     inputs, references = (_texts(table, chunk, name) for name in ("input", "reference"))
-    Cells(table, "input", inputs, chunk.places).refuse(
+    ColumnCells(table, "input", inputs, chunk.places).refuse(
         inputs.is_null(), "leaves the row without a key", "Give it an input, or add an id column."
     )
     return _digests(pl.DataFrame({"input": inputs, "reference": references}))
 
 
-def answer_digests(table: Table, chunk: Chunk) -> pl.Series:
+def answer_digests(table: SourceTable, chunk: Chunk) -> pl.Series:
     """A digest of each record's output, or null where it has none."""
     outputs = _texts(table, chunk, "output")
     return _digests(outputs.to_frame()).set(outputs.is_null(), None)
 
 
-def _texts(table: Table, chunk: Chunk, name: str) -> pl.Series:
+def _texts(table: SourceTable, chunk: Chunk, name: str) -> pl.Series:
     columns = column_named(chunk.frame.columns, name)
-    cells = Cells.of(table, chunk, columns[0] if columns else name)
+    cells = ColumnCells.of(table, chunk, columns[0] if columns else name)
     if len(columns) <= 1 and not cells.values.dtype.is_nested():
         return as_text(cells)
     records = chunk.frame.select(columns).iter_rows(named=True)

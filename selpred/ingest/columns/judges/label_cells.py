@@ -17,7 +17,7 @@ from selpred.ingest.cells.values import FIX_CELL, Values
 from selpred.ingest.columns.answers import Given
 from selpred.ingest.columns.judges.judgements import LABELS, categories
 from selpred.ingest.formats.json_columns import typed
-from selpred.ingest.formats.table import Cells
+from selpred.ingest.formats.table import ColumnCells
 from selpred.roles import folded
 
 # The annotator of a label that names none.
@@ -52,7 +52,7 @@ class LabelCells:
         parts += [self._embedded(cells) for cells in given.get("labels", ())]
         return pl.concat(parts).drop_nulls("label") if parts else None
 
-    def _frame(self, cells: dict[str, Cells]) -> pl.DataFrame:
+    def _frame(self, cells: dict[str, ColumnCells]) -> pl.DataFrame:
         columns = {"label": categories(self._values, cells["label"])}
         if "annotator" in cells:
             columns["annotator"] = as_text(cells["annotator"])
@@ -68,7 +68,7 @@ class LabelCells:
         )
         return frame.with_columns(pl.col("annotator").fill_null(ANONYMOUS)).with_row_index("row")
 
-    def _embedded(self, cells: Cells) -> pl.DataFrame:
+    def _embedded(self, cells: ColumnCells) -> pl.DataFrame:
         rows, found = list[int](), {name: list[Any]() for name in _PARTS}
         for row, entries in enumerate(lists_of(cells)):
             for entry in entries:
@@ -84,13 +84,15 @@ class LabelCells:
                     values.append(named.get(name))
         index = pl.Series(rows, dtype=pl.UInt32)
         parts = {
-            name: Cells(cells.table, f"{cells.name}.{name}", typed(values), cells.places[index])
+            name: ColumnCells(
+                cells.table, f"{cells.name}.{name}", typed(values), cells.places[index]
+            )
             for name, values in found.items()
         }
         return self._frame(parts).with_columns(row=index)
 
 
-def lists_of(cells: Cells) -> Iterator[list[Any]]:
+def lists_of(cells: ColumnCells) -> Iterator[list[Any]]:
     """Each cell's entries, be it a list or JSON text."""
     for row, cell in enumerate(cells.values.to_list()):
         value = cell
@@ -107,7 +109,7 @@ def lists_of(cells: Cells) -> Iterator[list[Any]]:
         yield value or []
 
 
-def _place(cells: Cells, row: int) -> str:
+def _place(cells: ColumnCells, row: int) -> str:
     return f"{cells.table.where(cells.places[row])}, column {quoted(cells.name)}"
 
 

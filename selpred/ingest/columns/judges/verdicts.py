@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from selpred.errors import listing
-from selpred.ingest.cells.context import Reading
+from selpred.ingest.cells.context import ReadContext
 from selpred.ingest.cells.text import as_text, where
 from selpred.ingest.columns.answers import Answers, Given
 from selpred.ingest.columns.judges import judgements
 from selpred.ingest.columns.judges.judgements import UNKNOWN, USUAL
 from selpred.ingest.columns.judges.label_cells import LabelCells, lists_of
-from selpred.ingest.formats.table import Cells, Chunk
+from selpred.ingest.formats.table import Chunk, ColumnCells
 from selpred.ingest.records import FIELDS
 from selpred.roles import folded
 
@@ -22,7 +22,7 @@ from selpred.roles import folded
 class Verdicts(Answers):
     """Reads the chunks of a table of verdicts. They stay unscored until labels are resolved."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: ReadContext) -> None:
         super().__init__(reading)
         self._labels = LabelCells(self._values)
 
@@ -76,7 +76,7 @@ class Verdicts(Answers):
         )
 
 
-def listed_tags(cells: Cells) -> dict[str, pl.Series]:
+def listed_tags(cells: ColumnCells) -> dict[str, pl.Series]:
     """A list of tags, or "a|b", as a tag for each with the value true, and one for the set."""
     lists = cells.values
     if not isinstance(lists.dtype, pl.List):

@@ -22,7 +22,7 @@ from selpred.ingest.logs.values import (
 _PLAIN_PERTURBATION = ("name", "robustness", "fairness", "computed_on")
 
 
-class Key(NamedTuple):
+class InstanceKey(NamedTuple):
     instance: str
     perturbation: str | None
     trial: int
@@ -40,8 +40,8 @@ class Question(NamedTuple):
 
 
 @dataclass
-class Reply:
-    key: Key
+class Completion:
+    key: InstanceKey
     question: Question
     text: str | None = None
     tokens: list[Any] | None = None
@@ -52,7 +52,7 @@ class Reply:
     filtered: bool = False
 
 
-def stats(folder: Folder) -> Iterator[tuple[str, int, Key, Any, dict[str, Any]]]:
+def stats(folder: Folder) -> Iterator[tuple[str, int, InstanceKey, Any, dict[str, Any]]]:
     """The place, line, key, split and stats of each entry. A key has an entry for each metric."""
     name = PER_INSTANCE if folder.has(PER_INSTANCE) else DISPLAY
     for place, line, entry in folder.records(name):
@@ -69,7 +69,7 @@ def stats(folder: Folder) -> Iterator[tuple[str, int, Key, Any, dict[str, Any]]]
         yield place, line, key, dig(about, "split"), given
 
 
-def replies(folder: Folder, keep_text: bool) -> Iterator[Reply]:
+def replies(folder: Folder, keep_text: bool) -> Iterator[Completion]:
     """From the scenario's state, or else from the files that are published in its place."""
     for place, _, state in folder.records(STATE, ("request_states",)):
         instance = state.get("instance")
@@ -83,7 +83,7 @@ def replies(folder: Folder, keep_text: bool) -> Iterator[Reply]:
         ]
         mapping = state.get("output_mapping")
         failed = dig(state, "result", "success") is not True
-        yield Reply(
+        yield Completion(
             key,
             _question(instance, keep_text),
             as_text(dig(best, "text")),
@@ -104,7 +104,7 @@ def replies(folder: Folder, keep_text: bool) -> Iterator[Reply]:
         key = _key(entry.get("instance_id"), entry.get("perturbation"), entry, place)
         question = questions.get(key._replace(trial=0), Question())
         text, mapped = as_text(entry.get("predicted_text")), as_text(entry.get("mapped_output"))
-        yield Reply(key, question, text, mapped=mapped)
+        yield Completion(key, question, text, mapped=mapped)
 
 
 def _is_filtered(*reasons: Any) -> bool:
@@ -113,11 +113,13 @@ def _is_filtered(*reasons: Any) -> bool:
     return bool(re.search(r"content.(filter|policy|moderation|blocked)", text))
 
 
-def _key(instance: Any, perturbation: Any, entry: dict[str, Any], place: str) -> Key:
+def _key(instance: Any, perturbation: Any, entry: dict[str, Any], place: str) -> InstanceKey:
     trial = as_count(entry.get("train_trial_index", 0))
     if trial is None:
         raise InputError(f"{place}: train_trial_index is not a count.", "Copy the file again.")
-    return Key(identifier(instance, place, "the instance's id"), _label(perturbation), trial)
+    return InstanceKey(
+        identifier(instance, place, "the instance's id"), _label(perturbation), trial
+    )
 
 
 def _label(perturbation: Any) -> str | None:

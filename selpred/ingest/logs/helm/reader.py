@@ -15,7 +15,7 @@ from selpred.ingest.logs import tasks
 from selpred.ingest.logs.grades import graded, why_no_reply
 from selpred.ingest.logs.helm import folders, instances
 from selpred.ingest.logs.helm.folders import Folder
-from selpred.ingest.logs.helm.instances import Key, Question, Reply
+from selpred.ingest.logs.helm.instances import Completion, InstanceKey, Question
 from selpred.ingest.logs.keys import Keys
 from selpred.ingest.logs.logprobs import answer_in
 from selpred.ingest.logs.reconciliation import LoggedScores, agree
@@ -94,9 +94,9 @@ class _Run:
         self._describe(spec)
         self.figure = self._reconcile()
 
-    def _stats(self) -> dict[Key, dict[str, Any]]:
+    def _stats(self) -> dict[InstanceKey, dict[str, Any]]:
         """The few stats of each instance that are used. The files list them in different orders."""
-        waiting: dict[Key, dict[str, Any]] = {}
+        waiting: dict[InstanceKey, dict[str, Any]] = {}
         metrics: dict[str, None] = {}
         run = self.run
         for _, line, key, split, stats in instances.stats(self._folder):
@@ -108,7 +108,7 @@ class _Run:
         run.metrics = list(metrics)
         return waiting
 
-    def _add(self, reply: Reply, stats: dict[str, Any]) -> None:
+    def _add(self, reply: Completion, stats: dict[str, Any]) -> None:
         key, question, scorer = reply.key, reply.question, self.run.scorer
         place = f"{self._folder.name}, instance {key.instance}"
         prediction, truth = _labels(reply, stats)
@@ -200,12 +200,12 @@ class _Run:
         return figure
 
 
-def _unreplied(waiting: dict[Key, dict[str, Any]]) -> Iterator[Reply]:
+def _unreplied(waiting: dict[InstanceKey, dict[str, Any]]) -> Iterator[Completion]:
     for key in list(waiting):
-        yield Reply(key, Question())
+        yield Completion(key, Question())
 
 
-def _labels(reply: Reply, stats: dict[str, Any]) -> tuple[str | None, str | None]:
+def _labels(reply: Completion, stats: dict[str, Any]) -> tuple[str | None, str | None]:
     """The prediction and the truth, in the same terms."""
     correct = reply.question.correct
     only = correct[0] if len(correct) == 1 else None

@@ -15,7 +15,7 @@ from selpred.errors import InputError, counted, listing
 from selpred.ingest.formats.columnar import parquet_table
 from selpred.ingest.formats.json_stream import read_json
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Table
+from selpred.ingest.formats.table import SourceTable
 from selpred.ingest.logs import agreement, tasks
 from selpred.ingest.logs.grades import graded, why_no_reply
 from selpred.ingest.logs.keys import Keys, Origin
@@ -77,7 +77,7 @@ def _details(first: Source) -> list[tuple[Source, Path | None]]:
     return list(found.values())
 
 
-def _rows(table: Table) -> Iterator[tuple[int, Row]]:
+def _rows(table: SourceTable) -> Iterator[tuple[int, Row]]:
     for chunk in table.chunks():
         frame = chunk.frame
         if not {"doc.query", "doc.gold_index"} <= set(frame.columns):
@@ -120,7 +120,7 @@ class _Run:
             self._add(row, place, table.where(place))
         self._describe()
 
-    def _normalisation(self, table: Table) -> str | None:
+    def _normalisation(self, table: SourceTable) -> str | None:
         scorer, notes = self.run.scorer, self.run.log.info.notes
         if scorer is None:
             return None

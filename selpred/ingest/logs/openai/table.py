@@ -20,7 +20,7 @@ from selpred.ingest import fields
 from selpred.ingest.formats.json_columns import as_chunk
 from selpred.ingest.formats.json_stream import Element, json_records
 from selpred.ingest.formats.sources import Source
-from selpred.ingest.formats.table import Chunk, Table
+from selpred.ingest.formats.table import Chunk, SourceTable
 from selpred.ingest.logs.grades import limit_hit, why_no_reply
 from selpred.ingest.logs.keys import Keys
 from selpred.ingest.logs.openai import replies
@@ -54,7 +54,7 @@ _EXTRACT = r"""--compute "prediction=regexp_extract(output, '(\w+)\W*$', 1)" """
 
 
 @contextmanager
-def table(source: Source, options: IngestOptions) -> Iterator[Table]:
+def table(source: Source, options: IngestOptions) -> Iterator[SourceTable]:
     """The file is parsed once, and each pass over the table reads it from a spool."""
     plain = IngestOptions(confidence_pattern=options.confidence_pattern)
     with Collector(Keys(source.name, plain, TEXTS)) as collector, closing(Spool()) as spool:
@@ -72,7 +72,7 @@ def table(source: Source, options: IngestOptions) -> Iterator[Table]:
 
 class _Replies:
     def __init__(self, source: Source, options: IngestOptions, log: LogRun, spool: Spool) -> None:
-        self.table = Table(source.name, source.stem, "jsonl", self._chunks)
+        self.table = SourceTable(source.name, source.stem, "jsonl", self._chunks)
         self._options, self._log, self._spool = options, log, spool
         flags = (*options.map.values(), options.tag, options.run_by, options.measure, options.drop)
         typed = " ".join(chain(*flags, options.compute.values()))
@@ -193,7 +193,7 @@ class _Replies:
             self._spool.add(("made", number), pl.concat(parts).drop("place"))
         notes |= {note: note for note in log.info.notes}
 
-    def _chunks(self, table: Table) -> Iterator[Chunk]:
+    def _chunks(self, table: SourceTable) -> Iterator[Chunk]:
         table.format, table.manifest = FORMAT, self.table.manifest
         for number in range(len(self._heights)):
             own, made, absent, places = (
