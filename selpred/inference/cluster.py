@@ -232,10 +232,12 @@ class Cluster:
 
 @contextmanager
 def _translating() -> Iterator[None]:
-    from distributed.client import ClosedClientError
+    from distributed import client
     from distributed.scheduler import KilledWorker
 
-    failures = (OSError, CancelledError, KilledWorker, RuntimeError, ImportError, ClosedClientError)
+    # The oldest supported Dask has no such class.
+    closed = getattr(client, "ClosedClientError", OSError)
+    failures = (OSError, CancelledError, KilledWorker, RuntimeError, ImportError, closed)
     try:
         yield
     except failures as error:

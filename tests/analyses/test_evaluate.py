@@ -141,7 +141,8 @@ def test_intervals_agree_with_scipys_bootstrap_of_groups(store):
         gaps = drawn[right][:, None] - drawn[~right]
         return (np.sign(gaps).mean() + 1) / 2
 
-    peer = stats.bootstrap((np.arange(60),), auroc, n_resamples=4000, method="percentile", rng=1)
+    flags = {"n_resamples": 4000, "method": "percentile", "random_state": 1}
+    peer = stats.bootstrap((np.arange(60),), auroc, **flags)
     found = row(store.evaluate(table, metric="auroc"))
     assert (found["ci_low"], found["ci_high"]) == pytest.approx(peer.confidence_interval, abs=0.006)
 
