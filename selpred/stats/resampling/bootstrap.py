@@ -18,6 +18,8 @@ from selpred.stats.resampling.weights import UNIT, poisson_steps, seed_key
 _NATIVE_BLOCK_CELLS = 2**25
 _NUMPY_BLOCK_CELLS = 2**21
 _WIDEST_BATCH = 16
+# `map` queues all its blocks before it gives a result, which would hold up the progress bar.
+_MOST_QUEUED = 1024
 # Roughly what a reading costs per plateau, in cells, where it cannot use the vector lanes.
 _SLOW_READINGS = {Kind.AURC_BY_ITEM: 5, Kind.AURC_ACHIEVABLE: 50, Kind.AURC_ATTAINABLE: 50}
 
@@ -133,8 +135,9 @@ def _run_blocks(
 
     pool = ThreadPoolExecutor(min(threads, len(blocks)), thread_name_prefix="selpred")
     try:
-        for finished in pool.map(run, blocks):
-            report(finished)
+        for first in range(0, len(blocks), _MOST_QUEUED):
+            for finished in pool.map(run, blocks[first : first + _MOST_QUEUED]):
+                report(finished)
     finally:
         # After Ctrl-C or an error, wait only for the blocks that have begun.
         pool.shutdown(cancel_futures=True)
