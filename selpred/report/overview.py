@@ -170,7 +170,7 @@ def _profile(
 def _add_signals(
     profile: Profile, reader: SampleReader, sample: Sample, places: Integers, asked: Sequence[str]
 ) -> None:
-    columns, n_rows = reader.columns(profile.run), sample.frame.height + sample.filtered_out
+    columns, n_rows = reader.columns(profile.run), sample.n_stored
     named = [columns.spelling(name) for name in asked if name != signals.ALL]
     recorded = [n for n in named if _is_recorded(reader, profile, n, n_rows)]
     found = assess(reader, sample, [*recorded, *({signals.ALL} & set(asked))])

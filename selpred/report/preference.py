@@ -127,6 +127,12 @@ def deciding(rows: pl.DataFrame, metric: str) -> pl.DataFrame:
     return rows.filter(pl.col("metric") == pl.col("metric").max().over(pair))
 
 
+def decided(comparison: Findings, metric: str) -> Findings:
+    """A comparison cut to its `deciding` rows, under one name, so that they show together."""
+    rows = deciding(comparison.frame, metric)
+    return replace(comparison, frame=rows.with_columns(metric=pl.lit(metric)))
+
+
 def rank(calls: Calls, family: Sequence[Profile]) -> Preference | None:
     runs = [run for run in family if run.counts["answered"]]
     if silent := [run.run for run in family if run not in runs]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -10,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from selpred import roles
 from selpred.analyses.drift.plot import timelines
 from selpred.display import Column, Section, Table
 from selpred.errors import listing
@@ -20,7 +20,7 @@ from selpred.render.plots.pictures import panels_of
 from selpred.render.tables import MISSING, Row, cohort_label, decimals_for, grouped, number
 from selpred.report import identical, summary
 from selpred.report.overview import FORECASTS
-from selpred.report.preference import AREA, deciding
+from selpred.report.preference import AREA, decided
 from selpred.report.sections import Family, narrowed
 from selpred.result import Findings
 from selpred.samples.selection import Arm
@@ -100,15 +100,10 @@ def _without(family: Family, same: Sequence[identical.IdenticalCohort]) -> Famil
         f"On {names}, {min(cohort.n_runs for cohort in same)} runs are right and wrong on exactly "
         "the same items. Such outcomes come from the data or its grading, so no model is blamed "
         "for them. The overall figures include them; to leave them out, pass "
-        f"--where {_quoted(where)}",
+        f"{roles.flag('--where', where)}",
     )
     calls = replace(family.calls, shared={**family.calls.shared, "where": where})
     return replace(family, calls=calls)
-
-
-def _quoted(sql: str) -> str:
-    """For a shell, in double quotes where that spares escaping each single one."""
-    return shlex.quote(sql) if set(sql) & set('"$`\\!') else f'"{sql}"'
 
 
 def _slices(family: Family, tags: list[str]) -> Findings | None:
@@ -166,8 +161,7 @@ def _rivals(family: Family, tags: list[str]) -> None:
     result = family.calls("Rivals by cohort", "compare", leader, *rivals[:most], by=tags, **same)
     if result is None:
         return
-    rows_of_pairs = deciding(result.frame, ranking.metric)
-    result = replace(result, frame=rows_of_pairs.with_columns(metric=pl.lit(ranking.metric)))
+    result = decided(result, ranking.metric)
     family.part.say(WHERE, *summary.lost_cohorts(result))
     rows = result.frame.to_dicts()
     winners = [row["run"] for row in rows if row["verdict"] == BETTER]

@@ -21,7 +21,7 @@ from selpred.render.tables import MISSING
 from selpred.report import summary
 from selpred.report.calls import Calls
 from selpred.report.overview import ANSWERS, FORECASTS, VERDICTS, Profile
-from selpred.report.preference import AREA, RISK, Preference, deciding
+from selpred.report.preference import AREA, RISK, Preference, decided
 from selpred.result import Findings
 from selpred.samples.selection import Arm
 from selpred.samples.signals import CONSTANT
@@ -219,10 +219,9 @@ def paired_tests(family: Family) -> None:
             "The runs do not all have the same scored rows. Each pair is compared on the rows that "
             "it shares (n in its table), which may be the easier ones.",
         )
-    rows = deciding(ranking.comparison.frame, ranking.metric)
-    if (rows["metric"] != ranking.metric).any():
+    if any(row["metric"] != ranking.metric for row in ranking.differences.values()):
         guide += " Where two runs answer different shares, both areas stop at the smaller one."
-    comparison = replace(ranking.comparison, frame=rows.with_columns(metric=pl.lit(ranking.metric)))
+    comparison = decided(ranking.comparison, ranking.metric)
     tests = section("Paired tests", guide, forests.of_differences(comparison), comparison)
     columns = [
         replace(c, heading=_SIDES.get(c.heading, c.heading)) for c in tests.tables[0].columns

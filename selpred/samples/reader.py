@@ -85,6 +85,11 @@ class Sample:
         return self.run.default_loss in FORECAST_LOSSES
 
     @property
+    def n_stored(self) -> int:
+        """How many rows its run has, for the frame as it was read."""
+        return self.frame.height + self.filtered_out
+
+    @property
     def label_notes(self) -> tuple[str, ...]:
         """The notes that an analysis of accuracy alone must still pass on."""
         is_judged = self.answers is not None
@@ -156,7 +161,7 @@ class SampleReader:
             for arm in arms[: batched.MOST_RUNS]:
                 batch.append(read(arm))
                 weight = 1 + len(batch[-1].signals) // batched.MOST_SIGNALS
-                rows += (batch[-1].frame.height + batch[-1].filtered_out) * weight
+                rows += batch[-1].n_stored * weight
                 if rows + rows // len(batch) > batched.MOST_ROWS:
                     break
             self.release()
@@ -219,14 +224,15 @@ class SampleReader:
         """The rows of `sql/queries/NAME.sql`. Outcomes come from `read`, which logs test reads."""
         return self._connection.frame(resources.query(name), parameters)
 
-    def aligned(self, sample: Sample, name: str, **parameters: object) -> pl.DataFrame:
-        """A query with a row per outcome of the run $run, in the order of a sample as read."""
-        assert sample.stored_at is not None
-        return self.query(name, run=sample.run.run_id, **parameters)[sample.stored_at]
-
     def signal(self, run: str, name: str, n_rows: int) -> signals.SignalValues:
         """A signal on all of a run's rows, in stored order."""
         return signals.read(self._connection, self.columns(run), name, n_rows)
+
+    def values(self, sample: Sample, name: str) -> pl.Series:
+        """A signal or a measure on the rows of a sample as read; null where it has no value."""
+        assert sample.stored_at is not None
+        stored = self.signal(sample.run.name, name, sample.n_stored)
+        return pl.Series(stored.values[sample.stored_at], nan_to_null=True)
 
     def cohorts(self, run: str, key: str, n_rows: int) -> pl.Series:
         """A tag on all of a run's rows, in stored order."""

@@ -79,8 +79,7 @@ def of_rows(reader: SampleReader, sample: Sample, cost: Cost) -> pl.Series:
             if measures
             else f"Give a number, as in {roles.flag('--cost', f'{sample.run.name}=1')}.",
         )
-    stored = reader.signal(sample.run.name, cost, frame.height + sample.filtered_out)
-    return pl.Series(stored.values[sample.stored_at], nan_to_null=True)
+    return reader.values(sample, cost)
 
 
 def check(rows: pl.DataFrame, column: str, sample: Sample, cost: Cost) -> None:

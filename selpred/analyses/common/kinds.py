@@ -55,7 +55,7 @@ def _flattered_by_training(sample: Sample) -> Note | None:
 
 def _needed(reader: SampleReader, sample: Sample, metric: str) -> pl.Series | None:
     """The column that only this metric reads."""
-    run, n_rows = sample.run.name, sample.frame.height + sample.filtered_out
+    run, n_rows = sample.run.name, sample.n_stored
     assert sample.stored_at is not None
     if metric == MAJORITY.name:
         answers = reader.cohorts(run, "prediction", n_rows).gather(sample.stored_at)
@@ -65,8 +65,7 @@ def _needed(reader: SampleReader, sample: Sample, metric: str) -> pl.Series | No
         return None
     columns = reader.columns(run)
     name = columns.spelling(metric.removeprefix(MEAN_PREFIX))
-    values = reader.signal(run, name, n_rows).values[sample.stored_at]
-    return pl.Series(MEASURE_PREFIX * is_measure(columns, name) + metric, values, nan_to_null=True)
+    return reader.values(sample, name).alias(MEASURE_PREFIX * is_measure(columns, name) + metric)
 
 
 def is_selective(arms: Sequence[Arm], selection: Selection) -> bool:

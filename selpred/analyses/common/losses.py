@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from numbers import Real
 
 import polars as pl
 
-from selpred.errors import SelpredError, UsageError, listing, quoted
+from selpred.arguments import check_positive
+from selpred.errors import SelpredError, listing, quoted
 from selpred.model import FORECAST_LOSSES
 from selpred.samples.reader import IS_ANSWERED, Sample
 from selpred.samples.signals import described
@@ -18,8 +17,8 @@ _STATE_IT = "Give the largest loss possible, not merely the largest seen, with -
 
 def loss_bound(samples: Sequence[Sample], stated: float | None, notes: list[str]) -> float:
     """The number that scales these samples' loss to [0, 1]."""
-    if stated is not None and not (isinstance(stated, Real) and 0 < stated < math.inf):
-        raise UsageError(f"--max-loss {stated} is not a positive number.", "For example: 10.")
+    if stated is not None:
+        check_positive("--max-loss", stated, example=10)
     kinds = {(sample.loss, sample.loss_scale): None for sample in samples}
     if len(kinds) > 1:
         shown = listing(f"{loss} over {scale:g}" if scale else loss for loss, scale in kinds)

@@ -101,7 +101,7 @@ class Outcomes:
 
 
 def _size(sample: Sample) -> int:
-    return sample.frame.height + sample.filtered_out
+    return sample.n_stored
 
 
 def by_kind(extras: Iterable[Extra]) -> list[Extra]:

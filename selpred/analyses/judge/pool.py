@@ -124,7 +124,7 @@ class Labels:
     def answers(self, sample: Sample) -> pl.DataFrame:
         """is_unknown, is_labelled, label and inclusion_prob, for a sample's rows as it was read."""
         assert sample.stored_at is not None
-        size = sample.frame.height + sample.filtered_out
+        size = sample.n_stored
         places = np.full(size, -1)
         places[self.labelled["row_index"].to_numpy()] = np.arange(self.labelled.height)
         own = pl.Series(places[sample.stored_at]).replace(-1, None)
@@ -176,7 +176,7 @@ def _numbers(texts: pl.Series) -> pl.Series:
 def _mean_vote(sample: Sample, labels: Labels, values: pl.Series) -> pl.Series:
     """For each row of the sample, the mean of its votes' known values; null if it has none."""
     rows = labels.votes["row_index"].filter(values.is_not_null()).to_numpy()
-    size = sample.frame.height + sample.filtered_out
+    size = sample.n_stored
     totals = np.bincount(rows, values.drop_nulls().to_numpy(), size)[sample.stored_at]
     counts = np.bincount(rows, minlength=size)[sample.stored_at]
     return pl.Series(totals / np.where(counts, counts, np.nan), nan_to_null=True)

@@ -55,10 +55,7 @@ class Costs:
         known, columns = reader.columns(sample.run.name), []
         for kind, name in self.measures.items():
             if known.signal(known.spelling(name)):
-                stored = reader.signal(
-                    known.run.name, name, sample.frame.height + sample.filtered_out
-                )
-                columns.append(pl.Series(kind, stored.values[sample.stored_at], nan_to_null=True))
+                columns.append(reader.values(sample, name).alias(kind))
         return replace(sample, frame=sample.frame.hstack(columns)) if columns else sample
 
     def fill(self, rows: Sequence[dict[str, Any]], arms: Sequence[Rows], leads: Mask) -> None:
