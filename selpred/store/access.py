@@ -46,20 +46,20 @@ def reading(
     If the process is killed, the next one to open the store recovers the folder that it `builds`.
     """
     require(path)
-    with _THREAD_TURN, _current(path) as connection:
-        connection.seal(readable, writable)
-        if writable is None:
-            connection.execute("SET lock_configuration = true")
+    is_plain = not (readable or writable)
+    with _THREAD_TURN, _current(path, sealed=is_plain) as connection:
+        if not is_plain:
+            connection.seal(readable, writable)
         tidy(path)
         with holders.holding(path, sharing.terms().who, builds=builds):
             yield connection
 
 
-def _current(path: Path) -> closing[Connection]:
+def _current(path: Path, *, sealed: bool) -> closing[Connection]:
     """A read-only connection to the store, or to a copy of it, at this release's version."""
     for _ in range(3):
         with ExitStack() as stack:
-            connection = stack.enter_context(closing(_connect(path, read_only=True)))
+            connection = stack.enter_context(closing(_connect(path, read_only=True, sealed=sealed)))
             if not migrations.pending(connection) and surface.is_current(connection):
                 stack.pop_all()
                 return closing(connection)
@@ -70,7 +70,7 @@ def _current(path: Path) -> closing[Connection]:
                 )
                 state = path.stat()
                 folder = _upgraded_copy(path, state.st_mtime_ns, state.st_size)
-                copy = Connection(Path(folder.name, path.name), read_only=True)
+                copy = Connection(Path(folder.name, path.name), read_only=True, sealed=sealed)
                 copy.path = path
                 return closing(copy)
         migrate(path)
@@ -113,9 +113,8 @@ def tidy(path: Path) -> list[str]:
 def writing(path: Path, *, readable: Sequence[str] = ()) -> Iterator[Connection]:
     """One transaction on the store, which is created if need be. On any error nothing changes."""
     with _THREAD_TURN, _writer_turn(path):
-        opening = _updated(path) if path.exists() else _created(path)
-        with opening as (connection, _):
-            connection.seal(readable)
+        opening = _updated if path.exists() else _created
+        with opening(path, readable) as (connection, _):
             with connection.transaction():
                 yield connection
                 if connection.path == path:
@@ -130,10 +129,9 @@ def throwaway(*, public: bool = False) -> Iterator[Connection]:
     connection = _IDLE.pop(kind, None)
     with ExitStack() as stack:
         if connection is None:
-            connection = stack.enter_context(closing(Connection(None)))
+            connection = stack.enter_context(closing(Connection(None, sealed=True)))
             _create_tables(connection)
             (surface.install if public else surface.install_private_views)(connection)
-            connection.seal()
         else:
             stack.callback(connection.close)
         yield connection
@@ -150,8 +148,7 @@ def _emptied(connection: Connection) -> bool:
     if sum(size for _, size, _ in tables) > _MOST_IDLE_ROWS or any(temp for *_, temp in tables):
         return False
     used = (name for name, *_ in tables if name not in ("migrations", "settings"))
-    deletions = "".join(f"DELETE FROM _selpred.{name};" for name in used)
-    connection.execute(f"{deletions} RESET ieee_floating_point_ops")
+    connection.execute("".join(f"DELETE FROM _selpred.{name};" for name in used))
     return True
 
 
@@ -193,15 +190,41 @@ def _create_tables(connection: Connection) -> None:
         migrations.apply(connection, migration)
 
 
+@lru_cache(maxsize=1)
+def _empty_store(_migrations: object) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="selpred-new-") as folder:
+        path = Path(folder, "empty.duckdb")
+        with closing(Connection(path)) as connection:
+            _create_tables(connection)
+            surface.install(connection)
+            connection.execute("CHECKPOINT")
+        return path.read_bytes()
+
+
 @contextmanager
-def _created(path: Path) -> Iterator[tuple[Connection, Upgrade]]:
+def before_writing(path: Path) -> Iterator[None]:
+    """If the store will have to be created, get on with that in another thread meanwhile."""
+    with ThreadPoolExecutor(1) as worker:
+        if not path.exists():
+            # An error here comes again, and is reported, when the store is created.
+            worker.submit(_empty_store, migrations.shipped())
+        yield
+
+
+@contextmanager
+def _created(path: Path, readable: Sequence[str]) -> Iterator[tuple[Connection, Upgrade]]:
     """A new store, which takes its name only once its first transaction is on disk."""
     partial = path.with_name(f"{path.name}.partial")
     try:
         migrations.discard(partial)
+        try:
+            partial.write_bytes(_empty_store(migrations.shipped()))
+        except OSError as error:
+            raise StoreError(
+                f"{path} can't be created: {error.strerror}.", "Free some space and retry."
+            ) from error
         with closing(Connection(partial)) as connection:
-            _create_tables(connection)
-            surface.install(connection)
+            connection.seal(readable)
             yield connection, Upgrade((), None)
             connection.execute("CHECKPOINT")
         # A write-ahead log left by a deleted store must not be replayed into this one.
@@ -212,15 +235,17 @@ def _created(path: Path) -> Iterator[tuple[Connection, Upgrade]]:
 
 
 @contextmanager
-def _updated(path: Path) -> Iterator[tuple[Connection, Upgrade]]:
+def _updated(path: Path, readable: Sequence[str] = ()) -> Iterator[tuple[Connection, Upgrade]]:
     # Merely opening a file for writing can change it, so a refusal must come first.
-    with closing(_connect(path, read_only=True)) as probe:
-        migrations.pending(probe)
+    with closing(_connect(path, read_only=True, sealed=True)) as probe:
+        is_plain = not (migrations.pending(probe) or readable)
         _check_length(probe, path)
-    with closing(_connect(path, read_only=False)) as connection:
+    with closing(_connect(path, read_only=False, sealed=is_plain)) as connection:
         pending = migrations.pending(connection)
         backup = migrations.back_up(connection, path, pending[0].version - 1) if pending else None
         _upgrade(connection, pending)
+        if not is_plain:
+            connection.seal(readable)
         yield connection, Upgrade(pending, backup)
 
 
@@ -241,12 +266,12 @@ def _check_length(connection: Connection, path: Path) -> None:
         raise damaged(path, "the file is cut short")
 
 
-def _connect(path: Path, *, read_only: bool) -> Connection:
+def _connect(path: Path, *, read_only: bool, sealed: bool) -> Connection:
     """Connect, waiting briefly for whoever holds the file, and longer for selpred itself."""
     patience = sharing.Patience(path)
     while True:
         try:
-            return Connection(path, read_only=read_only)
+            return Connection(path, read_only=read_only, sealed=sealed)
         except BusyError as busy:
             ours = tidy(path)
             if not patience.pause(ours or [busy.holder], queued=bool(ours)):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from selpred.errors import SelpredError, StoreError
+from selpred.store import instances
 
 if TYPE_CHECKING:
     import polars as pl
@@ -55,25 +55,26 @@ def now() -> datetime:
 class Connection:
     """One private DuckDB instance, with the store at `path` attached, or an in-memory one."""
 
-    def __init__(self, path: Path | None, *, read_only: bool = False) -> None:
+    def __init__(self, path: Path | None, *, read_only: bool = False, sealed: bool = False) -> None:
+        """One that is `sealed` from the start opens far sooner the next time."""
         # The store as the user knows it. For a temporary copy, that is not the attached file.
-        self.path = path
-        spill = Path(tempfile.gettempdir()) / f"selpred-spill-{os.urandom(8).hex()}"
-        self._duckdb = duckdb.connect(
-            config={
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "python_enable_replacements": False,
-                "temp_directory": str(spill),
-            }
-        )
+        self.path = self._attached = path
+        reused = instances.take(path) if sealed else None
+        self._instance = reused or instances.Instance()
+        # Temporary tables, macros and views end with the cursor.
+        self._duckdb = self._instance.duckdb.cursor()
+        self._is_reusable = False
+        self._changed: set[str] = set()
         try:
             self.execute("SET enable_progress_bar = false")
             self.attach(path, "store", read_only=read_only)
             self.execute("USE store")
+            if sealed and not reused:
+                self.seal()
         except BaseException:
             self.close()
             raise
+        self._is_reusable = sealed
 
     def attach(self, path: Path | None, alias: str, *, read_only: bool = False) -> None:
         """Attach a database file, creating it unless `read_only`."""
@@ -92,9 +93,31 @@ class Connection:
             self.execute(f"SET allowed_paths = [{', '.join(map(literal, readable))}]")
         self.execute("SET enable_external_access = false")
 
+    def configure(self, **settings: object) -> None:
+        """Change DuckDB's settings for as long as the connection lasts."""
+        self._changed.update(settings)
+        self.execute("; ".join(f"SET {name} = {value!r}" for name, value in settings.items()))
+
+    @contextmanager
+    def configured(self, **settings: object) -> Iterator[None]:
+        """Change them for the length of the block."""
+        self.configure(**settings)
+        try:
+            yield
+        finally:
+            # Fails inside an aborted transaction, whose own error is the one to report.
+            with suppress(SelpredError):
+                self.execute("; ".join(f"RESET {name}" for name in settings))
+                self._changed.difference_update(settings)
+
     def close(self) -> None:
+        is_reusable, self._is_reusable = self._is_reusable and not self._changed, False
         with self._translating():
             self._duckdb.close()
+            if is_reusable:
+                self._instance.release(self._attached)
+            else:
+                self._instance.duckdb.close()
 
     def execute(self, sql: str, parameters: Parameters | None = None) -> None:
         with self._translating():

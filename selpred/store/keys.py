@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext
 
-from selpred.store.connection import Connection, QueryError
+from selpred.store.connection import Connection
 
 # Every whole number of this many digits fits a BIGINT.
 MAX_DIGITS = 18
@@ -21,18 +20,9 @@ def parts(key: str, text: str) -> dict[str, str]:
     }
 
 
-@contextmanager
-def compressing(connection: Connection, *, text_ids: bool) -> Iterator[None]:
+def compressing(connection: Connection, *, text_ids: bool) -> AbstractContextManager[None]:
     """Have text ids written with zstd, which takes half the time of DuckDB's own choice.
 
     The tables can't name it, since it spends four bytes on each null.
     """
-    if text_ids:
-        connection.execute("SET force_compression = 'zstd'")
-    try:
-        yield
-    finally:
-        # Fails inside an aborted transaction, whose own error is the one to report.
-        with suppress(QueryError):
-            if text_ids:
-                connection.execute("RESET force_compression")
+    return connection.configured(force_compression="zstd") if text_ids else nullcontext()

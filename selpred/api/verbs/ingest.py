@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace as replaced
 from typing import TYPE_CHECKING, Literal, Unpack
 
@@ -107,14 +107,16 @@ class Ingestion(StoreBase):
         replace: bool,
         append: bool,
     ) -> Findings:
-        from selpred.ingest import pipeline
-        from selpred.ingest.load.continuity import StoredReadings
+        from selpred.store import access
 
-        stored = None if replace else StoredReadings(self.path, append)
-        with (
-            pipeline.prepare(sources, options, stored) as prepared,
-            self._opened(dry_run) as connection,
-        ):
+        with ExitStack() as stack:
+            with nullcontext() if dry_run else access.before_writing(self.path):
+                from selpred.ingest import pipeline
+                from selpred.ingest.load.continuity import StoredReadings
+
+                stored = None if replace else StoredReadings(self.path, append)
+                prepared = stack.enter_context(pipeline.prepare(sources, options, stored))
+            connection = stack.enter_context(self._opened(dry_run))
             return pipeline.load(
                 connection, prepared, replace=replace, append=append, dry_run=dry_run
             )

@@ -32,7 +32,7 @@ _MAX_TRIALS = 64
 def parsed(compute: Mapping[str, str]) -> dict[str, Expression]:
     if not compute:
         return {}
-    with closing(_sealed()) as connection:
+    with closing(Connection(None, sealed=True)) as connection:
         return {n: expressions.parse(connection, sql, "--compute") for n, sql in compute.items()}
 
 
@@ -49,13 +49,6 @@ def add_columns(
     for name, expression in (parsed(options.compute) if wanted is None else wanted).items():
         _Computed(table, options, name, expression).attach()
     return table
-
-
-def _sealed() -> Connection:
-    connection = Connection(None)
-    connection.seal()
-    connection.execute("SET lock_configuration = true")
-    return connection
 
 
 class _Operand:
@@ -140,12 +133,12 @@ class _Computed:
         for chunk in self._table.chunks():
             self._survey(chunk)
         self._name = column_for(self._name, list(self._columns)) or fields.literal_name(self._name)
-        with closing(_sealed()) as connection:
+        with closing(Connection(None, sealed=True)) as connection:
             self._choose_types(connection, trial)
         read = self._table.read
 
         def computing(table: SourceTable) -> Iterator[Chunk]:
-            with closing(_sealed()) as connection:
+            with closing(Connection(None, sealed=True)) as connection:
                 for chunk in read(table):
                     yield self._with_column(connection, chunk)
 

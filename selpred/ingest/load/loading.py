@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from selpred.errors import InputError, SelpredError, counted, listing, quoted
+from selpred.errors import InputError, counted, listing, quoted
 from selpred.ingest.load import appending, continuity, diff, provenance, writing
 from selpred.ingest.load.appending import Continuation
 from selpred.ingest.load.items import set_items, would_change
@@ -88,7 +88,7 @@ def load_runs(
         _settle_labels(connection, judged, datasets, mode, loaded)
     if connection.path and not mode.dry_run and any(r.info.details == "forecasts" for r in written):
         # For the commit, which compresses a whole row group of draws; the connection ends with it.
-        connection.execute(f"SET memory_limit = '{_MEMORY_LIMIT}'; SET threads = 2")
+        connection.configure(memory_limit=_MEMORY_LIMIT, threads=2)
     return loaded
 
 
@@ -232,27 +232,17 @@ def _taken(run: StagedRun, difference: str) -> InputError:
     )
 
 
-@contextmanager
-def _bounded_memory(connection: Connection, wanted: bool) -> Iterator[None]:
+def _bounded_memory(connection: Connection, wanted: bool) -> AbstractContextManager[None]:
     """Have DuckDB write blocks out as it goes; by default it keeps them all in memory too."""
     if not wanted:
-        yield
-        return
-    threads = min(connection.value("SELECT current_setting('threads')"), 2)
-    settings = {
-        "threads": threads,
-        "memory_limit": _MEMORY_LIMIT,
-        "write_buffer_row_group_count": 1,
+        return nullcontext()
+    return connection.configured(
+        threads=min(connection.value("SELECT current_setting('threads')"), 2),
+        memory_limit=_MEMORY_LIMIT,
+        write_buffer_row_group_count=1,
         # To keep the order within this memory, DuckDB would write the outcomes on one thread.
-        "preserve_insertion_order": False,
-    }
-    connection.execute("; ".join(f"SET {name} = {value!r}" for name, value in settings.items()))
-    try:
-        yield
-    finally:
-        # Fails inside an aborted transaction, whose own error is the one to report.
-        with suppress(SelpredError):
-            connection.execute("; ".join(f"RESET {name}" for name in settings))
+        preserve_insertion_order=False,
+    )
 
 
 def _dataset_ids(

@@ -118,8 +118,7 @@ def check_types(columns: RunColumns, formula: Expression) -> None:
         found = columns.referred_to(name)
         inputs.append(f"NULL::{'DOUBLE' if found and found[1] else 'VARCHAR'} {identifier(name)}")
     # On a connection of its own, because a refusal would abort the caller's transaction.
-    with closing(Connection(None)) as probe:
-        probe.seal()
+    with closing(Connection(None, sealed=True)) as probe:
         probe.execute(_CLIP)
         try:
             # Repeating it in WHERE refuses aggregates.
@@ -244,14 +243,14 @@ def _add(
         )
     connection.execute(_CLIP)
     # Otherwise sqrt(-1) is a NaN, which passes any test for being large.
-    connection.execute("SET ieee_floating_point_ops = false")
-    connection.execute(
-        "INSERT INTO _selpred.signal_values WITH inputs AS MATERIALIZED ("
-        f"SELECT {', '.join(selected)} FROM _selpred.outcomes AS o {' '.join(joins)} "
-        f"WHERE o.run_id = {run_id}) "
-        f"SELECT {run_id}, name_id, row_index, CASE WHEN isfinite(value) THEN value END "
-        f"FROM ({' UNION ALL '.join(branches)})"
-    )
+    with connection.configured(ieee_floating_point_ops=False):
+        connection.execute(
+            "INSERT INTO _selpred.signal_values WITH inputs AS MATERIALIZED ("
+            f"SELECT {', '.join(selected)} FROM _selpred.outcomes AS o {' '.join(joins)} "
+            f"WHERE o.run_id = {run_id}) "
+            f"SELECT {run_id}, name_id, row_index, CASE WHEN isfinite(value) THEN value END "
+            f"FROM ({' UNION ALL '.join(branches)})"
+        )
 
 
 def _null_note(connection: Connection, run: Run, name: str) -> list[str]:
