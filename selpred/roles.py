@@ -169,6 +169,7 @@ def match_key(name: str) -> str:
     return re.sub("_+", "_", folded(name).casefold())
 
 
+@lru_cache(maxsize=16384)
 def words(name: str) -> str:
     """A name in lower case, with camelCase split.
 

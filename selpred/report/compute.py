@@ -55,7 +55,8 @@ class Options:
 
 def report(request: Request[Options]) -> Findings:
     selection, resampling, options = request.selection, request.resampling, request.options
-    found = overview(request.reader, request.arms, selection)
+    with request.reader.held():
+        found = overview(request.reader, request.arms, selection)
     # What every verb gets, as far as it takes it.
     shared = {name: getattr(selection, name) for name in _FOR_EVERY_VERB}
     shared |= {"seed": resampling.seed, "threads": resampling.threads, **resampling.parameters()}

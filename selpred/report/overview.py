@@ -78,6 +78,7 @@ def overview(reader: SampleReader, arms: Sequence[Arm], selection: Selection) ->
     for arm in arms:
         named = [arm.signal] if arm.signal else selection.signal or [signals.ALL]
         wanted.setdefault(arm.run, []).extend(named)
+    reader.look_up(arms)
     _check_names(reader, wanted, selection.by)
     families: list[tuple[Sample, list[Profile]]] = []
     errors: dict[str, SelpredError] = {}

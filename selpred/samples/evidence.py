@@ -93,7 +93,7 @@ def is_too_good(values: Floats, loss: Floats) -> bool:
 
 def is_of_true_class(values: Floats, loss: Floats) -> bool:
     """Whether it could be the true class's probability, which passes a half on no wrong answer."""
-    if values.min() < 0 or values.max() > 1 or np.max(values, where=loss > 0, initial=0) > 0.5:
+    if ((values > 0.5) & (loss > 0)).any() or values.min() < 0 or values.max() > 1:
         return False
     wrong, above = values[loss > 0], values[values > 0.5]
     fills = len(np.unique(wrong)) >= _ROWS_FOR_A_LEAK and wrong.max() > 0.4 and wrong.min() < 0.2

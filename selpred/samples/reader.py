@@ -128,11 +128,16 @@ class SampleReader:
     def _connection(self) -> Connection:
         return self._open.enter_context(self._connect())
 
+    @cached_property
+    def _runs(self) -> dict[str, Run]:
+        return {run.name: run for run in catalog.all_runs(self._connection)}
+
     def release(self) -> None:
         """Let writers in. Call it before long work; the next read connects again."""
         if self._is_held:
             return
-        vars(self).pop("_connection", None)
+        for name in ("_connection", "_runs"):
+            vars(self).pop(name, None)
         self._columns, self._identities, self._judged = {}, Identities(), None
         self._ahead = batched.ReadAhead()
         self._open.close()
@@ -140,12 +145,13 @@ class SampleReader:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Stay connected, and fetch nothing twice. For many quick analyses of the same runs."""
-        connection = self._connection
-        self._connection, self._is_held = Remembering(connection), True
+        if not isinstance(self._connection, Remembering):
+            self._connection = Remembering(self._connection)
+        self._is_held = True
         try:
             yield
         finally:
-            self._connection, self._is_held = connection, False
+            self._is_held = False
 
     def each(
         self, arms: Sequence[Arm], read: Callable[[Arm], Sample], *, releasing: bool
@@ -189,18 +195,15 @@ class SampleReader:
         """The arms' runs. Finding many together is quicker than one at a time."""
         names = dict.fromkeys(arm.run for arm in arms)
         if lacking := names.keys() - self._columns.keys():
-            runs = [run for run in catalog.all_runs(self._connection) if run.name in lacking]
+            runs = [run for name, run in self._runs.items() if name in lacking]
             self._columns |= {c.run.name: c for c in RunColumns.of_all(self._connection, runs)}
         return [self._columns[name].run for name in names if name in self._columns]
 
     def columns(self, name: str) -> RunColumns:
-        if name in self._columns:
-            return self._columns[name]
-        run = catalog.find_run(self._connection, name)
-        if run is None:
-            known = catalog.run_names(self._connection)
-            raise SelpredError(f"there is no run {quoted(name)}.", suggestion(name, known, "Runs"))
-        return self._columns.setdefault(name, RunColumns.of(self._connection, run))
+        if name not in self._columns and not self.look_up([Arm(name)]):
+            hint = suggestion(name, self._runs, "Runs")
+            raise SelpredError(f"there is no run {quoted(name)}.", hint)
+        return self._columns[name]
 
     def answers(self, run: Run) -> str | None:
         """The name of the answers that a run judges, or None if it is no judge's."""
@@ -211,7 +214,7 @@ class SampleReader:
         return self._judged.get(run.run_id)
 
     def runs(self) -> list[Run]:
-        return catalog.all_runs(self._connection)
+        return list(self._runs.values())
 
     def meeting(self, runs: Sequence[str], where: str) -> set[str]:
         """Those of the runs that meet --runs-where."""

@@ -53,7 +53,8 @@ def named(pattern: re.Pattern[str], columns: Sequence[str]) -> list[str]:
     """The columns whose whole name, or the last part of its path, fits."""
     spelt = {column: roles.folded(roles.words(column)) for column in columns}
     whole = [column for column, name in spelt.items() if pattern.fullmatch(name)]
-    parts = {c: (name.rpartition(".")[2], name.replace(".", "_")) for c, name in spelt.items()}
+    paths = {column: name for column, name in spelt.items() if "." in name}
+    parts = {c: (name.rpartition(".")[2], name.replace(".", "_")) for c, name in paths.items()}
     return whole or [c for c, names in parts.items() if any(map(pattern.fullmatch, names))]
 
 

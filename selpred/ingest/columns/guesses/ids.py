@@ -44,6 +44,7 @@ _SYSTEM = re.compile(
 _UUID = r"^[0-9a-f]{8}-?[0-9a-f]{4}-?4"
 # Past this many rows, ids that have not yet repeated are taken to be unique.
 _MOST_WATCHED = 4_000_000
+_NONE_SEEN = pl.DataFrame(schema={"key": pl.UInt64, "before": pl.Int32})
 
 
 def id_like(probe: Preview, columns: Sequence[str]) -> list[str]:
@@ -57,8 +58,9 @@ def id_like(probe: Preview, columns: Sequence[str]) -> list[str]:
 def are_folds(cells: ColumnCells) -> bool:
     """Whether an `id` is that of the resample, as in the predictions of tidymodels."""
     text = cells.values.head(2000)
-    is_text = text.dtype == pl.String and text.count() > 0
-    return is_text and text.str.contains(_FOLD).all() and text.n_unique() < len(text)
+    first = text.drop_nulls().first() if text.dtype == pl.String else None
+    is_likely = first is not None and bool(re.match(_FOLD, str(first)))
+    return is_likely and text.str.contains(_FOLD).all() and text.n_unique() < len(text)
 
 
 def is_key(probe: Preview, columns: Sequence[str]) -> bool:
@@ -255,7 +257,7 @@ class RepeatCounter:
     """Numbers the rows of each item from 0, across the chunks of a pass."""
 
     def __init__(self) -> None:
-        self._seen = pl.DataFrame(schema={"key": pl.UInt64, "before": pl.Int32})
+        self._seen = _NONE_SEEN
 
     def numbers(self, keys: pl.DataFrame) -> pl.Series:
         rows = keys.hash_rows().to_frame("key")

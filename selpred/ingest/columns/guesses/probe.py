@@ -21,9 +21,11 @@ class Preview:
     def __init__(self, frame: pl.DataFrame) -> None:
         self.whole, self._columns = frame, set(frame.columns)
         rows = min(_ROWS, max(_CELLS // frame.width, 50))
-        # Spread out, since files are often sorted by class, and by a step that no cycle shares.
-        places = np.unique((np.arange(rows) * 0.6180339887 % 1 * frame.height).astype(np.int64))
-        self.frame = frame if frame.height <= rows else frame[places]
+        self.frame = frame
+        if frame.height > rows:
+            # Spread out, since files are often sorted by class, and by a step that no cycle shares.
+            places = (np.arange(rows) * 0.6180339887 % 1 * frame.height).astype(np.int64)
+            self.frame = frame[sorted(set(places.tolist()))]
         self._labels: dict[str, pl.Series] = {}
 
     def __contains__(self, column: str) -> bool:
