@@ -97,6 +97,11 @@ OTHER_WARNINGS = {
         "Nothing is scored, though a column of another name looks like the truth.",
         "Name it with `--map truth=COLUMN`.",
     ),
+    "unconfirmed_signal": WarningKind(
+        "The signal is the run's only number, and neither its name nor its values show a "
+        "confidence. It is never recommended.",
+        "Leave it out with `--drop COLUMN`, or confirm it with `--signal NAME`.",
+    ),
     "unused_flag": WarningKind(
         "A flag matched nothing in the file.", "Check its spelling, or leave it out."
     ),

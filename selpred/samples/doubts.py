@@ -150,11 +150,7 @@ def of_signal(
     elif chosen and is_recorded and is_sure and not signal.transform:
         yield from about.scale(values)
     elif is_recorded and not (is_sure or is_meant or signal.transform):
-        yield (
-            f"In {quoted(columns.run.name)}, {quoted(name)} serves as the signal because it is the "
-            "only number. If it is not a confidence, the figures that use it say nothing of the "
-            "model's own."
-        )
+        yield about.only_number(values, answered)
 
 
 @dataclass(frozen=True)
@@ -230,6 +226,19 @@ class _Signal:
             remedy = "Check that the truth is coded as the prediction is"
         return self._warning("signal_reversed", f"is higher on worse answers. {remedy}")
 
+    def only_number(self, values: Floats, answered: Answered) -> str:
+        start = (
+            f"In {quoted(self.known.columns.run.name)}, {quoted(self.name)} serves as the signal "
+            "because it is the only number"
+        )
+        end = "If it is not a confidence, the figures that use it say nothing of the model's own."
+        if skill(values, answered.loss, answered.groups).ranks_errors:
+            return f"{start}. {end}"
+        fix = f"Leave it out with {roles.flag('--drop', self._column)}"
+        keep = f"or confirm it with {roles.flag('--signal', self.name)}"
+        text = f"{start}, and is not shown to rank errors. {end} {fix}, {keep}."
+        return SignalNote("unconfirmed_signal", text)
+
     def scale(self, values: Floats) -> Iterator[str]:
         """Why a confidence gives no calibration figures."""
         low, high = values.min(), values.max()
@@ -251,6 +260,10 @@ class _Signal:
             if value not in _PLACEHOLDERS or not len(rest := values[values != value]):
                 continue
             is_apart = rest.min() >= 0 if value < 0 else rest.max() <= 100
+            # Among log-probabilities too. An API's own -9999 only means a very unlikely token.
+            is_apart |= (
+                value <= -99 and rest.min() > value / 3 and not self.base.startswith("token_")
+            )
             # -1, 0 and 1 may well be a scale.
             if is_apart and (abs(value) > 2 or not np.isin(rest, (0, 1, 2)).all()):
                 fix = self._computing(f"nullif({{0}}, {value:g})", " --nulls last")

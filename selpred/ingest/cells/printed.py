@@ -29,6 +29,8 @@ _PAIR = rf"({_SCALAR})\s*:\s*({_SCALAR})"
 _DICT = rf"\{{\s*(?:{_PAIR}[,\s]*)+\}}"
 # The columns whose dicts are worth a column for each key.
 _SCORES_NAME = re.compile(r"prob|logit|score|pred|output|result|softmax")
+# What a record calls the number beside its `label`.
+_SCORE_KEYS = ("score", "prob", "probability", "confidence")
 _PROBE_ROWS = 200
 _MOST_KEYS = 2000
 
@@ -136,7 +138,8 @@ def _by_key(cells: pl.Series) -> list[pl.Series]:
 def _by_label(cells: pl.Series) -> list[pl.Series]:
     """Lists of {label, score}, as a pipeline returns them: for the top class, or for each."""
     if cells.dtype == pl.String:
-        record = rf"""\{{['"]label['"]: ({_SCALAR}), ['"]score['"]: ({_NUMBER})\}}"""
+        key = "|".join(_SCORE_KEYS)
+        record = rf"""\{{['"]label['"]: ?({_SCALAR}), ?['"](?:{key})['"]: ?({_NUMBER})\}}"""
         filled = cells.filter(cells.str.len_bytes() > 0)[:_PROBE_ROWS]
         if not filled.str.contains(rf"^\[\[?(?:{record}[, ]*){{2,}}\]\]?$").all():
             return []
@@ -144,12 +147,13 @@ def _by_label(cells: pl.Series) -> list[pl.Series]:
         parts = pairs["entry"].str.extract_groups(record).struct.unnest()
         return _spread(cells, pairs.with_columns(key=_unquoted(parts["1"]), value=parts["2"]))
     inner = getattr(cells.dtype, "inner", None)
-    if not isinstance(inner, pl.Struct) or {f.name for f in inner.fields} != {"label", "score"}:
+    keys = {field.name for field in inner.fields} if isinstance(inner, pl.Struct) else set()
+    if (score := next((key for key in _SCORE_KEYS if keys == {"label", key}), None)) is None:
         return []
     if (cells.list.len() <= 1).all():
         return [p.alias(f"{cells.name}.{p.name}") for p in cells.list.first().struct.unnest()]
     pairs = _entries(cells).unnest("entry")
-    return _spread(cells, pairs.select("row", key=pl.col("label").cast(pl.String), value="score"))
+    return _spread(cells, pairs.select("row", key=pl.col("label").cast(pl.String), value=score))
 
 
 def _entries(lists: pl.Series) -> pl.DataFrame:

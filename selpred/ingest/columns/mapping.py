@@ -254,7 +254,7 @@ def class_namings(columns: Sequence[str]) -> list[list[str]]:
         class_names(columns),
         list(columns),
         [re.sub(r"^[^_.: ]*[_.: ]", "", column) for column in columns],
-        [re.sub(r"^.*\((.+)\)$", r"\1", column) for column in columns],
+        [re.sub(r"^.*\((?:[^=]*=)?(.+)\)$", r"\1", column) for column in columns],
         [column[len(shared) : len(column) - cut] for column in columns],
         class_names([column[: len(column) - cut] for column in columns]),
     ]

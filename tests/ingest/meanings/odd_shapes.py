@@ -1,7 +1,8 @@
 """Synthetic tables whose columns are named like one thing and hold another."""
 
 import numpy as np
-from ingest.meanings.saved_shapes import Answers, Classifier, N, figures, shape
+import pandas as pd
+from ingest.meanings.saved_shapes import Answers, Classifier, N, Shape, figures, shape
 
 
 def shapes(seed=1):
@@ -17,6 +18,12 @@ def shapes(seed=1):
 
     def some(usual, other):
         return np.where(ids % 3, usual, other)
+
+    def ranked(k):
+        order = np.argsort(-many.probs)
+        tops = {f"index_{rank}": order[:, rank] for rank in range(k)}
+        chances = {f"prob_{rank}": many.probs[ids, order[:, rank]] for rank in range(k)}
+        return shape({**tops, **chances, "label": many.y}, many.right)
 
     ninths = [[f"\\{form}{{{k}}}{{9}}" for k in eighths] for form in ("frac", "dfrac")]
     # fmt: off
@@ -34,6 +41,21 @@ def shapes(seed=1):
         "ludwig": shape(
             {"class": many.truth, "class_predictions": many.said, "class_probability": many.top},
             many.right),
+        "knime": shape(
+            {"class": two.truth, **two.columns("P (class={})", by_name=True),
+             "Prediction (class)": two.said}, two.right),
+        "bigquery": shape(
+            {"label": two.truth, "predicted_label": two.said, "fare": y, "predicted_label_probs": [
+                [{"label": "pos", "prob": p}, {"label": "neg", "prob": 1 - p}] for p in two.p]},
+            two.right, "jsonl"),
+        "ranks_for_classes": ranked(4),
+        "some_ranks_for_classes": ranked(2),
+        "each_file_twice": Shape(
+            pd.concat([pd.DataFrame({"filename": [f"{i}.png" for i in ids], **pairs})] * 2),
+            many.bare | {"n_groups": N}),
+        "log_placeholder": shape(
+            {**pairs, "logprob": np.where(failed, -9999, np.log(many.top))},
+            figures(many.correct, np.where(failed, 0, many.top))),
         "label_beside_prob_correct": shape(
             {"label": qa.correct * 1, "prob_correct": qa.confidence}, qa.right),
         "event_of_class_0": shape({"label": two.y, "prob_0": 1 - two.p}, two.right),
@@ -83,7 +105,9 @@ def shapes(seed=1):
         "reply_is_an_error": shape(
             {**lost, "response": np.where(failed, "Error: try later", qa.question)}, rest),
         "refused_column": shape({**lost, "refused": failed}, rest),
-        # For these two no flag can know the remedy, so the one that is printed keeps the reading.
+        # For these three no flag can know the remedy, so the one that is printed keeps the reading.
+        "written_twice": Shape(
+            pd.concat([pd.DataFrame({**pairs, "confidence": many.top})] * 2), many.right),
         "confusion_matrix": shape(
             {"label": [0, 0, 1, 1], "pred": [0, 1, 0, 1], "count": [90, 5, 10, 45]},
             {"accuracy": 0.5}),

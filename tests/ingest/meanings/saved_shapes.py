@@ -280,7 +280,7 @@ def _classifiers(rng, two, many, qa):
         "train_and_test": shape(
             {**pairs, "confidence": many.top, "set": np.where(ids % 4, "train", "test")},
             many.right),
-        # The only number serves as the signal, with a note.
+        # The only number serves as the signal, with a warning that blocks nothing.
         "feature_only": shape(
             {**pairs, "petal_width": rng.normal(size=N)}, {"accuracy": many.bare["accuracy"]}),
     }

@@ -13,7 +13,7 @@ from selpred import roles
 from selpred.ingest.columns import recoding
 from selpred.ingest.columns.guesses import answers, scores
 from selpred.ingest.columns.guesses.probe import Preview, as_labels, is_chance, share
-from selpred.ingest.columns.mapping import Plan, class_names
+from selpred.ingest.columns.mapping import Plan, class_columns, class_names
 from selpred.ingest.columns.probabilities import is_ranked
 
 _MOST = 3
@@ -77,7 +77,10 @@ def as_event(probe: Preview, column: str, truth: str) -> str:
 
 
 def _ranked(plan: Plan, probe: Preview, free: Sequence[str]) -> Iterator[str]:
-    """Lists of the top classes and of their scores."""
+    """The top classes and their scores, in a column each or in lists."""
+    chances = class_columns(free)
+    if top := scores.top_class(chances, probe, free):
+        yield f"{_map('prediction', top)} {_map('confidence', chances[0])}"
     for truth in plan.fields.get("truth", ()):
         lists = {c: found for c in free if (found := probe.lists(c)) is not None}
         ranked = [c for c in lists if (m := probe.matrix(c)) is not None and is_ranked(m)]

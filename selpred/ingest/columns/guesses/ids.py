@@ -15,6 +15,7 @@ from selpred.ingest.columns.guesses.probe import Preview, share
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.formats.table import ColumnCells
 from selpred.notes import Note
+from selpred.stats.cells import Integers
 
 _ITEM = re.compile(
     r"(question|instance|task|sample|example|problem|doc|document|query|image|img|sentence|pair"
@@ -44,6 +45,8 @@ _SYSTEM = re.compile(
 _UUID = r"^[0-9a-f]{8}-?[0-9a-f]{4}-?4"
 # Past this many rows, ids that have not yet repeated are taken to be unique.
 _MOST_WATCHED = 4_000_000
+# So many values don't all recur alike by chance.
+_MANY = 20
 _NONE_SEEN = pl.DataFrame(schema={"key": pl.UInt64, "before": pl.Int32})
 
 
@@ -125,10 +128,14 @@ def _settings(columns: Sequence[str]) -> list[str]:
 
 
 def _is_rerun(plan: Plan, probe: Preview, free: Sequence[str], column: str) -> bool:
-    """Whether a file's name or the like comes again, with its truth, under each setting."""
-    if named(_UNIT, [column]) or "truth" not in plan.fields or len(probe.classes(column)) < 20:
+    """Whether a file's name or the like comes again, with its truth."""
+    if named(_UNIT, [column]) or "truth" not in plan.fields:
         return False
-    return _is_one_item(plan, probe, column) and bool(_telling_apart(plan, probe, free, column))
+    if (values := len(probe.classes(column))) < _MANY or not _is_one_item(plan, probe, column):
+        return False
+    # With about a value to each class, it may just be another name of the truth.
+    is_finer = values >= 3 * len(probe.classes(plan.fields["truth"][0]))
+    return is_finer or bool(_telling_apart(plan, probe, free, column))
 
 
 def _is_one_item(plan: Plan, probe: Preview, item: str) -> bool:
@@ -187,6 +194,30 @@ def doubts(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Ite
             f"{start}, but each row counts as an item of its own, which makes intervals too "
             f"narrow. Pass {roles.flag('--map', f'group={column}')}. {keep}",
         )
+        return
+    if not plan.raw and (copies := _copies(probe)) > 1:
+        yield Note(
+            "suspect_column",
+            f"{name}: it holds its rows {copies} times over, and each copy counts "
+            "as an item of its own, which makes intervals too narrow. Remove the copies. If the "
+            f"rows are independent, pass {roles.flag('--map', f'raw={columns[0]}')}.",
+        )
+
+
+def _copies(probe: Preview) -> int:
+    """How many times over the table holds its rows."""
+    cells = [c for c in probe.whole if not (c.dtype.is_nested() or c.dtype == pl.Object)]
+    if not cells or len(cells) < probe.whole.width:
+        return 1
+
+    def counts(values: pl.Series) -> Integers:
+        return values.unique_counts().to_numpy()
+
+    # One column settles it for nearly every table, at a fraction of the cost.
+    if any(np.gcd.reduce(counts(column.hash())) == 1 for column in cells):
+        return 1
+    rows = counts(probe.whole.hash_rows())
+    return int(np.gcd.reduce(rows)) if len(rows) >= _MANY else 1
 
 
 def remarks(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Iterator[str]:

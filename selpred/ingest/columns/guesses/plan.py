@@ -58,12 +58,13 @@ def complete(
         _repeat(plan, like.extra, columns)
         return
     is_stated = options.map.keys() & {"probabilities", "probs"}
-    if not is_stated and scores.are_of_models(plan, probe, columns):
+    is_top = bool(scores.top_class(plan.fields.get("probabilities", []), probe, columns))
+    if not is_stated and (is_top or scores.are_of_models(plan, probe, columns)):
         del plan.fields["probabilities"]
     answers.settle_rivals(plan, probe)
     before = deepcopy(plan)
     answers.guess_pair(plan, probe, columns)
-    if SCORES not in refuted:
+    if SCORES not in refuted and not is_top:
         scores.guess_scores(plan, probe, columns, is_array=table.format in ("npy", "array"))
     if "correct" in before.fields:
         _keep_harmless(plan, before, probe)

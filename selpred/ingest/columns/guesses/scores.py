@@ -13,7 +13,7 @@ import polars as pl
 from selpred import roles
 from selpred.ingest.columns.guesses.answers import SURE_GRADE, named
 from selpred.ingest.columns.guesses.probe import Preview, as_labels, is_chance, share
-from selpred.ingest.columns.mapping import Plan, class_namings
+from selpred.ingest.columns.mapping import Plan, class_names, class_namings
 from selpred.ingest.columns.probabilities import SUM_TOLERANCE, is_ranked
 from selpred.stats.cells import Floats
 
@@ -76,6 +76,24 @@ def are_of_models(plan: Plan, probe: Preview, columns: Sequence[str]) -> bool:
         return bool(np.median(np.abs(matrix.sum(axis=1) - 1)) > SUM_TOLERANCE)
     # Classes share one whole, so theirs can't all rise together.
     return bool((np.corrcoef(matrix, rowvar=False) > 0).all())
+
+
+def top_class(found: Sequence[str], probe: Preview, columns: Sequence[str]) -> str | None:
+    """If prob_0, prob_1 and so on are of the top classes in order, the column that names the first.
+
+    Their numbers are then ranks, and no classes.
+    """
+    if len(found) < 2 or not all(column in probe for column in found):
+        return None
+    ranks = class_names(found)
+    stems = (c.removesuffix(ranks[0]) for c in columns if c.endswith(ranks[0]) and c not in found)
+    for stem in stems:
+        labels = [stem + rank for rank in ranks]
+        if all(c in probe and not is_chance(probe.numbers(c)) for c in labels):
+            differ = share(probe.labels(labels[0]) != probe.labels(labels[1])) == 1
+            if differ and is_ranked(probe.side_by_side(found)):
+                return labels[0]
+    return None
 
 
 class Unread(NamedTuple):
