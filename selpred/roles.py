@@ -130,6 +130,22 @@ def proposed(name: str) -> str:
     return next((role for role, pattern in _PROPOSALS if pattern.search(spelt)), OTHER)
 
 
+COST, LATENCY = "cost", "latency"
+_MEASURED = {
+    COST: NamePattern("cost|price|usd|dollar|cents?$|(?<!time_)spen[dt]"),
+    LATENCY: NamePattern("latenc|duration|elapsed|time|sec(ond)?s?$|(^|_)ms$"),
+}
+
+
+def measured(name: str) -> str | None:
+    """Whether a measure is a cost, a latency or neither.
+
+    >>> measured("totalCost"), measured("wall_time"), measured("time_spent_s"), measured("steps")
+    ('cost', 'latency', 'latency', None)
+    """
+    return next((kind for kind, pattern in _MEASURED.items() if pattern.search(words(name))), None)
+
+
 def is_sure(name: str) -> bool:
     """Whether a name says outright that its number is a confidence or an uncertainty.
 

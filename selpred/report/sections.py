@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from selpred import roles
 from selpred.display import Column, Footnotes, Panel, Part, Section, Table
 from selpred.inference.builder import directions
 from selpred.inference.resampling import PERCENTILE
@@ -29,7 +30,6 @@ from selpred.samples.signals import CONSTANT
 _MOST_CURVES = 5
 _MOST_DIAGRAMS = 4
 _MOST_MEASURES = 4
-_CHIEF_MEASURES = ("cost", "price", "usd", "latency")
 _SIDES = {"base": "leader"}
 # Beside the deciding metric, the first of these that a leaderboard has is drawn.
 _SECOND_METRICS = ("interval_coverage", "accuracy", "risk")
@@ -177,7 +177,7 @@ def costs(family: Family) -> Findings | None:
     names = [
         n for n in family.first.measures if all(n in family.profiles[r].measures for r in runs)
     ]
-    names.sort(key=lambda name: not any(word in name for word in _CHIEF_MEASURES))
+    names.sort(key=lambda name: roles.measured(name) is None)
     if not names:
         return None
     metrics = [f"mean:{name}" for name in names[:_MOST_MEASURES]]

@@ -40,8 +40,7 @@ class Fit:
     above: Tail
     # How many labels alone would be as precise as one label is beside the judge.
     worth: float
-    # The parts of the variance that are due to the labels, and to the size of the pool.
-    label_variance: float
+    # The part of the variance that is due to the size of the pool, which no labels remove.
     pool_variance: float
 
     @property
@@ -119,7 +118,6 @@ def corrected_mean(
         _tail(-of_groups, size, variance, effective_groups),
         _tail(of_groups, size, variance, effective_groups),
         alone / variance if variance > 0 and alone > 0 and basis.shape[1] else 1.0,
-        of_labels,
         variance - of_labels,
     )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,11 +14,7 @@ from selpred.samples.reader import Sample, SampleReader
 from selpred.samples.rows import Mask, Rows
 from selpred.samples.signal_roles import is_measure
 
-COST, LATENCY = KINDS = ("cost", "latency")
-_WORDS = {
-    COST: re.compile("cost|price|usd|dollar|cents?$|spen[dt]"),
-    LATENCY: re.compile("latenc|duration|elapsed|time|sec(ond)?s?$|(^|_)ms$"),
-}
+KINDS = (roles.COST, roles.LATENCY)
 
 
 def frontier(kind: str) -> str:
@@ -38,8 +33,8 @@ class Costs:
         known = [reader.columns(sample.run.name) for sample in samples]
         names = [name for own in known for name in own.signals if is_measure(own, name)]
         measures = {}
-        for kind, words in _WORDS.items():
-            if fitting := sorted({name for name in names if words.search(roles.words(name))}):
+        for kind in KINDS:
+            if fitting := sorted({name for name in names if roles.measured(name) == kind}):
                 measures[kind] = max(
                     fitting, key=lambda n: (names.count(n), n == kind, "total" in n, -len(n))
                 )
@@ -47,7 +42,7 @@ class Costs:
             if not any(own.signal(own.spelling(cost)) for own in known):
                 # For its error, which lists the numbers that there are.
                 reader.signal(samples[0].run.name, cost, 0)
-            measures[COST] = cost
+            measures[roles.COST] = cost
         return cls(measures)
 
     def added(self, reader: SampleReader, sample: Sample) -> Sample:

@@ -48,6 +48,7 @@ def shapes(seed=1):
             {"label": two.truth, "predicted_label": two.said, "fare": y, "predicted_label_probs": [
                 [{"label": "pos", "prob": p}, {"label": "neg", "prob": 1 - p}] for p in two.p]},
             two.right, "jsonl"),
+        "cleanlab": shape({"given_label": many.y, "predicted_label": many.pred}, many.bare),
         "ranks_for_classes": ranked(4),
         "some_ranks_for_classes": ranked(2),
         "each_file_twice": Shape(

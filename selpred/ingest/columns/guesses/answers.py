@@ -18,7 +18,7 @@ _WHAT = "(_?(label|class|answer|y|value|output|category|target|choice|letter|tex
 _FORM = "(_(id|idx|index|name|str|text)s?)?"
 TRUTH = re.compile(
     rf"(true|gold|golden|gt|actual|expected|ground_?truth|real|reference|truth){_WHAT}?s?{_FORM}"
-    rf"|(correct|right|target|original){_WHAT}{_FORM}|obs|observed|answer_?key"
+    rf"|(correct|right|target|original){_WHAT}{_FORM}|obs|observed|answer_?key|given_label"
     r"|(y|label|class)_?(true|test|val|actual|gt|real|obs)"
 )
 # These are the truth in one script and the prediction in the next.
