@@ -89,8 +89,10 @@ def rows(effort: float) -> Iterator[Level]:
         yield Level("compare --check", scenario.name, "fails", rate, trials // 2, at_most=0.06)
     for scenario in (*SMALL[:3], SMALL[6], SMALL[8], SMALL[10], Scenario("1,000 items", 1000)):
         for metric in ("accuracy", "augrc"):
-            rate = _margin_passes(scenario, metric, trials)
-            yield Level(f"--margin, {metric}", scenario.name, "passes", rate, trials, at_most=0.06)
+            # These tests use all of their 5%, and a thousand trials can't tell that from 6%.
+            many = 5 * trials
+            rate = _margin_passes(scenario, metric, many)
+            yield Level(f"--margin, {metric}", scenario.name, "passes", rate, many, at_most=0.06)
     for name, sizes, errors in (
         ("Cohorts of 10 and 500", [10, 500], 0.25),
         ("20 cohorts of 5", [5] * 20, 0.25),
