@@ -15,6 +15,9 @@ from pathlib import Path
 import duckdb
 
 _MOST_IDLE = 3
+# After larger work, only closing the instance gives its memory back.
+_MOST_BYTES = 12 << 20
+_MEMORY_IN_USE = "SELECT sum(memory_usage_bytes) FROM duckdb_memory()"
 _IDLE: dict[Path | None, Instance] = {}
 _LOCK = threading.Lock()
 
@@ -34,11 +37,12 @@ class Instance:
     def release(self, sealed_to: Path | None) -> None:
         """Let go of the store, and wait to be taken again if that leaves nothing behind."""
         try:
+            ((used,),) = self.duckdb.execute(_MEMORY_IN_USE).fetchall()
             self.duckdb.execute("DETACH store")
         except duckdb.Error:
             self.duckdb.close()
             return
-        if self._spill.exists():
+        if used > _MOST_BYTES or self._spill.exists():
             self.duckdb.close()
             return
         with _LOCK:

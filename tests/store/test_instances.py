@@ -72,6 +72,13 @@ def test_a_changed_setting_does_not_reach_the_next_connection():
         assert limit(connection) == usual
 
 
+def test_an_instance_that_has_held_much_memory_is_closed():
+    for rows, is_kept in ((10, True), (4_000_000, False)):
+        with closing(Connection(None, sealed=True)) as connection:
+            connection.execute(f"CREATE TABLE numbers AS FROM range({rows})")
+        assert (instances.take(None) is not None) == is_kept
+
+
 def test_stores_made_from_the_same_empty_one_are_apart():
     first, second = selpred.open("first.duckdb"), selpred.open("second.duckdb")
     first.ingest(ROWS, run="a")
