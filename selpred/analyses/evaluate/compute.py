@@ -24,6 +24,7 @@ from selpred.inference.estimation import Job, estimate
 from selpred.inference.resampling import Resampling
 from selpred.metrics.metric import Metric, check_rows, needs_signal, on_bases
 from selpred.metrics.registry import MetricChoice
+from selpred.notes import kind_of
 from selpred.progress import progress_bar
 from selpred.render.estimates import ESTIMATES_VIEW
 from selpred.result import Findings
@@ -80,6 +81,8 @@ def evaluate(request: Request[Options]) -> Findings:
         conclusions.insert(0, forecasts.coverage_in_words(found, len(arms), choice.interval))
         builder.notes.append(forecasts.testing_note(len(shortfalls)))
     conclusions = forecasts.calibration_in_words(rows) + conclusions
+    if not any(needs_signal in metric.requires for metric in reported):
+        builder.notes = [note for note in builder.notes if kind_of(note) != "unconfirmed_signal"]
     has_wilson = any(row["method"] == intervals.WILSON for row in rows)
     exact = "Wilson's for proportions of independent rows" if has_wilson else ""
     builder.notes += [*doubts.warnings(rows), resampling_note(resampling, exact=exact)]

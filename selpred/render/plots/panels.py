@@ -87,7 +87,19 @@ def brief(name: str) -> str:
 
 
 def row_labels(names: Sequence[str]) -> list[str]:
-    return [textwrap.fill(name, _LINE, break_on_hyphens=False) for name in shortened(names)]
+    r"""Labels of up to two lines. A long arm breaks between its run and its signal.
+
+    >>> row_labels(["small@p", "a-larger-model-2026@stated_confidence"])
+    ['small@p', 'a-larger-model-2026\n@stated_confidence']
+    """
+    labels = []
+    for whole, short in zip(shortened(names, 2 * _LINE), shortened(names), strict=True):
+        run, _, signal = whole.rpartition("@")
+        if run and max(len(run), len(signal) + 1) <= _LINE < len(whole):
+            labels.append(f"{run}\n@{signal}")
+        else:
+            labels.append(textwrap.fill(short, _LINE, break_on_hyphens=False))
+    return labels
 
 
 def arm_names(rows: Sequence[Row]) -> list[str]:
