@@ -82,7 +82,7 @@ def test_an_export_comes_back_without_loss_and_only_once(full, other, cli):
     assert "blend" in other.runs("later").frame["signals"][0]
 
 
-@pytest.mark.parametrize("lot_rows", [37, 250, 10**6])
+@pytest.mark.parametrize("lot_rows", [1, 37, 250, 10**6])
 def test_other_programs_read_it_directly(full, monkeypatch, lot_rows):
     monkeypatch.setattr(exporting, "_LOT_ROWS", lot_rows)
     full.export("out")
