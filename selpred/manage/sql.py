@@ -60,6 +60,8 @@ def run_query(
     parameters: Mapping[str, object],
     tables: Mapping[str, object],
 ) -> Findings:
+    # A query can call table functions that change settings.
+    connection.configure(lock_configuration=True)
     try:
         with ExitStack() as stack:
             statement = _only_query(connection, query)

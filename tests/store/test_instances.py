@@ -58,6 +58,12 @@ def test_it_stays_sealed_and_keeps_nothing_temporary(store, started):
                 connection.rows(query)
 
 
+def test_a_users_query_can_change_no_setting_and_leaves_the_store_writable(store, started):
+    assert store.sql("SELECT current_setting('lock_configuration')").frame.item() is True
+    store.ingest(ROWS.with_columns(id=pl.format("q{}", "id")), run="text ids")
+    assert store.runs().frame.height == 2
+
+
 def test_a_changed_setting_does_not_reach_the_next_connection():
     def limit(connection):
         return connection.value("SELECT current_setting('memory_limit')")

@@ -88,7 +88,6 @@ class Managing(StoreBase):
         parameters = sql.parameters_of(param, query)
         files = sql.named_files(query, parameters, self.path)
         with access.reading(self.path, readable=files) as connection:
-            connection.configure(lock_configuration=True)
             findings = sql.run_query(connection, query, parameters, tables or {})
         return self._finish(findings, output=output, save=save, inputs=[*files, file])
 

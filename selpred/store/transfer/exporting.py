@@ -206,7 +206,8 @@ def restore(folder: Path, path: Path) -> None:
         if found.get(name) != checksum:
             fault = "has changed since the export" if name in found else "is missing"
             raise InputError(f"{folder / name} {fault}.", "Copy the folder, or export it, again.")
-    with closing(Connection(path, sealed=True)) as connection:
+    with closing(Connection(path)) as connection:
+        connection.seal()
         migrations.create_ledger(connection)
         for migration in shipped[:version]:
             migrations.apply(connection, migration)

@@ -15,7 +15,6 @@ from selpred.ingest.columns.guesses.probe import Preview, share
 from selpred.ingest.columns.mapping import Plan
 from selpred.ingest.formats.table import ColumnCells
 from selpred.notes import Note
-from selpred.stats.cells import Integers
 
 _ITEM = re.compile(
     r"(question|instance|task|sample|example|problem|doc|document|query|image|img|sentence|pair"
@@ -61,6 +60,7 @@ def id_like(probe: Preview, columns: Sequence[str]) -> list[str]:
 def are_folds(cells: ColumnCells) -> bool:
     """Whether an `id` is that of the resample, as in the predictions of tidymodels."""
     text = cells.values.head(2000)
+    # The first cell rules out nearly every id, and spares each file two polars queries.
     first = text.drop_nulls().first() if text.dtype == pl.String else None
     is_likely = first is not None and bool(re.match(_FOLD, str(first)))
     return is_likely and text.str.contains(_FOLD).all() and text.n_unique() < len(text)
@@ -206,18 +206,13 @@ def doubts(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Ite
 
 def _copies(probe: Preview) -> int:
     """How many times over the table holds its rows."""
-    cells = [c for c in probe.whole if not (c.dtype.is_nested() or c.dtype == pl.Object)]
-    if not cells or len(cells) < probe.whole.width:
+    if any(dtype.is_nested() or dtype == pl.Object for dtype in probe.whole.dtypes):
         return 1
-
-    def counts(values: pl.Series) -> Integers:
-        return values.unique_counts().to_numpy()
-
     # One column settles it for nearly every table, at a fraction of the cost.
-    if any(np.gcd.reduce(counts(column.hash())) == 1 for column in cells):
+    if any(np.gcd.reduce(column.hash().unique_counts().to_numpy()) == 1 for column in probe.whole):
         return 1
-    rows = counts(probe.whole.hash_rows())
-    return int(np.gcd.reduce(rows)) if len(rows) >= _MANY else 1
+    counts = probe.whole.hash_rows().unique_counts().to_numpy()
+    return int(np.gcd.reduce(counts)) if len(counts) >= _MANY else 1
 
 
 def remarks(name: str, plan: Plan, probe: Preview, columns: Sequence[str]) -> Iterator[str]:

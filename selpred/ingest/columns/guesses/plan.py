@@ -58,8 +58,9 @@ def complete(
         _repeat(plan, like.extra, columns)
         return
     is_stated = options.map.keys() & {"probabilities", "probs"}
-    is_top = bool(scores.top_class(plan.fields.get("probabilities", []), probe, columns))
-    if not is_stated and (is_top or scores.are_of_models(plan, probe, columns)):
+    guessed = [] if is_stated else plan.fields.get("probabilities", [])
+    is_top = bool(scores.top_class(guessed, probe, columns))
+    if guessed and (is_top or scores.are_of_models(plan, probe, columns)):
         del plan.fields["probabilities"]
     answers.settle_rivals(plan, probe)
     before = deepcopy(plan)

@@ -25,7 +25,7 @@ class Preview:
         if frame.height > rows:
             # Spread out, since files are often sorted by class, and by a step that no cycle shares.
             places = (np.arange(rows) * 0.6180339887 % 1 * frame.height).astype(np.int64)
-            self.frame = frame[sorted(set(places.tolist()))]
+            self.frame = frame[np.unique(places)]
         self._labels: dict[str, pl.Series] = {}
 
     def __contains__(self, column: str) -> bool:
