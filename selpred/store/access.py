@@ -47,12 +47,13 @@ def reading(
     """
     require(path)
     is_plain = not (readable or writable)
-    with _THREAD_TURN, _current(path, sealed=is_plain) as connection:
+    # The marker outlasts the connection, so that a writer never takes this reader for a stranger.
+    with _THREAD_TURN, ExitStack() as marker, _current(path, sealed=is_plain) as connection:
         if not is_plain:
             connection.seal(readable, writable)
         tidy(path)
-        with holders.holding(path, sharing.terms().who, builds=builds):
-            yield connection
+        marker.enter_context(holders.holding(path, sharing.terms().who, builds=builds))
+        yield connection
 
 
 def _current(path: Path, *, sealed: bool) -> closing[Connection]:
@@ -268,13 +269,15 @@ def _check_length(connection: Connection, path: Path) -> None:
 
 def _connect(path: Path, *, read_only: bool, sealed: bool) -> Connection:
     """Connect, waiting briefly for whoever holds the file, and longer for selpred itself."""
-    patience = sharing.Patience(path)
+    patience, ours = sharing.Patience(path), list[str]()
     while True:
         try:
             return Connection(path, read_only=read_only, sealed=sealed)
         except BusyError as busy:
-            ours = tidy(path)
-            if not patience.pause(ours or [busy.holder], queued=bool(ours)):
+            # The one that refused this attempt may have left since.
+            earlier, ours = ours, tidy(path)
+            ahead = ours or earlier
+            if not patience.pause(ahead or [busy.holder], queued=bool(ahead)):
                 raise (_still_held(path, ours, patience) if ours else busy) from None
 
 

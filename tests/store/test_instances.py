@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import selpred
-from selpred.store import access, instances
-from selpred.store.connection import Connection, QueryError
+from selpred.store import access, instances, sharing
+from selpred.store.connection import BusyError, Connection, QueryError
 
 ROWS = pl.DataFrame({"id": [1, 2, 3], "correct": [1, 0, 1], "confidence": [0.9, 0.2, 0.7]})
 
@@ -62,6 +62,22 @@ def test_a_users_query_can_change_no_setting_and_leaves_the_store_writable(store
     assert store.sql("SELECT current_setting('lock_configuration')").frame.item() is True
     store.ingest(ROWS.with_columns(id=pl.format("q{}", "id")), run="text ids")
     assert store.runs().frame.height == 2
+
+
+def test_a_writer_tries_again_when_the_reader_that_refused_it_has_just_left(store, monkeypatch):
+    store.ingest(ROWS, run="a")
+    seen, refusals = iter([["selpred sql"], []]), [BusyError("held"), BusyError("held")]
+
+    def connect(*arguments, **keywords):
+        if refusals:
+            raise refusals.pop()
+        return Connection(*arguments, **keywords)
+
+    monkeypatch.setattr(sharing, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(access, "tidy", lambda _: next(seen))
+    monkeypatch.setattr(access, "Connection", connect)
+    with closing(access._connect(store.path, read_only=False, sealed=True)) as connection:
+        assert connection.value("SELECT name FROM _selpred.runs") == "a"
 
 
 def test_a_changed_setting_does_not_reach_the_next_connection():
